@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Builds build/sallyport. SANITIZE=1 builds build/sanitize/sallyport, with ASan and UBSan.
+
+VERSION := 0.1.0
+MAKEFLAGS += --no-print-directory -j$(shell nproc)
+
+ifeq ($(SANITIZE),1)
+BUILD := build/sanitize
+CFLAGS ?= -O1 -g1
+INSTRUMENT := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+else
+BUILD := build
+CFLAGS ?= -O2 -g
+INSTRUMENT := -D_FORTIFY_SOURCE=2
+endif
+
+LIBRARIES := libevent_core libevent_extra openssl jansson libconfig libcares libnghttp2 libidn2 \
+	libseccomp libcap libmnl libpcap libndpi libssh zlib
+system_includes = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(1) 2>/dev/null))
+
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wvla -Wundef -Wstrict-prototypes \
+	-Wmissing-prototypes -Wpointer-arith -Wwrite-strings -Wimplicit-fallthrough
+LANGUAGE := -std=c11 -D_GNU_SOURCE -DSALLYPORT_VERSION='"$(VERSION)"' -Igateway -I. \
+	$(call system_includes,$(LIBRARIES))
+HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection -fno-strict-aliasing
+DPDK_FLAGS := $(call system_includes,libdpdk) -DALLOW_EXPERIMENTAL_API
+LINK := -pie -pthread -Wl,-z,relro,-z,now,--as-needed
+LIBS := $(shell pkg-config --libs $(LIBRARIES) libdpdk 2>/dev/null) -lm
+
+SOURCES := $(sort $(shell find gateway honeynet certs -name '*.c' 2>/dev/null))
+OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o)
+UNIT_SOURCES := $(wildcard tests/unit/test_*.c)
+UNIT_SUPPORT := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/unit/support/*.c))
+UNIT_PROGRAMS := $(UNIT_SOURCES:tests/unit/%.c=$(BUILD)/unit/%)
+
+.PHONY: all units clean libraries
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/sallyport
+units: $(UNIT_PROGRAMS)
+
+libraries:
+	@pkg-config --exists $(LIBRARIES) libdpdk || { \
+		echo "Libraries are missing. Run 'make deps', or install packages/build.txt." >&2; exit 1; }
+
+$(BUILD)/sallyport: $(OBJECTS)
+	@echo "LD $@"
+	@$(CC) $(CFLAGS) $(INSTRUMENT) $(LINK) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+$(BUILD)/libsallyport.a: $(filter-out %/cli/main.o,$(OBJECTS))
+	@rm -f $@ && $(AR) rcsT $@ $^
+
+$(BUILD)/unit/support.a: $(UNIT_SUPPORT)
+	@mkdir -p $(@D) && rm -f $@ && $(AR) rcsT $@ $^
+
+$(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/unit/support.a $(BUILD)/libsallyport.a
+	@$(CC) $(CFLAGS) $(INSTRUMENT) $(LINK) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
+
+$(BUILD)/obj/gateway/fastpath/io/%.o: LANGUAGE += $(DPDK_FLAGS)
+
+# The sed line makes an object depend on the files that it takes in with EMBED.
+$(BUILD)/obj/%.o: %.c | libraries
+	@echo "CC $<"
+	@mkdir -p $(@D)
+	@$(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(INSTRUMENT) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+	@sed -n 's|^EMBED(.*"\(.*\)");$$|$@: \1\n\1:|p' $< >> $(@:.o=.d)
+
+clean:
+	rm -rf build
+
+include $(wildcard mk/*.mk)
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// How a process gives up what its job does not need. In order: namespaces of its own, an empty
+// root, a user of its own with no capabilities, and a list of system calls that kills.
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+struct confinement {
+    // The calls that it needs beyond those of the worker's frame (confine.c), ending with NULL.
+    // "socket" allows only IPv4 and IPv6 TCP and UDP; "socket:unix" only Unix sockets; "clone" only
+    // threads. A name that starts with '-' fails with EACCES instead of killing.
+    const char *const *syscalls;
+    // Its root is a small private tmpfs that it can make sockets in, instead of read-only.
+    bool writable_root;
+};
+
+// While still single-threaded. Joins the network namespace `netns`, or with -1 makes an empty one,
+// unless keep_network.
+bool confine_namespaces(int netns, bool keep_network, struct error *error);
+
+// Everything else, for all threads. A user of 0 keeps the current one, for a gateway that runs in
+// a user namespace with a single user.
+bool confine(const struct confinement *confinement, uid_t user, struct error *error);

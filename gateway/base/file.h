@@ -1,0 +1,31 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Whole files, and files in memory that one process hands to another.
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+// Both return a terminated copy to free, or NULL; more than max bytes is an error. size may be
+// NULL. A regular file is read from its start whatever its offset, so processes can share it.
+char *file_read(const char *path, size_t max, size_t *size, struct error *error);
+char *fd_read(int fd, size_t max, size_t *size, struct error *error);
+
+// Retries short writes. On failure errno says why.
+bool fd_write(int fd, const void *bytes, size_t size);
+
+// Replaces path in one step, so that a crash leaves the old file or the new one.
+bool file_replace(const char *path, const void *bytes, size_t size, mode_t mode,
+                  struct error *error);
+
+// A sealed file in memory with these bytes, or -1.
+int memfd_of(const void *bytes, size_t size, struct error *error);
+
+// A zeroed, writable file in memory whose size is sealed, or -1.
+int memfd_sized(size_t size, struct error *error);
+
+// Another descriptor for the same file that cannot write or be mapped to write, or -1.
+int fd_reopen_read_only(int fd, struct error *error);
+
+// Maps size bytes of a file, shared, after checking that it has them. NULL on failure.
+void *fd_map(int fd, size_t size, bool writable, struct error *error);

@@ -1,0 +1,21 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// How the gateway's processes refer to a sandbox. An id is never 0 and never reused, even across
+// restarts. It is below 2^53, and its slot is unique among the sandboxes attached now.
+#pragma once
+
+#include "base/limit.h"
+#include "base/util.h"
+
+enum {
+    DIGEST_SIZE = 32 // of a policy: SHA-256
+};
+
+static inline uint64_t sandbox_id_make(uint64_t serial, size_t slot)
+{
+    return serial * LIMIT_SANDBOXES + slot;
+}
+
+static inline size_t sandbox_slot(uint64_t id)
+{
+    return id % LIMIT_SANDBOXES;
+}

@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// How a service learns whose flow it has accepted.
+//
+// The inspector, the resolver and the honeynet each listen, for TCP and UDP, on SERVICE_PORT of
+// SERVICE_V4 and SERVICE_V6, in a namespace whose only link is a TUN device to the fast path. The
+// fast path writes a ticket into a table that the service can only read, then rewrites the flow so
+// that its source address is the ticket's index and its source port the ticket's tag.
+#pragma once
+
+#include "base/addr.h"
+#include "base/error.h"
+#include "base/name.h"
+#include "base/reason.h"
+
+#define SERVICE_V4 "192.0.2.1"
+#define SERVICE_V6 "fd00:1::1"
+#define TICKET_PREFIX_V4 "10.0.0.0/8"
+#define TICKET_PREFIX_V6 "fd00:2::/64"
+
+enum {
+    SERVICE_PORT = 1024,
+    SERVICE_FORWARD_PORT = 1025, // the local port of connections into a sandbox
+    RULE_NAME_SIZE = 64,
+};
+
+enum service {
+    SERVICE_INSPECTOR,
+    SERVICE_RESOLVER,
+    SERVICE_HONEYNET,
+    SERVICE_COUNT
+};
+
+struct ticket {
+    uint64_t sandbox;
+    uint64_t flow_id;
+    struct tuple tuple; // before the rewrite
+    uint8_t verdict;
+    uint8_t reason;
+    char rule[RULE_NAME_SIZE]; // or ""
+    char name[NAME_SIZE];      // pinned to tuple.dest, or ""
+};
+
+struct tickets;
+
+const char *service_name(enum service service);
+
+// Control makes the table with memfd_sized(tickets_file_size()).
+size_t tickets_file_size(void);
+struct tickets *tickets_map(int fd, bool writable, struct error *error); // leaves fd open
+void tickets_free(struct tickets *tickets);
+
+// Service: finds the ticket of a peer, as accept() or recvfrom() gave it. False once the flow has
+// ended, which is also how a service learns that a UDP flow is over.
+bool tickets_find(const struct tickets *tickets, const struct sockaddr *peer, struct ticket *out);
+
+// Fast path. Issuing returns the tag, which is never 0 and differs from the index's last one.
+uint16_t tickets_issue(struct tickets *tickets, uint32_t index, const struct ticket *ticket);
+void tickets_void(struct tickets *tickets, uint32_t index);
+
+static inline struct addr service_address(bool v4)
+{
+    return v4 ? (struct addr){.bytes = {[10] = 0xff, 0xff, 192, 0, 2, 1}}
+              : (struct addr){.bytes = {0xfd, 0, 0, 1, [15] = 1}};
+}
+
+static inline struct addr ticket_address(bool v4, uint32_t index)
+{
+    return addr_plus(v4 ? (struct addr){.bytes = {[10] = 0xff, 0xff, 10, 1}}
+                        : (struct addr){.bytes = {0xfd, 0, 0, 2, [13] = 1}},
+                     index);
+}
+
+// The inverse of ticket_address(); false for any other address.
+bool ticket_index(const struct addr *addr, uint32_t *index);

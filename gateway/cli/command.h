@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The subcommands. Each is a file that defines one struct command and registers it.
+#pragma once
+
+#include <getopt.h>
+
+#include "base/util.h"
+
+enum {
+    EXIT_DENIED = 1, // denied, or a check failed
+    EXIT_USAGE = 2,  // bad usage or input
+};
+
+struct command {
+    const char *name;
+    const char *summary; // one line; NULL hides the command
+    const char *usage;   // what follows "sallyport NAME"
+    const char *help;    // "Options:" and "Examples:" sections, wrapped at 80 columns
+    // argv[0] is the command's name. main() has already answered --help.
+    int (*run)(int argc, char **argv);
+    // Optional. Whether a call with no arguments is meant for this command.
+    bool (*implied)(void);
+    int usage_status; // the exit status for bad usage, if not EXIT_USAGE
+};
+
+// After a command's definition: COMMAND(check_command);
+#define COMMAND(command) REGISTRY_ADD(commands, command)
+
+// getopt_long() with this project's messages: an unknown option or a missing value is reported and
+// exits. Every command accepts --state, which this handles. Returns -1 at the end.
+int command_option(int argc, char **argv, const char *short_options, const struct option *options);
+
+// Reports bad usage of the running command, and returns the status to exit with.
+int usage_error(const char *format, ...) PRINTF_LIKE(1, 2);
+
+// --state, else SALLYPORT_STATE, else /var/lib/sallyport for root and
+// $XDG_STATE_HOME/sallyport (~/.local/state/sallyport) for other users.
+const char *command_state(void);
+
+// For main(): runs the command that argv[0] names.
+int command_dispatch(int argc, char **argv);
