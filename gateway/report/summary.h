@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Sums up event lines: what was allowed, what was denied and why, the alarms, and every success
+// that a decoy faked. The lines hold a sandbox's text, which stays text. Memory is bounded.
+//
+// A `decoy` event counts as a faked success when it has "decoy.faked": a few words that say what
+// the sandbox now believes, such as "published left-pad 1.0.0".
+#pragma once
+
+#include <jansson.h>
+#include <stdio.h>
+
+#include "base/util.h"
+
+struct summary;
+
+struct summary *summary_new(void);
+void summary_free(struct summary *summary);
+
+// One line of the log, with or without its newline. A line that is no event is counted as such.
+void summary_add_line(struct summary *summary, const char *line, size_t size);
+// The same for a line that is parsed already.
+void summary_add(struct summary *summary, const json_t *event);
+
+// For people, in a screenful or less. Prints nothing if the sandbox used no network.
+void summary_print(const struct summary *summary, FILE *out);
+
+// For a scorer; docs/report.md has the format. The caller owns the result.
+json_t *summary_json(const struct summary *summary);
