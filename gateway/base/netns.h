@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Network namespaces, held by descriptor. Work inside one is done on a thread that is then thrown
+// away, because a process in a user namespace may enter a namespace but never return to the host's.
+#pragma once
+
+#include "base/error.h"
+
+typedef bool netns_work(void *context, struct error *error);
+
+// Runs work inside netns and waits for it. With -1 it runs here. Sockets and devices that it opens
+// stay in that namespace, and any thread may use them.
+bool netns_run(int netns, netns_work *work, void *context, struct error *error);
+
+// Makes a namespace and runs work, which may be NULL, inside. Returns its descriptor, or -1.
+int netns_new(netns_work *work, void *context, struct error *error);
+
+// Opens a path such as /run/netns/NAME or /proc/PID/ns/net, refusing any other kind of file.
+int netns_open(const char *path, struct error *error);
+
+// Whether netns is the calling thread's own.
+bool netns_is_current(int netns);
+
+// The rest act on the calling thread's namespace.
+
+// Writes /proc/sys/net/NAME.
+bool netns_sysctl(const char *name, const char *value, struct error *error);
+
+// Makes a TAP or a TUN device as the fast path wants it: non-blocking, with a 12-byte virtio header
+// and offloads on. It lasts until the descriptor is closed, which blocks for about 30 ms.
+int netns_tun(const char *name, bool tap, struct error *error);

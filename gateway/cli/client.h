@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The command line's side of the control API (docs/openapi.json). Every call blocks, makes its own
+// connection to the socket in the state folder `state`, and never raises SIGPIPE.
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+
+// Whether a gateway is listening there.
+bool client_reachable(const char *state);
+
+// Sends `body`, which may be NULL and is consumed. Returns a 2xx reply's JSON, or NULL with the
+// server's message. If given, *status is the HTTP status, or 0 when no reply came.
+json_t *client_call(const char *state, const char *method, const char *path, json_t *body,
+                    int *status, struct error *error);
+
+// The same for a reply that is not JSON. Returns a blocking, close-on-exec socket from which the
+// body can be read, unframed, until it ends; or -1.
+int client_open(const char *state, const char *method, const char *path, json_t *body, int *status,
+                struct error *error);
+
+// "/v1/sandboxes/NAME" and then `rest`, with the name escaped. The caller frees it.
+char *client_sandbox_path(const char *name, const char *rest);
+
+// Sets "policy" and "policy_path" in a request from a file. A NULL path sets nothing.
+bool client_add_policy(json_t *request, const char *path, struct error *error);
+
+// Adds KEY=VALUE to the request's "labels".
+bool client_add_label(json_t *request, const char *pair, struct error *error);
+
+// A path as the gateway must be told it: absolute, with no link followed. The caller frees it.
+char *client_absolute(const char *path);
+
+// Prints a failed call's message, and returns the command's exit status.
+int client_failure(int status, const struct error *error);
+
+// Prints one line of JSON.
+void client_print(const json_t *json);
