@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The OpenSSL set-up that every process shares: TLS 1.2 and 1.3, ALPN, no renegotiation, and no
+// session cache or tickets unless the caller turns them on. base/stream.h does the I/O.
+#pragma once
+
+#include <openssl/ssl.h>
+
+#include "base/error.h"
+
+// A set of application protocols.
+enum alpn {
+    ALPN_HTTP1 = 1,
+    ALPN_HTTP2 = 2,
+    ALPN_OTHER = 4, // only ever reported, never offered
+};
+
+// Both return NULL on failure. A client context verifies its peers, and trusts nobody until the
+// caller fills its store.
+SSL_CTX *tls_server_context(struct error *error);
+SSL_CTX *tls_client_context(struct error *error);
+
+// The caller adds the certificate and key. Of the protocols in `alpn` that the client offers it
+// picks HTTP/2 first; with none in common the handshake goes on without ALPN.
+SSL *tls_server_new(SSL_CTX *context, unsigned alpn);
+
+// `host` is a canonical name, sent as SNI, or an address. The certificate must be valid for it.
+SSL *tls_client_new(SSL_CTX *context, const char *host, unsigned alpn);
+
+// After the handshake. False for NULL, which is a plain stream's SSL.
+bool tls_chose_http2(const SSL *ssl);
