@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The judge: every verdict of the live gateway, `explain` and `replay` comes from these functions.
 // They do no I/O, allocate nothing, and may be called from any thread.
+//
+// A connection is judged in steps: judge_flow, judge_hello if it is TLS and not raw, judge_request
+// for each request, and judge_resolved before each dial. The hello and request steps repeat
+// judge_flow themselves, so either is enough to judge an open flow under a new policy.
 #pragma once
 
 #include "base/addr.h"
@@ -23,6 +27,7 @@ struct ruling {
     // An allow that only the inspector can carry: by name, or with `app` or a budget to enforce.
     // The fast path may send any other through the uplink.
     bool needs_inspector;
+    bool by_wildcard; // an allow by a wildcard: the name counts against rule->budget.names
 };
 
 // Where a flow is going.
@@ -36,3 +41,57 @@ struct destination {
 // The first packet of a flow. DNS (port 53) never comes here: the resolver takes it.
 struct ruling judge_flow(const struct policy *policy, const struct site *site,
                          const struct destination *to);
+
+// A query of any type for a canonical name. VERDICT_ALLOW and VERDICT_DECOY mean that the name is
+// pinned and answered (see ruling_pins); the other two mean NXDOMAIN.
+struct ruling judge_dns(const struct policy *policy, const struct site *site, const char *name);
+
+static inline bool ruling_pins(const struct ruling *ruling)
+{
+    return ruling->verdict == VERDICT_ALLOW || ruling->verdict == VERDICT_DECOY;
+}
+
+// What a ClientHello shows. Judge the second one, after a HelloRetryRequest, as well.
+struct hello_facts {
+    const void *sni; // as sent or canonical; NULL if there is none
+    size_t sni_size;
+    bool ech; // it has an encrypted_client_hello extension, real or placeholder
+};
+
+struct ruling judge_hello(const struct policy *policy, const struct site *site,
+                          const struct destination *to, const struct hello_facts *hello);
+
+// What a request's head shows. Plain HTTP under an `sni` rule is judged here too.
+struct request_facts {
+    const char *host;   // without its port: a name in any spelling, or an address; NULL if none
+    uint16_t host_port; // 0 if Host gave none
+    const char *method; // GET for a WebSocket, over HTTP/2 as well
+    const char *target; // the path and query as they will be forwarded
+    // The value of X-HTTP-Method-Override, X-HTTP-Method or X-Method-Override, or NULL.
+    const char *method_override;
+    bool tls;
+    bool websocket;
+    bool has_body; // a length above 0, or one that is not known yet
+};
+
+// The rule may differ from the flow's and from the last request's. It gives the secret, the trust
+// and the budgets, so never send a request over a connection that was dialled for another rule.
+struct ruling judge_request(const struct policy *policy, const struct site *site,
+                            const struct destination *to, const struct request_facts *request);
+
+// Whether `address` may be dialled for an allow. It is one that the name resolved to, the rule's
+// connect_addr if it has a connect_port, or to->addr for a flow with no name. Returns *allowed, or
+// a denial.
+struct ruling judge_resolved(const struct policy *policy, const struct site *site,
+                             const struct destination *to, const struct ruling *allowed,
+                             const struct addr *address);
+
+// The policy's `on_deny` for a fault found elsewhere: a budget, a wrong `app`, a honeytoken, bytes
+// that are neither TLS nor HTTP. rule may be NULL.
+struct ruling judge_refusal(const struct policy *policy, const struct rule *rule,
+                            enum reason reason);
+
+// Whether two requests over this allowed flow could get different verdicts by their method or path.
+bool judge_depends_on_request(const struct policy *policy, const struct destination *to);
+
+const char *mode_name(enum mode mode);

@@ -5,13 +5,28 @@
 
 #include <jansson.h>
 
+#include "base/addr.h"
 #include "base/error.h"
+#include "base/reason.h"
 
 struct site;
 
 // Every key is optional, and NULL gives the defaults:
 //   "pool_ipv4", "pool_ipv6": prefixes        "ipv6": false turns AAAA answers off
 //   "metadata_addresses", "corporate_subnets", "host_addresses", "sandbox_subnets": prefix arrays
-//   "search_domains": an array of names
+//   "search_domains": an array of names, in place of the default, "cluster.local"
 struct site *site_from_json(const json_t *json, struct error *error);
 void site_free(struct site *site);
+
+const struct prefix *site_pool4(const struct site *site);
+const struct prefix *site_pool6(const struct site *site);
+bool site_in_pool(const struct site *site, const struct addr *addr);
+bool site_has_ipv6(const struct site *site);
+
+// Whether a canonical name lies below a search domain.
+bool site_searches(const struct site *site, const char *name);
+
+// Where an address, and any IPv4 address that it embeds, stands against the floor: REASON_NONE for
+// the internet, REASON_PRIVATE_NETWORK if `private = true` opens it, and otherwise the reason why
+// nothing does. A NULL site gives the built-in floor.
+enum reason site_floor(const struct site *site, const struct addr *addr);

@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Reads the files that a policy names, for the processes that can open none.
+#pragma once
+
+#include <jansson.h>
+
+#include "policy/policy.h"
+
+// Every key below is always present.
+struct assets {
+    // The `assets` document. "secrets" and "cas" are keyed by rule name. A secret is the header's
+    // whole value, prefix included, and is printable ASCII.
+    //   {"version": 1,
+    //    "secrets": {"model": "Bearer abc"},
+    //    "cas": {"internal": "-----BEGIN CERTIFICATE-----..."},
+    //    "honeytokens": [{"name": "planted-key", "value": "8 to 256 printable characters"}]}
+    json_t *inspector;
+
+    // The `decoys` document, which holds no secret. "cloud" is "aws", "gcp" or "azure". Each of
+    // "hosts" is an exact canonical name, or an address as addr_format() writes it. A site's
+    // "files" go from a decoded path to base64. A honeypot takes TCP to "ports" (every port if it
+    // is empty) and listens on 127.0.0.1 at "to_port". No two sites or honeypots claim the same
+    // thing; a honeypot comes before a site. The judge has already refused what does not exist.
+    //   {"version": 1, "cloud": "aws", "installs": false,
+    //    "honeytokens": [{"name": "planted-key", "value": "..."}],
+    //    "sites": [{"hosts": ["wiki.corp.test", "10.0.0.5"], "files": {"/index.html":
+    //    "PGgxPg=="}}], "honeypots": [{"hosts": ["db.corp.test"], "ports": [22], "to_port": 2222}]}
+    json_t *decoys;
+
+    // For control: one element for each of policy_alarms(), its webhook's key or null.
+    json_t *webhook_keys;
+};
+
+// Opens a path with these open() flags and returns the descriptor, or -1 with an error.
+typedef int assets_open_fn(void *context, const char *path, int flags, struct error *error);
+
+// Relative paths start at `folder`, the policy's own; if that is NULL they are errors. Every file
+// and folder is opened through `open_file`, or by open() if that is NULL. On failure *out is empty.
+bool assets_read(const struct policy *policy, const char *folder, assets_open_fn *open_file,
+                 void *context, struct assets *out, struct error *error);
+void assets_clear(struct assets *assets);

@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A rule, as those who carry out a verdict see it. What it matches is the judge's business. Every
+// pointer lives as long as the rule's policy.
+#pragma once
+
+#include "base/addr.h"
+
+enum {
+    PIN_SIZE = 32
+};
+
+// Per rule and sandbox; 0 is no limit. The inspector counts, and past one refuses with
+// judge_refusal() and REASON_BUDGET_BYTES, REASON_BUDGET_REQUESTS or REASON_BUDGET_NAMES.
+struct budget {
+    uint64_t bytes_out; // from the sandbox to upstream
+    uint64_t requests;  // HTTP requests; connections under `sni` and `raw`
+    uint64_t names;     // distinct names whose ruling has `by_wildcard`; never 0 on such a rule
+};
+
+struct rule {
+    const char *name; // unique in its policy: as written, or its place such as "allow[2]"
+    unsigned line;
+    bool is_private;
+    bool quiet; // of a deny rule
+
+    // The header that the inspector sets on verified TLS, but never on TRACE, or NULL. Its value
+    // is in the assets (assets.h), under the rule's name.
+    const char *secret_header;
+    const char *secret_prefix; // NULL for none
+    const char *secret_file;
+
+    // If not NULL, upstream is verified against this CA alone. It is in the assets too.
+    const char *ca_file;
+
+    // SHA-256 of a DER SubjectPublicKeyInfo. If there are any, one must be in the verified chain.
+    const uint8_t (*pins)[PIN_SIZE];
+    size_t pin_count;
+
+    // If the port is not 0, this is dialled and the name is never looked up.
+    struct addr connect_addr;
+    uint16_t connect_port;
+
+    // The label, in lower case, that the classifier must give before a byte is passed on, or NULL.
+    const char *app;
+
+    struct budget budget;
+};
