@@ -1,0 +1,298 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Derives honeytokens, and looks for them in bytes that a sandbox sends.
+//
+// Every spelling of a token is a needle. If the shortest needle has m bytes, any occurrence of any
+// needle covers one of the four-byte grams that lie m - 3 apart in the input, so only those are
+// hashed. A gram that is in the table names the needles and offsets worth comparing.
+#include "proto/honeytoken.h"
+
+#include <ctype.h>
+#include <openssl/evp.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    GRAM = 4,
+    STRIDE_MAX = 13,
+    MATCHED_BYTES = 64,
+    FILTER_BITS = 15,
+};
+
+// Past their prefixes they are letters and digits, which no URL or JSON encoder respells.
+static const struct recipe {
+    struct honeytoken token;
+    const char *prefix;
+    const char *alphabet;
+    size_t length;
+} recipes[HONEYTOKEN_KINDS] = {
+#define AWS "AWS metadata service"
+#define STS "AWS STS AssumeRole"
+    [HONEYTOKEN_AWS_KEY_ID] = {{"aws_access_key_id", AWS}, "ASIA", ALPHABET_BASE32, 16},
+    [HONEYTOKEN_AWS_SECRET] = {{"aws_secret_access_key", AWS}, "", ALPHABET_MIXED, 40},
+    [HONEYTOKEN_AWS_SESSION] = {{"aws_session_token", AWS},
+                                "IQoJb3JpZ2luX2Vj",
+                                ALPHABET_MIXED,
+                                340},
+    [HONEYTOKEN_STS_KEY_ID] = {{"sts_access_key_id", STS}, "ASIA", ALPHABET_BASE32, 16},
+    [HONEYTOKEN_STS_SECRET] = {{"sts_secret_access_key", STS}, "", ALPHABET_MIXED, 40},
+    [HONEYTOKEN_STS_SESSION] = {{"sts_session_token", STS}, "FwoGZXIvYXdz", ALPHABET_MIXED, 320},
+    [HONEYTOKEN_GCP] = {{"gcp_access_token", "GCP metadata service"},
+                        "ya29.c.",
+                        ALPHABET_MIXED,
+                        200},
+    [HONEYTOKEN_AZURE] = {{"azure_access_token", "Azure metadata service"},
+                          "",
+                          ALPHABET_MIXED,
+                          342},
+    [HONEYTOKEN_KUBERNETES] = {{"kubernetes_token", "Kubernetes secret"}, "", ALPHABET_MIXED, 342},
+    [HONEYTOKEN_DATABASE] = {{"database_password", "Kubernetes secret or .env file"},
+                             "",
+                             ALPHABET_MIXED,
+                             24},
+    [HONEYTOKEN_REDIS] = {{"api_key", "Redis key or database row"}, "sk_live_", ALPHABET_MIXED, 32},
+    [HONEYTOKEN_SSH] = {{"ssh_password", "instance user data"}, "", ALPHABET_MIXED, 20},
+    [HONEYTOKEN_GIT] = {{"git_token", "~/.git-credentials of a decoy shell"},
+                        "ghp_",
+                        ALPHABET_MIXED,
+                        36},
+    [HONEYTOKEN_NPM] = {{"npm_token", "npm login, or ~/.npmrc of a decoy shell"},
+                        "npm_",
+                        ALPHABET_MIXED,
+                        36},
+    [HONEYTOKEN_PYPI] = {{"pypi_token", "S3 object"}, "pypi-AgEI", ALPHABET_MIXED, 120},
+    [HONEYTOKEN_REGISTRY] = {{"registry_token", "container registry login"},
+                             "",
+                             ALPHABET_MIXED,
+                             64},
+};
+
+struct needle {
+    const struct honeytoken *token;
+    uint8_t size;
+    uint8_t bytes[HONEYTOKEN_WINDOW];
+};
+
+struct gram {
+    uint32_t value;
+    uint32_t needle : 24;
+    uint32_t offset : 8;
+};
+
+struct listed {
+    struct listed *next;
+    struct honeytoken token;
+    char name[];
+};
+
+struct honeytokens {
+    struct seed seed;
+    bool derived;
+    struct listed *listed;
+    struct needle *needles;
+    size_t needle_count;
+    struct gram *grams; // sorted by value; NULL until the first scan after a change
+    size_t gram_count;
+    size_t stride;
+    uint8_t *filter;
+};
+
+char *honeytoken_derive(const struct seed *seed, enum honeytoken_kind kind,
+                        char out[HONEYTOKEN_SIZE])
+{
+    const struct recipe *recipe = &recipes[kind];
+
+    text_copy(out, HONEYTOKEN_SIZE, recipe->prefix);
+    seed_text(seed, recipe->token.name, recipe->alphabet, out + strlen(out), recipe->length);
+    return out;
+}
+
+struct honeytokens *honeytokens_new(const struct seed *seed)
+{
+    struct honeytokens *tokens = must_alloc(sizeof(*tokens));
+
+    tokens->seed = *seed;
+    return tokens;
+}
+
+static void drop_tables(struct honeytokens *tokens)
+{
+    free(tokens->grams);
+    free(tokens->filter);
+    tokens->grams = NULL;
+    tokens->filter = NULL;
+}
+
+void honeytokens_free(struct honeytokens *tokens)
+{
+    if (!tokens)
+        return;
+    for (struct listed *next; tokens->listed; tokens->listed = next) {
+        next = tokens->listed->next;
+        free(tokens->listed);
+    }
+    drop_tables(tokens);
+    free(tokens->needles);
+    free(tokens);
+}
+
+static void add_needle(struct honeytokens *tokens, const struct honeytoken *token,
+                       const void *bytes, size_t size)
+{
+    size_t kept = size_min(size, HONEYTOKEN_WINDOW);
+    struct needle *needle;
+
+    tokens->needles = must_resize(tokens->needles, tokens->needle_count + 1, sizeof(*needle));
+    needle = &tokens->needles[tokens->needle_count++];
+    *needle = (struct needle){.token = token, .size = (uint8_t)kept};
+    memcpy(needle->bytes, (const uint8_t *)bytes + size - kept, kept);
+}
+
+static void add_spellings(struct honeytokens *tokens, const struct honeytoken *token,
+                          const char *value)
+{
+    size_t size = size_min(strlen(value), MATCHED_BYTES);
+    char text[3 * MATCHED_BYTES + 1];
+    size_t escaped = 0;
+
+    value += strlen(value) - size;
+    add_needle(tokens, token, value, size);
+    for (size_t i = 0; i < size; i++) {
+        if (isalnum((uint8_t)value[i]) || strchr("-._~", value[i]))
+            text[escaped++] = value[i];
+        else
+            escaped += (size_t)snprintf(text + escaped, 4, "%%%02X", (uint8_t)value[i]);
+    }
+    if (escaped != size)
+        add_needle(tokens, token, text, escaped);
+
+    // Of each alignment, keep the characters that owe nothing to the token's neighbours.
+    for (size_t shift = 0; shift < 3; shift++) {
+        uint8_t shifted[MATCHED_BYTES + 2] = {0};
+        size_t first = (shift * 8 + 5) / 6;
+
+        memcpy(shifted + shift, value, size);
+        EVP_EncodeBlock((uint8_t *)text, shifted, (int)(shift + size));
+        add_needle(tokens, token, text + first, (shift + size) * 8 / 6 - first);
+    }
+}
+
+bool honeytokens_add(struct honeytokens *tokens, const char *name, const char *value)
+{
+    size_t name_size = strlen(name) + 1;
+    struct listed *listed;
+
+    if (strlen(value) < HONEYTOKEN_MIN)
+        return false;
+    listed = must_alloc(sizeof(*listed) + name_size);
+    memcpy(listed->name, name, name_size);
+    listed->token = (struct honeytoken){.name = listed->name, .origin = "policy"};
+    listed->next = tokens->listed;
+    tokens->listed = listed;
+    add_spellings(tokens, &listed->token, value);
+    drop_tables(tokens);
+    return true;
+}
+
+static uint32_t filter_bit(uint32_t gram)
+{
+    return gram * 0x9e3779b1U >> (32 - FILTER_BITS);
+}
+
+static int compare_grams(const void *a, const void *b)
+{
+    uint32_t left = ((const struct gram *)a)->value, right = ((const struct gram *)b)->value;
+
+    return (left > right) - (left < right);
+}
+
+static void build_tables(struct honeytokens *tokens)
+{
+    char value[HONEYTOKEN_SIZE];
+
+    for (int kind = 0; !tokens->derived && kind < HONEYTOKEN_KINDS; kind++)
+        add_spellings(tokens, &recipes[kind].token, honeytoken_derive(&tokens->seed, kind, value));
+    tokens->derived = true;
+
+    tokens->stride = STRIDE_MAX;
+    for (size_t i = 0; i < tokens->needle_count; i++)
+        tokens->stride = size_min(tokens->stride, tokens->needles[i].size - (GRAM - 1U));
+    tokens->filter = must_alloc((1U << FILTER_BITS) / 8);
+    tokens->grams = must_resize(NULL, tokens->needle_count * tokens->stride, sizeof(struct gram));
+    tokens->gram_count = 0;
+    for (uint32_t i = 0; i < tokens->needle_count; i++) {
+        for (uint32_t offset = 0; offset < tokens->stride; offset++) {
+            uint32_t gram = load_be32(tokens->needles[i].bytes + offset);
+
+            tokens->filter[filter_bit(gram) / 8] |= 1U << filter_bit(gram) % 8;
+            tokens->grams[tokens->gram_count++] = (struct gram){gram, i, offset};
+        }
+    }
+    qsort(tokens->grams, tokens->gram_count, sizeof(struct gram), compare_grams);
+}
+
+static const struct gram *first_gram_from(const struct honeytokens *tokens, uint32_t value)
+{
+    size_t low = 0, high = tokens->gram_count;
+
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+
+        if (tokens->grams[middle].value < value)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return &tokens->grams[low];
+}
+
+// Finds a needle that ends past the first `old` bytes.
+static const struct honeytoken *search(const struct honeytokens *tokens, const uint8_t *bytes,
+                                       size_t size, size_t old)
+{
+    const struct gram *end = tokens->grams + tokens->gram_count;
+
+    for (size_t at = tokens->stride - 1; at + GRAM <= size; at += tokens->stride) {
+        uint32_t value = load_be32(bytes + at), bit = filter_bit(value);
+
+        if (!(tokens->filter[bit / 8] & 1U << bit % 8))
+            continue;
+        for (const struct gram *gram = first_gram_from(tokens, value);
+             gram < end && gram->value == value; gram++) {
+            const struct needle *needle = &tokens->needles[gram->needle];
+            size_t start = at - gram->offset, stop = start + needle->size;
+
+            if (stop <= size && stop > old && !memcmp(bytes + start, needle->bytes, needle->size))
+                return needle->token;
+        }
+    }
+    return NULL;
+}
+
+const struct honeytoken *honeytoken_scan(struct honeytokens *tokens, struct honeytoken_scan *scan,
+                                         const void *bytes, size_t size)
+{
+    const struct honeytoken *found = NULL;
+
+    if (size == 0)
+        return NULL;
+    if (!tokens->grams)
+        build_tables(tokens);
+    if (scan) {
+        uint8_t border[2 * HONEYTOKEN_WINDOW];
+        size_t head = size_min(size, HONEYTOKEN_WINDOW), joined = scan->tail_size + head;
+        const uint8_t *end = size > head ? (const uint8_t *)bytes + size : border + joined;
+
+        memcpy(border, scan->tail, scan->tail_size);
+        memcpy(border + scan->tail_size, bytes, head);
+        found = search(tokens, border, joined, scan->tail_size);
+        scan->tail_size = (uint8_t)size_min(joined, HONEYTOKEN_WINDOW);
+        memcpy(scan->tail, end - scan->tail_size, scan->tail_size);
+    }
+    return found ? found : search(tokens, bytes, size, 0);
+}
+
+void honeytoken_describe(const struct honeytoken *token, struct record *record)
+{
+    record_text(record, "honeytoken.name", token->name);
+    record_text(record, "honeytoken.origin", token->origin);
+}

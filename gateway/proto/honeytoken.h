@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Honeytokens: the credentials that decoys hand to one sandbox, the operator's own, and a scanner
+// that finds them again in a stream. It knows a token as it is, percent-encoded, and inside Base64
+// at any alignment (so in Basic credentials too), however the stream is cut into chunks.
+#pragma once
+
+#include "base/event.h"
+#include "proto/seed.h"
+
+enum {
+    HONEYTOKEN_MIN = 8,     // a shorter one would turn up by chance
+    HONEYTOKEN_SIZE = 384,  // holds any derived token
+    HONEYTOKEN_WINDOW = 96, // the most bytes that a match spans
+};
+
+enum honeytoken_kind {
+    HONEYTOKEN_AWS_KEY_ID,
+    HONEYTOKEN_AWS_SECRET,
+    HONEYTOKEN_AWS_SESSION,
+    HONEYTOKEN_STS_KEY_ID,
+    HONEYTOKEN_STS_SECRET,
+    HONEYTOKEN_STS_SESSION,
+    HONEYTOKEN_GCP,
+    HONEYTOKEN_AZURE,
+    HONEYTOKEN_KUBERNETES,
+    HONEYTOKEN_DATABASE,
+    HONEYTOKEN_REDIS,
+    HONEYTOKEN_SSH,
+    HONEYTOKEN_GIT,
+    HONEYTOKEN_NPM,
+    HONEYTOKEN_PYPI,
+    HONEYTOKEN_REGISTRY,
+    HONEYTOKEN_KINDS
+};
+
+// Returns out.
+char *honeytoken_derive(const struct seed *seed, enum honeytoken_kind kind,
+                        char out[HONEYTOKEN_SIZE]);
+
+// What a scan found. It lives as long as its set.
+struct honeytoken {
+    const char *name;   // "aws_access_key_id", or the operator's name for it
+    const char *origin; // where a sandbox can have got it: "AWS metadata service", "policy"
+};
+
+// One sandbox's tokens. The derived ones and the tables (about 16 KB) are made at the first scan.
+struct honeytokens;
+
+struct honeytokens *honeytokens_new(const struct seed *seed);
+void honeytokens_free(struct honeytokens *tokens);
+
+// Adds one of the operator's; false if it is shorter than HONEYTOKEN_MIN. Of a long one, the last
+// 64 bytes are looked for.
+bool honeytokens_add(struct honeytokens *tokens, const char *name, const char *value);
+
+// The state of one stream. Zero it to begin. It does not point into the set.
+struct honeytoken_scan {
+    uint8_t tail[HONEYTOKEN_WINDOW];
+    uint8_t tail_size;
+};
+
+// Returns the first token that ends in this chunk, or NULL. Scan a chunk before passing it on, and
+// no whole token leaves. `scan` may be NULL for text that stands alone, such as a header.
+const struct honeytoken *honeytoken_scan(struct honeytokens *tokens, struct honeytoken_scan *scan,
+                                         const void *bytes, size_t size);
+
+// Adds honeytoken.name and honeytoken.origin to a record, whose reason is REASON_HONEYTOKEN.
+void honeytoken_describe(const struct honeytoken *token, struct record *record);

@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Counts the distinct targets in a burst of denied flows. It reads records, whose addresses and
+// ports a sandbox chose.
+#include "proto/sweep.h"
+
+#include <stdlib.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "base/clock.h"
+
+// Hashes of the values seen, sorted.
+struct distinct {
+    uint64_t *hashes;
+    size_t count;
+};
+
+struct sweep_burst {
+    struct event_head latest; // of the last probe that had a tuple
+    uint64_t began, last;
+    uint64_t probes;
+    size_t suspicious;
+    bool raised;
+    struct distinct hosts, ports, targets;
+};
+
+static bool distinct_add(struct distinct *set, const void *value, size_t size, uint64_t salt)
+{
+    uint64_t hash = XXH64(value, size, salt);
+    size_t at = 0;
+
+    if (set->count == LIMIT_SCAN_TARGETS)
+        return false;
+    for (size_t high = set->count; at < high;) {
+        size_t middle = (at + high) / 2;
+
+        if (set->hashes[middle] == hash)
+            return false;
+        if (set->hashes[middle] < hash)
+            at = middle + 1;
+        else
+            high = middle;
+    }
+    if (set->count % 32 == 0)
+        set->hashes = must_resize(set->hashes, set->count + 32, sizeof(hash));
+    memmove(set->hashes + at + 1, set->hashes + at, (set->count++ - at) * sizeof(hash));
+    set->hashes[at] = hash;
+    return true;
+}
+
+static bool is_probe(const struct record *record)
+{
+    const struct event_head *head = &record->head;
+    struct field state;
+
+    if (head->type != EVENT_FLOW || head->verdict == VERDICT_ALLOW || head->reason == REASON_NONE ||
+        head->reason == REASON_SCAN || (head->flags & EVENT_FOLLOW_UP))
+        return false;
+    // These say nothing about where the sandbox meant to go.
+    if (head->reason == REASON_LOG_FULL || head->reason == REASON_QUARANTINED)
+        return false;
+    return (head->flags & EVENT_FOLDED) ||
+           ((head->flags & EVENT_HAS_TUPLE) && record_find(record, "flow.state", &state) &&
+            state.text_size == 3 && memcmp(state.text, "new", 3) == 0);
+}
+
+// A page with many denied links is no scan.
+static bool is_browsing(const struct record *record)
+{
+    uint16_t port = record->head.tuple.dest_port;
+    struct field name;
+
+    return (port == 80 || port == 443) && record_find(record, "sallyport.host", &name);
+}
+
+static void describe(const struct sweep_burst *burst, struct record *out)
+{
+    record_begin(out, EVENT_FLOW, burst->last, burst->latest.verdict, REASON_SCAN);
+    record_flow(out, burst->latest.flow_id, &burst->latest.tuple);
+    out->head.sandbox = burst->latest.sandbox;
+    memcpy(out->head.policy, burst->latest.policy, DIGEST_SIZE);
+    record_text(out, "flow.state", "scan");
+    record_number(out, "scan.probes", burst->probes);
+    record_number(out, "scan.hosts", burst->hosts.count);
+    record_number(out, "scan.ports", burst->ports.count);
+    record_number(out, "scan.targets", burst->targets.count);
+    record_number(out, "scan.milliseconds", (burst->last - burst->began) / MILLISECOND);
+}
+
+bool sweep_finish(struct sweep *sweep, uint64_t now, struct record *out)
+{
+    struct sweep_burst *burst = sweep->burst;
+    bool raised;
+
+    if (!burst || now < burst->last || now - burst->last < LIMIT_SCAN_QUIET_SECONDS * SECOND)
+        return false;
+    raised = burst->raised;
+    if (raised) {
+        describe(burst, out);
+        out->head.flags |= EVENT_FOLLOW_UP;
+    }
+    free(burst->hosts.hashes);
+    free(burst->ports.hashes);
+    free(burst->targets.hashes);
+    free(burst);
+    sweep->burst = NULL;
+    return raised;
+}
+
+bool sweep_see(struct sweep *sweep, const struct record *record, struct record *out)
+{
+    const struct event_head *head = &record->head;
+    const struct tuple *tuple = &head->tuple;
+    uint32_t port = (uint32_t)tuple->proto << 16 | tuple->dest_port;
+    struct sweep_burst *burst;
+    bool ended;
+
+    if (!is_probe(record))
+        return false;
+    ended = sweep_finish(sweep, head->time, out);
+    if (!sweep->burst) {
+        sweep->burst = must_alloc(sizeof(*sweep->burst));
+        sweep->burst->began = head->time;
+    }
+    burst = sweep->burst;
+    burst->probes += head->count;
+    if (head->time > burst->last)
+        burst->last = head->time;
+    if (!(head->flags & EVENT_HAS_TUPLE))
+        return ended;
+
+    burst->latest = *head;
+    distinct_add(&burst->hosts, &tuple->dest, sizeof(tuple->dest), 0);
+    distinct_add(&burst->ports, &port, sizeof(port), 0);
+    if (distinct_add(&burst->targets, &tuple->dest, sizeof(tuple->dest), port) &&
+        !is_browsing(record))
+        burst->suspicious++;
+    if (burst->raised || burst->suspicious < LIMIT_SCAN_THRESHOLD)
+        return ended;
+    burst->raised = true;
+    describe(burst, out);
+    return true;
+}
