@@ -9,7 +9,6 @@
 #include "base/error.h"
 
 struct netlink;
-struct nlmsghdr;
 
 struct link_info {
     int index;

@@ -1,0 +1,198 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Calls the control API. It reads the gateway's replies, which end when the connection does.
+#include "cli/client.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/limit.h"
+#include "base/unix_socket.h"
+#include "cli/command.h"
+
+enum {
+    HEAD_SIZE = 1024,
+};
+
+static int dial(const char *state, struct error *error)
+{
+    char *path = must_format("%s/control.sock", state);
+    int fd = unix_connect(path, 0, error);
+
+    if (fd < 0 && (errno == ENOENT || errno == ECONNREFUSED))
+        fail(error, "no gateway is listening at %s; start 'sallyport serve', or give its --state",
+             path);
+    else if (fd < 0 && errno == EACCES)
+        fail(error, "not permitted to use %s; be root, or in the gateway's configured group", path);
+    free(path);
+    return fd;
+}
+
+bool client_reachable(const char *state)
+{
+    struct error ignored;
+    int fd = dial(state, &ignored);
+
+    return fd >= 0 && close(fd) == 0;
+}
+
+// A failure is left for the reader to find: a server that refuses early still says why.
+static void send_request(int fd, const char *method, const char *path, const json_t *body)
+{
+    char *text = body ? json_dumps(body, JSON_COMPACT) : must_strdup("");
+    char *request = must_format("%s %s HTTP/1.0\r\nHost: sallyport\r\nContent-Type: "
+                                "application/json\r\nContent-Length: %zu\r\n\r\n%s",
+                                method, path, strlen(text), text);
+
+    for (size_t sent = 0, size = strlen(request); sent < size;) {
+        ssize_t step = send(fd, request + sent, size - sent, MSG_NOSIGNAL);
+
+        if (step < 0 && errno != EINTR)
+            break;
+        sent += step > 0 ? (size_t)step : 0;
+    }
+    free(request);
+    free(text);
+}
+
+// Takes no byte of the body off the socket. Returns the status, or 0.
+static int read_head(int fd)
+{
+    char head[HEAD_SIZE];
+
+    for (size_t have = 0; have < sizeof(head);) {
+        ssize_t seen = recv(fd, head + have, sizeof(head) - have, MSG_PEEK);
+
+        if (seen < 0 && errno == EINTR)
+            continue;
+        if (seen <= 0)
+            break;
+        const char *end = memmem(head, have + (size_t)seen, "\r\n\r\n", 4);
+        size_t take = end ? (size_t)(end + 4 - head) - have : (size_t)seen;
+
+        if (recv(fd, head + have, take, 0) != (ssize_t)take)
+            break;
+        have += take;
+        if (end)
+            return have > 12 && memcmp(head, "HTTP/1.", 7) == 0 ? (int)strtol(head + 9, NULL, 10)
+                                                                : 0;
+    }
+    return 0;
+}
+
+static json_t *read_json(int fd, struct error *error)
+{
+    FILE *stream = fdopen(fd, "r");
+    // Stops at the value's end, so that a reset after a refusal does not lose the message.
+    json_t *json = stream ? json_loadf(stream, JSON_DISABLE_EOF_CHECK, NULL) : NULL;
+
+    if (!json)
+        fail(error, "the gateway's reply was cut short");
+    if (stream)
+        fclose(stream);
+    else
+        close(fd);
+    return json;
+}
+
+int client_open(const char *state, const char *method, const char *path, json_t *body, int *status,
+                struct error *error)
+{
+    int fd = dial(state, error);
+    int code = 0;
+
+    if (fd >= 0) {
+        send_request(fd, method, path, body);
+        code = read_head(fd);
+    }
+    json_decref(body);
+    if (status)
+        *status = code;
+    if (fd < 0 || code / 100 == 2)
+        return fd;
+    json_t *reply = read_json(fd, error);
+    const char *cause = json_string_value(json_object_get(reply, "error"));
+
+    fail(error, "%s", cause ? cause : "the gateway closed the connection without an answer");
+    json_decref(reply);
+    return -1;
+}
+
+json_t *client_call(const char *state, const char *method, const char *path, json_t *body,
+                    int *status, struct error *error)
+{
+    int fd = client_open(state, method, path, body, status, error);
+
+    return fd < 0 ? NULL : read_json(fd, error);
+}
+
+char *client_sandbox_path(const char *name, const char *rest)
+{
+    char *escaped = must_alloc(3 * strlen(name) + 1);
+    char *out = escaped;
+
+    for (const unsigned char *at = (const unsigned char *)name; *at; at++)
+        out += isalnum(*at) || strchr("_.-", *at) ? snprintf(out, 2, "%c", *at)
+                                                  : snprintf(out, 4, "%%%02X", *at);
+    char *path = must_format("/v1/sandboxes/%s%s", escaped, rest ? rest : "");
+
+    free(escaped);
+    return path;
+}
+
+char *client_absolute(const char *path)
+{
+    char *here = path[0] == '/' ? NULL : getcwd(NULL, 0);
+    char *absolute = here ? must_format("%s/%s", here, path) : must_strdup(path);
+
+    free(here);
+    return absolute;
+}
+
+bool client_add_policy(json_t *request, const char *path, struct error *error)
+{
+    size_t size;
+
+    if (!path)
+        return true;
+    char *text = file_read(path, LIMIT_API_BODY_BYTES, &size, error);
+
+    if (!text)
+        return false;
+    char *absolute = client_absolute(path);
+    bool added = json_object_set_new(request, "policy", json_stringn(text, size)) == 0 &&
+                 json_object_set_new(request, "policy_path", json_string(absolute)) == 0;
+
+    free(absolute);
+    free(text);
+    return added || fail(error, "%s: the policy and its path must be UTF-8", path);
+}
+
+bool client_add_label(json_t *request, const char *pair, struct error *error)
+{
+    const char *equals = strchr(pair, '=');
+
+    if (!json_object_get(request, "labels"))
+        json_object_set_new(request, "labels", json_object());
+    return (equals && equals != pair &&
+            json_object_setn_new(json_object_get(request, "labels"), pair, (size_t)(equals - pair),
+                                 json_string(equals + 1)) == 0) ||
+           fail(error, "the label '%s' is not KEY=VALUE in UTF-8", pair);
+}
+
+int client_failure(int status, const struct error *error)
+{
+    diagnose("%s", error->text);
+    return status == 403 || status == 429 || status >= 500 ? EXIT_DENIED : EXIT_USAGE;
+}
+
+void client_print(const json_t *json)
+{
+    json_dumpf(json, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
+    putchar('\n');
+}
