@@ -45,3 +45,5 @@ bool recorder_flush(struct recorder *recorder, uint64_t time);
 bool recorders_flush(uint64_t time);
 // Whether this thread has counts to flush.
 bool recorders_pending(void);
+// Has `wake` called when this thread comes to have some, so that it needs no timer until then.
+void recorders_on_pending(void (*wake)(void *context), void *context);

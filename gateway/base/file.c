@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Whole files, and files in memory.
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+char *fd_read(int fd, size_t max, size_t *size, struct error *error)
+{
+    size_t room = 4096;
+    size_t used = 0;
+    char *bytes = must_alloc(room + 1);
+    bool seekable = true;
+
+    for (;;) {
+        ssize_t got = seekable ? pread(fd, bytes + used, room - used, (off_t)used)
+                               : read(fd, bytes + used, room - used);
+
+        if (got == 0) {
+            bytes[used] = '\0';
+            if (size)
+                *size = used;
+            return bytes;
+        }
+        if (got < 0 && errno == ESPIPE && seekable) {
+            seekable = false;
+            continue;
+        }
+        if (got < 0 && errno == EINTR)
+            continue;
+        if (got < 0) {
+            fail_errno(error, "cannot read");
+            break;
+        }
+        used += (size_t)got;
+        if (used > max) {
+            fail(error, "larger than the limit of %zu bytes", max);
+            break;
+        }
+        if (used == room) {
+            room *= 2;
+            bytes = must_resize(bytes, room + 1, 1);
+        }
+    }
+    free(bytes);
+    return NULL;
+}
+
+char *file_read(const char *path, size_t max, size_t *size, struct error *error)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    struct error cause;
+
+    if (fd < 0) {
+        fail_errno(error, "%s", path);
+        return NULL;
+    }
+    char *bytes = fd_read(fd, max, size, &cause);
+    if (!bytes)
+        fail(error, "%s: %s", path, cause.text);
+    close(fd);
+    return bytes;
+}
+
+bool fd_write(int fd, const void *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t wrote = write(fd, (const char *)bytes + done, size - done);
+
+        if (wrote < 0 && errno != EINTR)
+            return false;
+        done += wrote > 0 ? (size_t)wrote : 0;
+    }
+    return true;
+}
+
+bool file_replace(const char *path, const void *bytes, size_t size, mode_t mode,
+                  struct error *error)
+{
+    char *draft = must_format("%s.XXXXXX", path);
+    int fd = mkostemp(draft, O_CLOEXEC);
+    bool done =
+        fd >= 0 && fchmod(fd, mode) == 0 && fd_write(fd, bytes, size) && rename(draft, path) == 0;
+
+    if (!done) {
+        fail_errno(error, "cannot write %s", path);
+        if (fd >= 0)
+            unlink(draft);
+    }
+    fd_close(&fd);
+    free(draft);
+    return done;
+}
+
+static int memfd_sealed(const void *bytes, size_t size, int seals, struct error *error)
+{
+    int fd = memfd_create("shared", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+
+    if (fd < 0 || (bytes ? !fd_write(fd, bytes, size) : ftruncate(fd, (off_t)size) < 0) ||
+        fcntl(fd, F_ADD_SEALS, seals | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0 ||
+        lseek(fd, 0, SEEK_SET) < 0) {
+        fail_errno(error, "cannot make a file in memory");
+        fd_close(&fd);
+    }
+    return fd;
+}
+
+int memfd_of(const void *bytes, size_t size, struct error *error)
+{
+    return memfd_sealed(bytes, size, F_SEAL_WRITE, error);
+}
+
+int memfd_sized(size_t size, struct error *error)
+{
+    return memfd_sealed(NULL, size, 0, error);
+}
+
+int fd_reopen_read_only(int fd, struct error *error)
+{
+    char path[32];
+
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+    int copy = open(path, O_RDONLY | O_CLOEXEC);
+    if (copy < 0)
+        fail_errno(error, "cannot open %s again", path);
+    return copy;
+}
+
+void *fd_map(int fd, size_t size, bool writable, struct error *error)
+{
+    struct stat status;
+
+    if (fstat(fd, &status) < 0) {
+        fail_errno(error, "cannot map a shared file");
+        return NULL;
+    }
+    if ((size_t)status.st_size < size) {
+        fail(error, "a shared file has %zu bytes instead of %zu", (size_t)status.st_size, size);
+        return NULL;
+    }
+    void *memory = mmap(NULL, size, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd, 0);
+    if (memory == MAP_FAILED) {
+        fail_errno(error, "cannot map a shared file");
+        return NULL;
+    }
+    return memory;
+}

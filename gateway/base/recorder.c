@@ -1,0 +1,266 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Decides which of a sandbox's events are written and which are counted.
+//
+// Denials need a token, and may fill only half of the spool. The other half is for allows, which
+// need a token only once they are in it, for the first event of each alarming reason, and for
+// counts.
+#include "base/recorder.h"
+
+#include <stdlib.h>
+#include <sys/queue.h>
+
+#include "base/rate.h"
+
+enum {
+    BURST_SECONDS = 5
+};
+
+struct fold {
+    uint64_t counts[VERDICT_COUNT][2]; // by whether it is a follow-up
+    uint8_t types[VERDICT_COUNT][2];
+    bool told; // one was written over the rate since the last flush
+};
+
+struct recorder {
+    struct spool *spool;
+    record_sink *take;
+    void *context;
+    uint64_t sandbox;
+    uint8_t policy[DIGEST_SIZE];
+    struct rate rate;
+    struct fold *folds; // by reason; made at the first need
+    uint64_t folded[REASON_NUMBERS / 64];
+    bool pending;
+    bool freed; // it lives on only until its counts are written
+    LIST_ENTRY(recorder) link;
+};
+
+static _Thread_local struct {
+    LIST_HEAD(, recorder) pending;
+    void (*wake)(void *context);
+    void *context;
+} thread;
+
+struct recorder *recorder_new(struct spool *spool, uint64_t sandbox, uint32_t events_per_second)
+{
+    struct recorder *recorder = must_alloc(sizeof(*recorder));
+
+    recorder->spool = spool;
+    recorder->sandbox = sandbox;
+    recorder->rate.per_second = events_per_second;
+    recorder->rate.burst = (uint64_t)events_per_second * BURST_SECONDS;
+    return recorder;
+}
+
+struct recorder *recorder_new_direct(record_sink *take, void *context, uint64_t sandbox)
+{
+    struct recorder *recorder = recorder_new(NULL, sandbox, 0);
+
+    recorder->take = take;
+    recorder->context = context;
+    return recorder;
+}
+
+void recorder_free(struct recorder *recorder)
+{
+    if (!recorder)
+        return;
+    if (!recorder_flush(recorder, clock_wall())) {
+        recorder->freed = true;
+        return;
+    }
+    free(recorder->folds);
+    free(recorder);
+}
+
+void recorder_set_policy(struct recorder *recorder, const uint8_t digest[DIGEST_SIZE])
+{
+    recorder_flush(recorder, clock_wall());
+    memcpy(recorder->policy, digest, DIGEST_SIZE);
+}
+
+static void mark_pending(struct recorder *recorder)
+{
+    if (recorder->pending)
+        return;
+    bool first = LIST_EMPTY(&thread.pending);
+
+    recorder->pending = true;
+    LIST_INSERT_HEAD(&thread.pending, recorder, link);
+    if (first && thread.wake)
+        thread.wake(thread.context);
+}
+
+static struct fold *fold_of(struct recorder *recorder, enum reason reason)
+{
+    if (!recorder->folds)
+        recorder->folds = must_alloc(REASON_NUMBERS * sizeof(struct fold));
+    recorder->folded[reason / 64] |= UINT64_C(1) << reason % 64;
+    mark_pending(recorder);
+    return &recorder->folds[reason];
+}
+
+static void fold_add(struct fold *fold, uint8_t type, uint8_t verdict, bool follow_up,
+                     uint64_t count)
+{
+    fold->counts[verdict][follow_up] += count;
+    fold->types[verdict][follow_up] = type;
+}
+
+static bool is_alarming(enum reason reason, bool follow_up)
+{
+    return !follow_up && reason_alarm(reason) != ALARM_NONE;
+}
+
+static void stamp(const struct recorder *recorder, struct record *record)
+{
+    record->head.sandbox = recorder->sandbox;
+    memcpy(record->head.policy, recorder->policy, DIGEST_SIZE);
+}
+
+static bool push(struct recorder *recorder, struct record *record)
+{
+    stamp(recorder, record);
+    if (recorder->take) {
+        recorder->take(recorder->context, record);
+        return true;
+    }
+    return spool_push(recorder->spool, record,
+                      is_alarming(record->head.reason, record->head.flags & EVENT_FOLLOW_UP));
+}
+
+static bool is_crowded(const struct recorder *recorder)
+{
+    return recorder->spool && ring_half_full(spool_ring(recorder->spool));
+}
+
+bool recorder_admit(struct recorder *recorder, enum event_type type, enum verdict verdict,
+                    enum reason reason, bool follow_up, uint64_t time)
+{
+    // The end of an allowed flow is as frequent as its start, which was not limited.
+    if ((verdict == VERDICT_ALLOW || rate_take(&recorder->rate, time)) && !is_crowded(recorder))
+        return true;
+
+    struct fold *fold = fold_of(recorder, reason);
+    if (!fold->told && is_alarming(reason, follow_up)) {
+        fold->told = true;
+        return true;
+    }
+    fold_add(fold, (uint8_t)type, (uint8_t)verdict, follow_up, 1);
+    return false;
+}
+
+void recorder_write(struct recorder *recorder, struct record *record)
+{
+    const struct event_head *head = &record->head;
+
+    if (!push(recorder, record))
+        fold_add(fold_of(recorder, head->reason), head->type, head->verdict,
+                 head->flags & EVENT_FOLLOW_UP, head->count);
+}
+
+void recorder_note(struct recorder *recorder, struct record *record)
+{
+    const struct event_head *head = &record->head;
+
+    if (head->count > 1 || recorder_admit(recorder, head->type, head->verdict, head->reason,
+                                          head->flags & EVENT_FOLLOW_UP, head->time))
+        recorder_write(recorder, record);
+}
+
+static bool has_share(struct recorder *recorder, uint64_t time)
+{
+    return !is_crowded(recorder) || rate_take(&recorder->rate, time);
+}
+
+bool recorder_allow(struct recorder *recorder, struct record *record)
+{
+    return has_share(recorder, record->head.time) && push(recorder, record);
+}
+
+int recorder_hold(struct recorder *recorder, struct record *record)
+{
+    if (recorder->take)
+        return 0;
+    // While finished records wait in slots, the log is not keeping up.
+    if (!has_share(recorder, record->head.time) || !spool_retry(recorder->spool))
+        return -1;
+    stamp(recorder, record);
+    return spool_hold(recorder->spool, record);
+}
+
+void recorder_finish(struct recorder *recorder, int hold, struct record *record)
+{
+    if (recorder->take) {
+        push(recorder, record);
+        return;
+    }
+    stamp(recorder, record);
+    spool_finish(recorder->spool, hold, record);
+    if (!spool_retry(recorder->spool))
+        mark_pending(recorder);
+}
+
+static bool flush_fold(struct recorder *recorder, enum reason reason, uint64_t time)
+{
+    struct fold *fold = &recorder->folds[reason];
+
+    for (size_t verdict = 0; verdict < VERDICT_COUNT; verdict++) {
+        for (size_t follow_up = 0; follow_up < 2; follow_up++) {
+            struct record record;
+
+            if (fold->counts[verdict][follow_up] == 0)
+                continue;
+            record_begin(&record, fold->types[verdict][follow_up], time, (enum verdict)verdict,
+                         reason);
+            record.head.count = fold->counts[verdict][follow_up];
+            record.head.flags = EVENT_FOLDED | (follow_up ? EVENT_FOLLOW_UP : 0);
+            if (!push(recorder, &record))
+                return false;
+            fold->counts[verdict][follow_up] = 0;
+        }
+    }
+    fold->told = false;
+    return true;
+}
+
+bool recorder_flush(struct recorder *recorder, uint64_t time)
+{
+    if (!recorder->pending)
+        return true;
+    for (size_t reason = 0; reason < REASON_NUMBERS; reason++) {
+        uint64_t bit = UINT64_C(1) << reason % 64;
+
+        if ((recorder->folded[reason / 64] & bit) && !flush_fold(recorder, reason, time))
+            return false;
+        recorder->folded[reason / 64] &= ~bit;
+    }
+    if (recorder->spool && !spool_retry(recorder->spool))
+        return false;
+    recorder->pending = false;
+    LIST_REMOVE(recorder, link);
+    return true;
+}
+
+bool recorders_flush(uint64_t time)
+{
+    struct recorder *next;
+
+    for (struct recorder *recorder = LIST_FIRST(&thread.pending); recorder; recorder = next) {
+        next = LIST_NEXT(recorder, link);
+        if (recorder_flush(recorder, time) && recorder->freed)
+            recorder_free(recorder);
+    }
+    return !recorders_pending();
+}
+
+bool recorders_pending(void)
+{
+    return !LIST_EMPTY(&thread.pending);
+}
+
+void recorders_on_pending(void (*wake)(void *context), void *context)
+{
+    thread.wake = wake;
+    thread.context = context;
+}

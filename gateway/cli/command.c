@@ -1,0 +1,191 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Finds the subcommand, prints help, and reads the options that all commands share.
+#include "cli/command.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/error.h"
+
+REGISTRY_DECLARE(commands);
+
+enum {
+    OPTIONS_MAX = 48,
+    OPTION_STATE = 0x7000,
+    OPTION_HELP,
+};
+
+static const struct command *running;
+static const char *state_option;
+
+static const struct command *find_command(const char *name)
+{
+    const struct command *command;
+
+    REGISTRY_FOREACH (commands, command) {
+        if (strcmp(command->name, name) == 0)
+            return command;
+    }
+    return NULL;
+}
+
+// The listed command that follows `after` in the alphabet.
+static const struct command *next_listed(const struct command *after)
+{
+    const struct command *command;
+    const struct command *next = NULL;
+
+    REGISTRY_FOREACH (commands, command) {
+        if (command->summary && (!after || strcmp(command->name, after->name) > 0) &&
+            (!next || strcmp(command->name, next->name) < 0))
+            next = command;
+    }
+    return next;
+}
+
+static void print_overview(FILE *out)
+{
+    fputs("Usage: sallyport COMMAND [OPTION...]\n\n"
+          "A default-deny egress gateway and honeynet redirector for sandboxes.\n\nCommands:\n",
+          out);
+    for (const struct command *at = next_listed(NULL); at; at = next_listed(at))
+        fprintf(out, "  %-9s %s\n", at->name, at->summary);
+    fputs("\nEvery command takes --help, and --state DIR (or SALLYPORT_STATE) to name the\n"
+          "folder with the control socket, the CA and the log.\n\n"
+          "Example:\n  sallyport run --policy policy.conf -- curl https://docs.example.com/\n",
+          out);
+}
+
+static void print_help(const struct command *command)
+{
+    printf("Usage: sallyport %s %s\n", command->name, command->usage ? command->usage : "");
+    if (command->summary)
+        printf("\n%s\n", command->summary);
+    if (command->help)
+        printf("\n%s", command->help);
+}
+
+int usage_error(const char *format, ...)
+{
+    struct error error;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(error.text, sizeof(error.text), format, arguments);
+    va_end(arguments);
+    if (!running) {
+        diagnose("%s (see `sallyport --help`)", error.text);
+        return EXIT_USAGE;
+    }
+    diagnose("%s: %s (see `sallyport %s --help`)", running->name, error.text, running->name);
+    return running->usage_status ? running->usage_status : EXIT_USAGE;
+}
+
+int command_option(int argc, char **argv, const char *short_options, const struct option *options)
+{
+    struct option all[OPTIONS_MAX + 3] = {
+        {"state", required_argument, NULL, OPTION_STATE},
+        {"help", no_argument, NULL, OPTION_HELP},
+    };
+    const char *own = short_options ? short_options : "";
+    bool in_order = own[0] == '+';
+    char letters[2 * OPTIONS_MAX];
+
+    for (size_t i = 0; options && options[i].name; i++) {
+        INVARIANT(i < OPTIONS_MAX);
+        all[i + 2] = options[i];
+    }
+    snprintf(letters, sizeof(letters), "%s:%s", in_order ? "+" : "", own + in_order);
+
+    for (;;) {
+        int option = getopt_long(argc, argv, letters, all, NULL);
+
+        switch (option) {
+        case OPTION_STATE:
+            if (!*optarg)
+                exit(usage_error("--state needs a folder"));
+            state_option = optarg;
+            break;
+        case OPTION_HELP:
+            print_help(running);
+            exit(EXIT_SUCCESS);
+        case ':':
+            exit(usage_error("%s needs a value", argv[optind - 1]));
+        case '?':
+            if (optopt > ' ' && optopt <= '~' && strncmp(argv[optind - 1], "--", 2) != 0)
+                exit(usage_error("unknown option -%c", optopt));
+            exit(usage_error("unknown option %s", argv[optind - 1]));
+        default:
+            return option;
+        }
+    }
+}
+
+const char *command_state(void)
+{
+    static char *own_folder;
+    const char *from_environment = getenv("SALLYPORT_STATE");
+    const char *states = getenv("XDG_STATE_HOME");
+    const char *home = getenv("HOME");
+
+    if (state_option)
+        return state_option;
+    if (from_environment && *from_environment)
+        return from_environment;
+    if (geteuid() != 0 && !own_folder) {
+        if (states && *states)
+            own_folder = must_format("%s/sallyport", states);
+        else if (home && *home)
+            own_folder = must_format("%s/.local/state/sallyport", home);
+    }
+    return own_folder ? own_folder : "/var/lib/sallyport";
+}
+
+static bool is_help(const char *word)
+{
+    return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
+}
+
+static int run_implied(void)
+{
+    const struct command *command;
+
+    REGISTRY_FOREACH (commands, command) {
+        if (command->implied && command->implied()) {
+            char *arguments[] = {(char *)command->name, NULL};
+
+            running = command;
+            return command->run(1, arguments);
+        }
+    }
+    print_overview(stderr);
+    return EXIT_USAGE;
+}
+
+int command_dispatch(int argc, char **argv)
+{
+    if (argc < 1)
+        return run_implied();
+    if (strcmp(argv[0], "--version") == 0) {
+        puts("sallyport " SALLYPORT_VERSION);
+        return EXIT_SUCCESS;
+    }
+    bool asks_help = is_help(argv[0]) || strcmp(argv[0], "help") == 0;
+    if (asks_help && argc == 1) {
+        print_overview(stdout);
+        return EXIT_SUCCESS;
+    }
+    const char *name = argv[asks_help];
+    running = find_command(name);
+    if (!running)
+        return name[0] == '-' ? usage_error("%s goes after the command", name)
+                              : usage_error("there is no command \"%s\"", name);
+    if (asks_help || (argc > 1 && is_help(argv[1]))) {
+        print_help(running);
+        return EXIT_SUCCESS;
+    }
+    return running->run(argc, argv);
+}
