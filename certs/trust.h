@@ -16,7 +16,7 @@ char *trust_bundle(const char *ca_pem, bool with_system, struct error *error);
 // A Java trust store (JKS) with every certificate of a bundle. Returns bytes to free, or NULL.
 uint8_t *trust_java_store(const char *bundle, size_t *size, struct error *error);
 
-// Writes both, mode 0644, into a folder that exists. Takes about 2 ms.
+// Writes both, mode 0644, into a folder that exists.
 bool trust_write(const char *folder, const char *ca_pem, bool with_system, struct error *error);
 
 // The variables whose value is the bundle's path. Ends with NULL.
