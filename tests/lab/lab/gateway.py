@@ -1,0 +1,179 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""`sallyport serve` on the lab's host, watched for anything that a test did not ask for."""
+
+import os
+import re
+import signal
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from .api import Api
+from .canaries import Canaries
+from .events import EventLog
+from .isolation import new_folder, unique
+from .namespace import Namespace
+from .process import SANITIZER_REPORT, Process, Result, Word, wait_until
+from .sandbox import Attachment, Sandbox, policy_file
+from .settings import BINARY
+
+DEFAULT_CONFIG = {
+    "metadata_addresses": f'["{Canaries.metadata.ipv4}", "{Canaries.metadata.ipv6}"]',
+}
+
+
+def with_defaults(config: str) -> str:
+    return "".join(f"{key} = {value};\n" for key, value in DEFAULT_CONFIG.items()
+                   if not re.search(rf"\b{key}\s*=", config)) + config + "\n"
+
+
+class Gateway:
+    """Its configuration is `config` and those keys of DEFAULT_CONFIG that it does not set."""
+
+    def __init__(self, host: Namespace, config: str = "", *, state: Path | None = None,
+                 env: Mapping[str, Word] | None = None) -> None:
+        self.host = host
+        self.folder = new_folder("gateway")
+        self.state = state or self.folder / "state"
+        self.config = self.folder / "sallyport.conf"
+        self.config.write_text(with_defaults(config))
+        self.ca = self.folder / "ca.pem"
+        self.api = Api(self.state / "control.sock")
+        self.events = EventLog(self.state / "events.jsonl")
+        self.attachments: list[Attachment] = []
+        self.env = dict(env or {})
+        self.running = False
+        self.crashed = False
+        self.shared = False  # it outlives the test that first asked for it
+        self._stderr = self.folder / "stderr"
+        self._stderr.touch()
+        self._checked = 0
+        self._expected: list[str] = []
+        self._workers: dict[str, int] = {}
+
+    def start(self) -> "Gateway":
+        with self._stderr.open("ab") as stderr:
+            self.process = self.host.spawn(BINARY, "serve", "--state", self.state, "--config",
+                                           self.config, env=self.env, stderr=stderr)
+        wait_until(lambda: "ready" in self.process.output or not self.process.running,
+                   lambda: f"the gateway to be ready:\n{self.diagnostics}")
+        assert self.process.running, f"the gateway did not start:\n{self.diagnostics}"
+        self.running, self.crashed = True, False
+        self.ca.write_text(self.api("GET", "/v1/ca"))
+        self._workers = self.workers()
+        return self
+
+    def stop(self) -> None:
+        """Asks it to stop, which it must do cleanly."""
+        if self.running:
+            self.running = False
+            status = self.process.stop()
+            assert status == 0, f"the gateway ended with {status}:\n{self.diagnostics[-8000:]}"
+
+    def kill(self) -> None:
+        """A crash of the whole gateway."""
+        self.running = False
+        workers = self.workers().values()
+        self.process.stop(signal.SIGKILL)
+        wait_until(lambda: not any(Path(f"/proc/{pid}").exists() for pid in workers),
+                   "the workers to follow control")
+
+    def restart(self) -> None:
+        self.stop()
+        self.start()
+
+    def workers(self) -> dict[str, int]:
+        """Process ids by role."""
+        listed = self.api("GET", "/v1/status")["workers"]
+        return {worker["role"]: worker["pid"] for worker in listed}
+
+    def pids(self) -> list[int]:
+        return [self.process.pid, *self.workers().values()]
+
+    def expect_death(self, role: str) -> None:
+        """Lets that worker die and come back during this test."""
+        self.expect(rf"\b{role}\b")
+        self._workers.pop(role, None)
+
+    def kill_worker(self, role: str, wait: bool = True) -> None:
+        """Kills it, and by default waits until its successor is ready."""
+        old = self.workers()[role]
+        self.expect_death(role)
+        os.kill(old, signal.SIGKILL)
+        if wait:
+            wait_until(lambda: self.workers()[role] not in (0, old)
+                       and self.api("GET", "/v1/status")["ready"], f"a new {role}")
+
+    def cli(self, command: str, *arguments: Word, **options: Any) -> Result:
+        """`sallyport COMMAND ...` against this gateway. COMMAND may be two words."""
+        return self.host.run(BINARY, *command.split(), "--state", self.state, *arguments, **options)
+
+    def spawn(self, command: str, *arguments: Word, **options: Any) -> Process:
+        return self.host.spawn(BINARY, *command.split(), "--state", self.state, *arguments,
+                               **options)
+
+    def sandbox(self, policy: str | Path = "", *, name: str = "", **request: Any) -> Sandbox:
+        """Attaches a new namespace. Further keys go into the API request: labels, limits, link."""
+        box = Sandbox(self.api, self.events, name or unique("box"), self.ca)
+        self.attachments.append(box)
+        box.attach(policy, **request)
+        return box
+
+    def attach(self, *arguments: Word, policy: str | Path = "", name: str = "") -> Attachment:
+        """`sallyport attach` with these arguments, for any kind of port."""
+        attachment = Attachment(self.api, self.events, name or unique("port"))
+        self.attachments.append(attachment)
+        self.cli("attach", attachment.name, "--policy", policy_file(policy), *arguments)
+        return attachment
+
+    def discard(self, keep: int = 0) -> None:
+        """Detaches and frees all but the first `keep` attachments."""
+        while len(self.attachments) > keep:
+            attachment = self.attachments.pop()
+            if self.running and self.process.running:
+                status, reply = self.api.request("DELETE", attachment.route)
+                assert status in (200, 404), f"detaching {attachment.name}: {status} {reply}"
+            if isinstance(attachment, Sandbox):
+                attachment.close()
+
+    @property
+    def diagnostics(self) -> str:
+        """All that it has written to standard error."""
+        return self._stderr.read_text(errors="replace")
+
+    def expect(self, pattern: str) -> None:
+        """Lets diagnostics that match pass the next check()."""
+        self._expected.append(pattern)
+
+    def check(self) -> None:
+        """Fails on a sanitizer's report, an unexpected diagnostic, or a death nobody asked for."""
+        died = self.running and not self.process.running
+        self.crashed |= died
+        before, self.running = self._workers, self.running and not died
+        self._workers = self._settled_workers() if self.running else {}
+        text = self.diagnostics
+        fresh, self._checked = text[self._checked:], len(text)
+        expected, self._expected = self._expected, []
+        assert not died, f"the gateway died with {self.process.wait()}:\n{fresh}"
+        assert not SANITIZER_REPORT.search(fresh), f"a sanitizer reported:\n{fresh}"
+        lost = [role for role, pid in before.items() if self._workers.get(role, pid) != pid]
+        assert not lost, f"workers died unasked: {lost}\n{fresh}"
+        unexpected = [line for line in fresh.splitlines()
+                      if not any(re.search(pattern, line) for pattern in expected)]
+        assert not unexpected, "unexpected diagnostics:\n" + "\n".join(unexpected)
+
+    def _settled_workers(self) -> dict[str, int]:
+        wait_until(lambda: self.api("GET", "/v1/status")["ready"],
+                   lambda: f"every worker to be up:\n{self.diagnostics[-8000:]}")
+        return self.workers()
+
+    def close(self) -> None:
+        """Stops it, and checks both its last stretch and its end."""
+        expected = list(self._expected)
+        try:
+            self.check()
+        finally:
+            self.stop()
+            self.discard()
+        self._expected = expected
+        self.check()
