@@ -87,6 +87,9 @@ class Gateway:
         listed = self.api("GET", "/v1/status")["workers"]
         return {worker["role"]: worker["pid"] for worker in listed}
 
+    def ready(self) -> bool:
+        return bool(self.api("GET", "/v1/status")["ready"])
+
     def pids(self) -> list[int]:
         return [self.process.pid, *self.workers().values()]
 
@@ -101,8 +104,7 @@ class Gateway:
         self.expect_death(role)
         os.kill(old, signal.SIGKILL)
         if wait:
-            wait_until(lambda: self.workers()[role] not in (0, old)
-                       and self.api("GET", "/v1/status")["ready"], f"a new {role}")
+            wait_until(lambda: self.workers()[role] not in (0, old) and self.ready(), f"a new {role}")
 
     def cli(self, command: str, *arguments: Word, **options: Any) -> Result:
         """`sallyport COMMAND ...` against this gateway. COMMAND may be two words."""
@@ -163,8 +165,7 @@ class Gateway:
         assert not unexpected, "unexpected diagnostics:\n" + "\n".join(unexpected)
 
     def _settled_workers(self) -> dict[str, int]:
-        wait_until(lambda: self.api("GET", "/v1/status")["ready"],
-                   lambda: f"every worker to be up:\n{self.diagnostics[-8000:]}")
+        wait_until(self.ready, lambda: f"every worker to be up:\n{self.diagnostics[-8000:]}")
         return self.workers()
 
     def close(self) -> None:

@@ -113,7 +113,8 @@ class Process:
         self.command = command
         self.log = new_folder("process") / "output"
         with self.log.open("ab") as log:
-            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log} | popen
+            streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log,
+                                       **popen}
             self.popen = subprocess.Popen(command, env=_environment(env), cwd=cwd,
                                           start_new_session=True, **streams)
         self.pid = self.popen.pid
