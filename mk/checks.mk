@@ -15,6 +15,7 @@ test test-full:
 	@scripts/install-packages $(TEST_PACKAGES)
 	@$(FRESH_MAKE) SANITIZE=0 all units
 	@$(FRESH_MAKE) SANITIZE=1 all units
+	@scripts/build-guest
 	@scripts/run-tests
 
 lint:

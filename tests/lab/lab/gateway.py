@@ -104,7 +104,8 @@ class Gateway:
         self.expect_death(role)
         os.kill(old, signal.SIGKILL)
         if wait:
-            wait_until(lambda: self.workers()[role] not in (0, old) and self.ready(), f"a new {role}")
+            wait_until(lambda: self.workers()[role] not in (0, old) and self.ready(),
+                       f"a new {role}")
 
     def cli(self, command: str, *arguments: Word, **options: Any) -> Result:
         """`sallyport COMMAND ...` against this gateway. COMMAND may be two words."""
