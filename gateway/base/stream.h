@@ -69,6 +69,7 @@ enum stream_end stream_ended(const struct stream *stream);
 
 // How much more the output should be given before waiting for `drained`.
 size_t stream_room(const struct stream *stream);
+bool stream_flushed(const struct stream *stream); // the kernel has all of the output
 
 // While paused nothing is read, so neither an end nor a reset is noticed.
 void stream_pause(struct stream *stream, bool paused);

@@ -1,0 +1,437 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The life of a stream: its events, its callbacks and its end. stream_io.c moves the bytes.
+//
+// The read event stays added until it fires with nowhere to put the bytes, and the write event is
+// added only when the socket is full, so a request and its reply cost no epoll_ctl().
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/limit.h"
+#include "base/stream_state.h"
+
+static TAILQ_HEAD(, stream) closing_streams = TAILQ_HEAD_INITIALIZER(closing_streams);
+static size_t closing_count;
+
+static void destroy(struct stream *stream)
+{
+    event_free(stream->read_event);
+    event_free(stream->write_event);
+    event_free(stream->work_event);
+    if (stream->timer)
+        event_free(stream->timer);
+    fd_close(&stream->fd);
+    SSL_free(stream->ssl);
+    evbuffer_free(stream->input);
+    evbuffer_free(stream->output);
+    if (stream->early)
+        evbuffer_free(stream->early);
+    if (stream->unsent)
+        evbuffer_free(stream->unsent);
+    free(stream->failure);
+    free(stream);
+}
+
+static void schedule(struct stream *stream)
+{
+    if (stream->work_due)
+        return;
+    stream->work_due = true;
+    event_active(stream->work_event, EV_TIMEOUT, 0);
+}
+
+static void watch(struct stream *stream, struct event *event, bool *watching, bool wanted)
+{
+    if (*watching == wanted)
+        return;
+    *watching = wanted;
+    if (!wanted) {
+        event_del(event);
+    } else if (event_add(event, NULL) != 0) {
+        stream_fail(stream, STREAM_FAULT_SOCKET, "the socket cannot be watched");
+        schedule(stream);
+    }
+}
+
+static bool may_read(const struct stream *stream)
+{
+    return !stream->paused && !stream->connecting && !stream->failure &&
+           stream->end == STREAM_OPEN &&
+           evbuffer_get_length(stream->input) < LIMIT_STREAM_BUFFER_BYTES;
+}
+
+static void resume_reading(struct stream *stream)
+{
+    if (!stream->reading && may_read(stream))
+        watch(stream, stream->read_event, &stream->reading, true);
+}
+
+static void transmit(struct stream *stream)
+{
+    bool done = stream_transmit(stream);
+
+    watch(stream, stream->write_event, &stream->blocked, !done && !stream->failure);
+}
+
+static void tell(struct stream *stream, bool *owed, void (*callback)(void *))
+{
+    if (!*owed || stream->released || stream->closing)
+        return;
+    *owed = false;
+    if (callback)
+        callback(stream->context);
+}
+
+// Ends every event: makes the callbacks that are owed, and frees the stream if its time has come.
+static void settle(struct stream *stream)
+{
+    if (stream->told_failure && !stream->closing)
+        return;
+    stream->in_callback = true;
+    tell(stream, &stream->tell_ready, stream->handler->ready);
+    tell(stream, &stream->tell_readable, stream->handler->readable);
+    if (!stream->failure) {
+        tell(stream, &stream->tell_drained, stream->handler->drained);
+    } else if (!stream->released && !stream->closing) {
+        watch(stream, stream->read_event, &stream->reading, false);
+        watch(stream, stream->write_event, &stream->blocked, false);
+        stream->told_failure = true;
+        stream->handler->failed(stream->context, stream->fault, stream->failure);
+    }
+    stream->in_callback = false;
+    if (stream->released) {
+        destroy(stream);
+    } else if (stream->closing) {
+        evbuffer_drain(stream->input, evbuffer_get_length(stream->input));
+        if (stream->failure || (stream->shut_down && stream->end != STREAM_OPEN))
+            stream_free(stream);
+    }
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *context)
+{
+    struct stream *stream = context;
+
+    (void)fd, (void)what;
+    if (!may_read(stream)) {
+        watch(stream, stream->read_event, &stream->reading, false);
+        return;
+    }
+    if (stream->early)
+        stream_begin_handshake(stream);
+    else
+        stream_receive(stream);
+    if (stream->end != STREAM_OPEN)
+        watch(stream, stream->read_event, &stream->reading, false);
+    if (stream->ssl && !stream->blocked && stream_backlog(stream) > 0) {
+        if (stream->failure)
+            stream_transmit(stream); // the alert
+        else
+            schedule(stream);
+    }
+    settle(stream);
+}
+
+static void work(struct stream *stream)
+{
+    if (!stream->failure && !stream->connecting) {
+        if (stream->early)
+            stream_begin_handshake(stream);
+        transmit(stream);
+    }
+    settle(stream);
+}
+
+static void on_work(evutil_socket_t fd, short what, void *context)
+{
+    struct stream *stream = context;
+
+    (void)fd, (void)what;
+    stream->work_due = false;
+    work(stream);
+}
+
+static void on_writable(evutil_socket_t fd, short what, void *context)
+{
+    struct stream *stream = context;
+    int cause = 0;
+    socklen_t size = sizeof(cause);
+
+    (void)what;
+    if (stream->connecting) {
+        if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &size) != 0)
+            cause = errno;
+        if (cause)
+            stream_fail(stream, STREAM_FAULT_CONNECT, strerror(cause));
+        stream->connecting = false;
+        stream->tell_ready = !cause && !stream->ssl;
+        resume_reading(stream);
+    }
+    work(stream);
+}
+
+static void arm_timer(struct stream *stream, uint64_t delay)
+{
+    struct timeval time = {.tv_sec = (time_t)(delay / SECOND), .tv_usec = (long)(delay % SECOND)};
+
+    evtimer_add(stream->timer, &time);
+}
+
+// Progress only notes the time. The timer catches up when it fires.
+static void on_timer(evutil_socket_t fd, short what, void *context)
+{
+    struct stream *stream = context;
+    uint64_t idle = clock_steady() - stream->last_progress;
+
+    (void)fd, (void)what;
+    if (idle < stream->timeout) {
+        arm_timer(stream, stream->timeout - idle);
+        return;
+    }
+    stream_fail(stream, STREAM_FAULT_TIMEOUT, "timed out");
+    settle(stream);
+}
+
+static void on_input_change(struct evbuffer *buffer, const struct evbuffer_cb_info *change,
+                            void *context)
+{
+    (void)buffer;
+    if (change->n_deleted > 0)
+        resume_reading(context);
+}
+
+static void on_output_change(struct evbuffer *buffer, const struct evbuffer_cb_info *change,
+                             void *context)
+{
+    struct stream *stream = context;
+
+    (void)buffer;
+    if (change->n_added > 0 && !stream->blocked)
+        schedule(stream);
+}
+
+static struct stream *allocate(struct event_base *base, int fd,
+                               const struct stream_handler *handler, void *context)
+{
+    struct stream *stream = must_alloc(sizeof(*stream));
+
+    stream->fd = fd;
+    stream->handler = handler;
+    stream->context = context;
+    stream->input = evbuffer_new();
+    stream->output = evbuffer_new();
+    stream->read_event = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, stream);
+    stream->write_event = event_new(base, fd, EV_WRITE | EV_PERSIST, on_writable, stream);
+    stream->work_event = event_new(base, -1, 0, on_work, stream);
+    INVARIANT(stream->input && stream->output && stream->read_event && stream->write_event &&
+              stream->work_event);
+    INVARIANT(evbuffer_add_cb(stream->input, on_input_change, stream));
+    INVARIANT(evbuffer_add_cb(stream->output, on_output_change, stream));
+    return stream;
+}
+
+struct stream *stream_new(struct event_base *base, int fd, const struct stream_handler *handler,
+                          void *context)
+{
+    struct stream *stream = allocate(base, fd, handler, context);
+
+    resume_reading(stream);
+    return stream;
+}
+
+struct stream *stream_connect(struct event_base *base, const struct addr *addr, uint16_t port,
+                              const struct stream_handler *handler, void *context)
+{
+    struct sockaddr_storage peer;
+    socklen_t size = addr_to_socket(addr, port, &peer);
+    int fd = socket(peer.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int on = 1;
+    bool started = fd >= 0 && setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) == 0 &&
+                   (connect(fd, (struct sockaddr *)&peer, size) == 0 || errno == EINPROGRESS);
+    int cause = errno;
+    struct stream *stream = allocate(base, fd, handler, context);
+
+    stream->connecting = true;
+    if (started) {
+        watch(stream, stream->write_event, &stream->blocked, true);
+    } else {
+        stream_fail(stream, STREAM_FAULT_CONNECT, strerror(cause));
+        schedule(stream);
+    }
+    return stream;
+}
+
+void stream_set_handler(struct stream *stream, const struct stream_handler *handler, void *context)
+{
+    stream->handler = handler;
+    stream->context = context;
+    stream->told_failure = false;
+    stream->tell_readable = evbuffer_get_length(stream->input) > 0 || stream->end != STREAM_OPEN;
+    if (stream->tell_readable || stream->failure)
+        schedule(stream);
+}
+
+void stream_start_tls(struct stream *stream, SSL *ssl)
+{
+    INVARIANT(ssl && !stream->ssl);
+    stream->early = evbuffer_new();
+    stream->unsent = evbuffer_new();
+    INVARIANT(stream->early && stream->unsent);
+    evbuffer_add_buffer(stream->early, stream->input);
+    evbuffer_add_buffer(stream->unsent, stream->output);
+    stream_attach_ssl(stream, ssl);
+    stream->handshaking = true;
+    stream->tell_readable = false;
+    if (stream->end != STREAM_OPEN)
+        stream->end = STREAM_END_CUT;
+    schedule(stream);
+}
+
+struct evbuffer *stream_input(struct stream *stream)
+{
+    return stream->input;
+}
+
+struct evbuffer *stream_output(struct stream *stream)
+{
+    return stream->output;
+}
+
+SSL *stream_ssl(const struct stream *stream)
+{
+    return stream->ssl;
+}
+
+int stream_fd(const struct stream *stream)
+{
+    return stream->fd;
+}
+
+struct event_base *stream_base(const struct stream *stream)
+{
+    return event_get_base(stream->work_event);
+}
+
+enum stream_end stream_ended(const struct stream *stream)
+{
+    return stream->end;
+}
+
+bool stream_flushed(const struct stream *stream)
+{
+    return stream_backlog(stream) == 0;
+}
+
+size_t stream_room(const struct stream *stream)
+{
+    return LIMIT_STREAM_BUFFER_BYTES - size_min(stream_backlog(stream), LIMIT_STREAM_BUFFER_BYTES);
+}
+
+void stream_pause(struct stream *stream, bool paused)
+{
+    stream->paused = paused;
+    resume_reading(stream);
+}
+
+void stream_set_timeout(struct stream *stream, uint64_t microseconds)
+{
+    stream->timeout = microseconds;
+    if (microseconds == 0) {
+        if (stream->timer)
+            evtimer_del(stream->timer);
+        return;
+    }
+    if (!stream->timer)
+        stream->timer = evtimer_new(stream_base(stream), on_timer, stream);
+    INVARIANT(stream->timer);
+    stream->last_progress = clock_steady();
+    arm_timer(stream, microseconds);
+}
+
+void stream_shutdown(struct stream *stream)
+{
+    if (stream->wants_shutdown)
+        return;
+    stream->wants_shutdown = true;
+    schedule(stream);
+}
+
+bool stream_relay(struct stream *from, struct stream *to, uint64_t *moved)
+{
+    size_t size = evbuffer_get_length(from->input);
+
+    // All or nothing, since moving whole blocks copies nothing.
+    if (size > 0 && stream_room(to) > 0) {
+        evbuffer_add_buffer(to->output, from->input);
+        if (moved)
+            *moved += size;
+    }
+    if (from->end != STREAM_OPEN && evbuffer_get_length(from->input) == 0) {
+        to->omit_close_notify |= from->end == STREAM_END_CUT;
+        stream_shutdown(to);
+    }
+    return to->shut_down;
+}
+
+void stream_close(struct stream *stream)
+{
+    if (!stream)
+        return;
+    if (stream->failure ||
+        ((stream->connecting || stream->handshaking) && stream_backlog(stream) == 0)) {
+        stream_free(stream);
+        return;
+    }
+    if (closing_count == LIMIT_STREAMS_CLOSING)
+        stream_free(TAILQ_FIRST(&closing_streams));
+    TAILQ_INSERT_TAIL(&closing_streams, stream, closing_link);
+    closing_count++;
+    stream->closing = true;
+    stream->wants_shutdown = true;
+    // Closing with input unread would send a reset, and the peer could lose what it was sent.
+    stream_pause(stream, false);
+    stream_set_timeout(stream, LIMIT_STREAM_LINGER_SECONDS * SECOND);
+    schedule(stream);
+}
+
+void stream_free(struct stream *stream)
+{
+    if (!stream)
+        return;
+    if (stream->closing) {
+        TAILQ_REMOVE(&closing_streams, stream, closing_link);
+        closing_count--;
+        stream->closing = false;
+    }
+    if (stream->in_callback)
+        stream->released = true;
+    else
+        destroy(stream);
+}
+
+void stream_abort(struct stream *stream)
+{
+    struct linger reset = {.l_onoff = 1, .l_linger = 0};
+
+    if (stream && stream->fd >= 0)
+        setsockopt(stream->fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
+    stream_free(stream);
+}
+
+void stream_set_tag(struct stream *stream, uint64_t tag)
+{
+    stream->tag = tag;
+}
+
+void streams_abort_closing(uint64_t tag)
+{
+    struct stream *next;
+
+    for (struct stream *stream = TAILQ_FIRST(&closing_streams); stream; stream = next) {
+        next = TAILQ_NEXT(stream, closing_link);
+        if (tag == 0 || stream->tag == tag)
+            stream_abort(stream);
+    }
+}

@@ -1,0 +1,372 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Moves a stream's bytes, which are a sandbox's or a server's, between its buffers and its socket.
+//
+// OpenSSL never touches the socket. One large recv() fills a buffer that all streams share, and it
+// is decrypted to the last byte before anything else runs. Records are gathered the same way and
+// leave in one send(). So there are two system calls for many records, and an idle stream holds
+// no buffer.
+#include <errno.h>
+#include <openssl/err.h>
+#include <sys/uio.h>
+
+#include "base/clock.h"
+#include "base/cursor.h"
+#include "base/limit.h"
+#include "base/stream_state.h"
+
+enum {
+    RECORD_BYTES = 16384,
+    READ_BYTES = LIMIT_STREAM_BUFFER_BYTES,
+    WRITE_BYTES = 2 * LIMIT_STREAM_BUFFER_BYTES,
+    // libevent rounds a block, with its header, up to a power of two.
+    BLOCK_BYTES = 65536 - 128,
+    WRITE_PIECES = 64,
+    LAST_READS = 8,
+};
+
+static uint8_t inbox[READ_BYTES];
+static struct cursor unread; // what OpenSSL has yet to take
+
+static uint8_t outbox[WRITE_BYTES + 2 * RECORD_BYTES];
+static size_t outbox_size;
+static bool outbox_open;
+
+void stream_fail(struct stream *stream, enum stream_fault fault, const char *detail)
+{
+    if (stream->failure)
+        return;
+    stream->fault =
+        stream->handshaking && fault == STREAM_FAULT_SOCKET ? STREAM_FAULT_HANDSHAKE : fault;
+    stream->failure = must_strdup(detail);
+}
+
+static void note_progress(struct stream *stream)
+{
+    if (stream->timeout)
+        stream->last_progress = clock_steady();
+}
+
+static void keep_unsent(struct stream *stream, const void *bytes, size_t size)
+{
+    if (size == 0)
+        return;
+    if (!stream->unsent)
+        stream->unsent = evbuffer_new();
+    INVARIANT(stream->unsent && evbuffer_add(stream->unsent, bytes, size) == 0);
+}
+
+static int bio_read(BIO *bio, char *out, int room)
+{
+    size_t size = size_min(unread.left, (size_t)room);
+
+    BIO_clear_retry_flags(bio);
+    if (size == 0) {
+        BIO_set_retry_read(bio);
+        return -1;
+    }
+    cursor_copy(&unread, out, size);
+    return (int)size;
+}
+
+static int bio_write(BIO *bio, const char *bytes, int size)
+{
+    if (outbox_open && (size_t)size <= sizeof(outbox) - outbox_size) {
+        memcpy(outbox + outbox_size, bytes, (size_t)size);
+        outbox_size += (size_t)size;
+    } else {
+        outbox_open = false;
+        keep_unsent(BIO_get_data(bio), bytes, (size_t)size);
+    }
+    return size;
+}
+
+static long bio_control(BIO *bio, int command, long number, void *pointer)
+{
+    (void)bio, (void)number, (void)pointer;
+    return command == BIO_CTRL_FLUSH;
+}
+
+void stream_attach_ssl(struct stream *stream, SSL *ssl)
+{
+    static BIO_METHOD *method;
+
+    if (!method) {
+        method = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "stream");
+        INVARIANT(method);
+        BIO_meth_set_read(method, bio_read);
+        BIO_meth_set_write(method, bio_write);
+        BIO_meth_set_ctrl(method, bio_control);
+    }
+    BIO *bio = BIO_new(method);
+
+    INVARIANT(bio);
+    BIO_set_data(bio, stream);
+    BIO_set_init(bio, 1);
+    SSL_set_bio(ssl, bio, bio);
+    stream->ssl = ssl;
+}
+
+static void fail_tls(struct stream *stream)
+{
+    long verdict = SSL_get_verify_result(stream->ssl);
+    const char *detail = ERR_reason_error_string(ERR_peek_error());
+
+    if (stream->handshaking && verdict != X509_V_OK)
+        detail = X509_verify_cert_error_string(verdict);
+    stream_fail(stream, stream->handshaking ? STREAM_FAULT_HANDSHAKE : STREAM_FAULT_TLS,
+                detail ? detail : "TLS error");
+    ERR_clear_error();
+}
+
+// After a call that gave nothing: OpenSSL wants more bytes, has seen close_notify, or has failed.
+static void note_tls_stop(struct stream *stream)
+{
+    if (SSL_want_read(stream->ssl))
+        return;
+    if (!stream->handshaking && ERR_peek_error() == 0 &&
+        (SSL_get_shutdown(stream->ssl) & SSL_RECEIVED_SHUTDOWN)) {
+        stream->end = STREAM_END_CLEAN;
+        stream->tell_readable = true;
+    } else {
+        fail_tls(stream);
+    }
+}
+
+// Fills one block of the input. Returns whether there may be more to decrypt.
+static bool decrypt_block(struct stream *stream)
+{
+    struct evbuffer_iovec space;
+    size_t expected = unread.left + (SSL_has_pending(stream->ssl) ? RECORD_BYTES : 0);
+    size_t filled = 0;
+    size_t size;
+    bool more = true;
+
+    if (expected == 0)
+        return false;
+    INVARIANT(evbuffer_reserve_space(stream->input, (ev_ssize_t)size_min(expected, BLOCK_BYTES),
+                                     &space, 1) == 1);
+    while (more && filled < space.iov_len) {
+        if (SSL_read_ex(stream->ssl, (char *)space.iov_base + filled, space.iov_len - filled,
+                        &size)) {
+            filled += size;
+            more = unread.left > 0 || SSL_has_pending(stream->ssl);
+        } else {
+            note_tls_stop(stream);
+            more = false;
+        }
+    }
+    space.iov_len = filled;
+    evbuffer_commit_space(stream->input, &space, 1);
+    stream->tell_readable |= filled > 0;
+    if (evbuffer_get_length(stream->input) == 0) {
+        // Only draining makes libevent let go of the block that was reserved in vain.
+        evbuffer_add(stream->input, "", 1);
+        evbuffer_drain(stream->input, 1);
+    }
+    return more;
+}
+
+static void decrypt(struct stream *stream, const void *bytes, size_t size)
+{
+    unread = cursor_of(bytes, size);
+    if (ERR_peek_error())
+        ERR_clear_error();
+    if (stream->handshaking) {
+        if (SSL_do_handshake(stream->ssl) == 1) {
+            stream->handshaking = false;
+            stream->tell_ready = true;
+        } else {
+            note_tls_stop(stream);
+        }
+    }
+    while (!stream->handshaking && decrypt_block(stream))
+        continue;
+    unread = cursor_of(NULL, 0);
+    // Reading can make OpenSSL write: an alert for each attempt to renegotiate, for one.
+    if (stream->unsent && evbuffer_get_length(stream->unsent) > 2 * sizeof(outbox))
+        stream_fail(stream, STREAM_FAULT_TLS, "the peer provokes replies that it does not read");
+}
+
+void stream_begin_handshake(struct stream *stream)
+{
+    struct evbuffer *early = stream->early;
+
+    stream->early = NULL;
+    decrypt(stream, evbuffer_pullup(early, -1), evbuffer_get_length(early));
+    evbuffer_free(early);
+    if (stream->end != STREAM_OPEN && stream->handshaking)
+        stream_fail(stream, STREAM_FAULT_HANDSHAKE, "the peer closed the connection");
+}
+
+// Bulk goes straight into the input. Anything else is copied, so that it takes a small block.
+static ssize_t read_once(struct stream *stream)
+{
+    struct evbuffer_iovec space = {.iov_base = inbox, .iov_len = sizeof(inbox)};
+    bool direct = !stream->ssl && stream->bulk;
+
+    if (direct)
+        INVARIANT(evbuffer_reserve_space(stream->input, READ_BYTES - 128, &space, 1) == 1);
+    ssize_t size = recv(stream->fd, space.iov_base, space.iov_len, 0);
+
+    if (size <= 0)
+        return size;
+    if (!stream->closing)
+        note_progress(stream);
+    stream->bulk = size >= BLOCK_BYTES;
+    if (stream->ssl) {
+        decrypt(stream, inbox, (size_t)size);
+        return size;
+    }
+    space.iov_len = (size_t)size;
+    INVARIANT((direct ? evbuffer_commit_space(stream->input, &space, 1)
+                      : evbuffer_add(stream->input, inbox, (size_t)size)) == 0);
+    stream->tell_readable = true;
+    return size;
+}
+
+void stream_receive(struct stream *stream)
+{
+    ssize_t size = read_once(stream);
+
+    if (size < 0 && errno != EAGAIN && errno != EINTR) {
+        stream_fail(stream, STREAM_FAULT_SOCKET, strerror(errno));
+    } else if (size == 0 && stream->handshaking) {
+        stream_fail(stream, STREAM_FAULT_HANDSHAKE, "the peer closed the connection");
+    } else if (size == 0) {
+        stream->end = stream->ssl ? STREAM_END_CUT : STREAM_END_CLEAN;
+        stream->tell_readable = true;
+    }
+}
+
+// Returns how much the kernel took.
+static size_t write_pieces(struct stream *stream, struct iovec *pieces, size_t count)
+{
+    struct msghdr message = {.msg_iov = pieces, .msg_iovlen = count};
+    ssize_t size = count == 1 ? send(stream->fd, pieces->iov_base, pieces->iov_len, MSG_NOSIGNAL)
+                              : sendmsg(stream->fd, &message, MSG_NOSIGNAL);
+    int cause = errno;
+
+    if (size >= 0) {
+        note_progress(stream);
+        return (size_t)size;
+    }
+    if (cause == EAGAIN || cause == EINTR)
+        return 0;
+    // A peer that stops listening has often said why: a 413, or an alert.
+    for (int i = 0; i < LAST_READS && !stream->failure && stream->end == STREAM_OPEN; i++) {
+        if (stream->paused || read_once(stream) <= 0)
+            break;
+    }
+    stream_fail(stream, STREAM_FAULT_SOCKET, strerror(cause));
+    return 0;
+}
+
+// Returns whether the kernel took all of it.
+static bool write_buffer(struct stream *stream, struct evbuffer *buffer)
+{
+    while (buffer && evbuffer_get_length(buffer) > 0) {
+        struct iovec pieces[WRITE_PIECES];
+        size_t count = (size_t)evbuffer_peek(buffer, -1, NULL, pieces, WRITE_PIECES);
+        size_t offered = 0;
+
+        count = size_min(count, WRITE_PIECES);
+        for (size_t i = 0; i < count; i++)
+            offered += pieces[i].iov_len;
+        size_t taken = write_pieces(stream, pieces, count);
+
+        evbuffer_drain(buffer, taken);
+        if (taken < offered)
+            return false;
+    }
+    return true;
+}
+
+// Small pieces are gathered, since a record costs more than a copy.
+static void encrypt_record(struct stream *stream)
+{
+    static uint8_t gathered[RECORD_BYTES];
+    size_t size = size_min(evbuffer_get_length(stream->output), RECORD_BYTES);
+    const void *bytes = gathered;
+
+    if (evbuffer_get_contiguous_space(stream->output) >= size)
+        bytes = evbuffer_pullup(stream->output, (ev_ssize_t)size);
+    else
+        evbuffer_copyout(stream->output, gathered, size);
+    if (SSL_write_ex(stream->ssl, bytes, size, &size))
+        evbuffer_drain(stream->output, size);
+    else
+        fail_tls(stream);
+}
+
+// Encrypts and sends one outbox. Returns whether the kernel took all of it.
+static bool write_records(struct stream *stream)
+{
+    // The end of a handshake shares a segment with the first data.
+    int held = stream->unsent ? evbuffer_remove(stream->unsent, outbox, RECORD_BYTES) : 0;
+
+    outbox_size = held > 0 ? (size_t)held : 0;
+    outbox_open = true;
+    while (outbox_open && outbox_size < WRITE_BYTES && !stream->failure &&
+           evbuffer_get_length(stream->output) > 0)
+        encrypt_record(stream);
+    if (stream->wants_shutdown && !stream->omit_close_notify && !stream->failure &&
+        evbuffer_get_length(stream->output) == 0) {
+        stream->omit_close_notify = true;
+        if (SSL_shutdown(stream->ssl) < 0)
+            ERR_clear_error();
+    }
+    outbox_open = false;
+
+    struct iovec piece = {.iov_base = outbox, .iov_len = outbox_size};
+    size_t taken = outbox_size > 0 ? write_pieces(stream, &piece, 1) : 0;
+
+    if (taken == piece.iov_len)
+        return write_buffer(stream, stream->unsent);
+    if (stream->unsent && evbuffer_get_length(stream->unsent) > 0)
+        INVARIANT(evbuffer_prepend(stream->unsent, outbox + taken, piece.iov_len - taken) == 0);
+    else
+        keep_unsent(stream, outbox + taken, piece.iov_len - taken);
+    return false;
+}
+
+static bool write_all(struct stream *stream)
+{
+    if (!stream->ssl)
+        return write_buffer(stream, stream->output);
+    if (stream->handshaking || stream->failure)
+        return write_buffer(stream, stream->unsent);
+    if (stream->unsent && (stream->blocked || evbuffer_get_length(stream->unsent) > RECORD_BYTES) &&
+        !write_buffer(stream, stream->unsent))
+        return false;
+    do {
+        if (!write_records(stream))
+            return false;
+    } while (evbuffer_get_length(stream->output) > 0 && !stream->failure);
+    return true;
+}
+
+bool stream_transmit(struct stream *stream)
+{
+    bool had_output = stream_backlog(stream) > 0;
+
+    if (stream->shut_down) {
+        evbuffer_drain(stream->output, evbuffer_get_length(stream->output));
+        if (stream->unsent)
+            evbuffer_drain(stream->unsent, evbuffer_get_length(stream->unsent));
+        return true;
+    }
+    if (!had_output && !stream->wants_shutdown)
+        return true;
+    if (!write_all(stream))
+        return false;
+    if (stream->handshaking || stream->failure)
+        return true;
+    if (stream->wants_shutdown) {
+        stream->shut_down = true;
+        // If close() comes next, it sends the FIN.
+        if (!stream->closing || stream->end == STREAM_OPEN)
+            shutdown(stream->fd, SHUT_WR);
+    }
+    stream->tell_drained = true;
+    return true;
+}

@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What stream.c, which runs a stream's life, shares with stream_io.c, which moves its bytes.
+#pragma once
+
+#include <sys/queue.h>
+
+#include "base/stream.h"
+
+struct stream {
+    int fd;
+    const struct stream_handler *handler;
+    void *context;
+    SSL *ssl;
+
+    struct evbuffer *input;
+    struct evbuffer *output;
+    struct evbuffer *early;  // TLS bytes that were read before TLS started, or NULL
+    struct evbuffer *unsent; // bytes in their final form that go before the output, or NULL
+
+    struct event *read_event;
+    struct event *write_event; // added only while connecting or blocked
+    struct event *work_event;  // activated for work that must not be done inside the caller
+    struct event *timer;       // or NULL
+    uint64_t timeout;
+    uint64_t last_progress;
+
+    enum stream_end end;
+    bool connecting;
+    bool handshaking;
+    bool paused;
+    bool reading; // read_event is added
+    bool blocked; // write_event is added
+    bool bulk;    // the last read was large
+    bool work_due;
+    bool wants_shutdown;
+    bool omit_close_notify;
+    bool shut_down;
+
+    // Callbacks that are owed.
+    bool tell_ready;
+    bool tell_readable;
+    bool tell_drained;
+    bool told_failure;
+
+    char *failure; // NULL until it fails
+    enum stream_fault fault;
+
+    bool in_callback;
+    bool released; // freed from inside a callback
+    bool closing;
+    uint64_t tag;
+    TAILQ_ENTRY(stream) closing_link;
+};
+
+// None of these calls back: they leave tell_* and `failure` set.
+void stream_fail(struct stream *stream, enum stream_fault fault, const char *detail);
+void stream_attach_ssl(struct stream *stream, SSL *ssl);
+void stream_begin_handshake(struct stream *stream);
+void stream_receive(struct stream *stream);
+// Returns false if the socket is full.
+bool stream_transmit(struct stream *stream);
+
+static inline size_t stream_backlog(const struct stream *stream)
+{
+    return evbuffer_get_length(stream->output) +
+           (stream->unsent ? evbuffer_get_length(stream->unsent) : 0);
+}

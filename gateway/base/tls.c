@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// OpenSSL contexts and connections as every process sets them up. It reads a client's ALPN list.
+#include "base/tls.h"
+
+#include <openssl/err.h>
+#include <openssl/x509v3.h>
+
+#include "base/addr.h"
+#include "base/cursor.h"
+
+// In the wire's form and in order of preference.
+static const uint8_t protocols[] = "\2h2\10http/1.1";
+static const uint8_t *const http2 = protocols;
+static const uint8_t *const http1 = protocols + 3;
+
+// An SSL's slot points to one of these, since it holds only a pointer.
+static unsigned alpn_sets[] = {0, ALPN_HTTP1, ALPN_HTTP2, ALPN_HTTP1 | ALPN_HTTP2};
+static int alpn_slot = -1;
+
+static bool list_has(const uint8_t *list, size_t size, const uint8_t *protocol)
+{
+    struct cursor at = cursor_of(list, size);
+
+    while (at.left > 0) {
+        struct cursor name = cursor_child(&at, cursor_u8(&at));
+
+        if (name.left == protocol[0] && memcmp(name.at, protocol + 1, name.left) == 0)
+            return true;
+    }
+    return false;
+}
+
+static int choose_protocol(SSL *ssl, const uint8_t **out, uint8_t *out_size, const uint8_t *offer,
+                           unsigned offer_size, void *context)
+{
+    const unsigned *allowed = SSL_get_ex_data(ssl, alpn_slot);
+    const uint8_t *chosen;
+
+    (void)context;
+    if (allowed && (*allowed & ALPN_HTTP2) && list_has(offer, offer_size, http2))
+        chosen = http2;
+    else if (allowed && (*allowed & ALPN_HTTP1) && list_has(offer, offer_size, http1))
+        chosen = http1;
+    else
+        return SSL_TLSEXT_ERR_NOACK;
+    *out = chosen + 1;
+    *out_size = chosen[0];
+    return SSL_TLSEXT_ERR_OK;
+}
+
+static SSL_CTX *new_context(const SSL_METHOD *method, struct error *error)
+{
+    SSL_CTX *context = SSL_CTX_new(method);
+
+    // AES-128 first: it is the fastest, and no weaker than the key exchange.
+    if (!context || !SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) ||
+        !SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:"
+                                           "TLS_CHACHA20_POLY1305_SHA256")) {
+        const char *cause = ERR_reason_error_string(ERR_get_error());
+
+        fail(error, "cannot set up TLS: %s", cause ? cause : "OpenSSL gave no cause");
+        SSL_CTX_free(context);
+        return NULL;
+    }
+    SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_COMPRESSION);
+    SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
+    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+    return context;
+}
+
+SSL_CTX *tls_server_context(struct error *error)
+{
+    SSL_CTX *context = new_context(TLS_server_method(), error);
+
+    if (!context)
+        return NULL;
+    if (alpn_slot < 0)
+        alpn_slot = SSL_get_ex_new_index(0, NULL, NULL, NULL, NULL);
+    SSL_CTX_set_options(context, SSL_OP_NO_TICKET | SSL_OP_CIPHER_SERVER_PREFERENCE |
+                                     SSL_OP_PRIORITIZE_CHACHA);
+    SSL_CTX_set_num_tickets(context, 0);
+    SSL_CTX_set_alpn_select_cb(context, choose_protocol, NULL);
+    return context;
+}
+
+SSL_CTX *tls_client_context(struct error *error)
+{
+    SSL_CTX *context = new_context(TLS_client_method(), error);
+
+    if (context)
+        SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+    return context;
+}
+
+SSL *tls_server_new(SSL_CTX *context, unsigned alpn)
+{
+    SSL *ssl = SSL_new(context);
+
+    INVARIANT(ssl && SSL_set_ex_data(ssl, alpn_slot, &alpn_sets[alpn % COUNT_OF(alpn_sets)]));
+    SSL_set_accept_state(ssl);
+    return ssl;
+}
+
+SSL *tls_client_new(SSL_CTX *context, const char *host, unsigned alpn)
+{
+    SSL *ssl = SSL_new(context);
+    const uint8_t *first = alpn & ALPN_HTTP2 ? http2 : http1;
+    const uint8_t *end = alpn & ALPN_HTTP1 ? protocols + sizeof(protocols) - 1 : http1;
+    struct addr addr;
+
+    // OpenSSL takes an empty name to mean that any will do.
+    INVARIANT(ssl && host[0]);
+    if (addr_parse(host, &addr)) {
+        INVARIANT(X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host));
+    } else {
+        SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+        INVARIANT(SSL_set_tlsext_host_name(ssl, host) && SSL_set1_host(ssl, host));
+    }
+    if (first < end)
+        INVARIANT(SSL_set_alpn_protos(ssl, first, (unsigned)(end - first)) == 0);
+    SSL_set_connect_state(ssl);
+    return ssl;
+}
+
+bool tls_chose_http2(const SSL *ssl)
+{
+    const uint8_t *name = NULL;
+    unsigned size = 0;
+
+    if (ssl)
+        SSL_get0_alpn_selected(ssl, &name, &size);
+    return size == http2[0] && memcmp(name, http2 + 1, size) == 0;
+}

@@ -1,0 +1,218 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The storage of an HTTP head, and the names of statuses and versions.
+#include "proto/http_head.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+#include "proto/http_syntax.h"
+
+enum {
+    TEXT_BLOCK_BYTES = 960, // with its header, small enough for malloc's per-thread cache
+    FIRST_FIELDS = 16,
+};
+
+// Strings never move, so they are kept in a list of blocks.
+struct http_text {
+    struct http_text *next;
+    size_t used;
+    size_t room;
+    char bytes[];
+};
+
+void http_head_clear(struct http_head *head)
+{
+    while (head->text) {
+        struct http_text *next = head->text->next;
+
+        free(head->text);
+        head->text = next;
+    }
+    free(head->fields);
+    *head = (struct http_head){0};
+}
+
+char *http_head_keep(struct http_head *head, const void *bytes, size_t size)
+{
+    struct http_text *text = head->text;
+
+    if (!text || text->room - text->used <= size) {
+        size_t room = size < TEXT_BLOCK_BYTES ? TEXT_BLOCK_BYTES : size + 1;
+
+        text = must_resize(NULL, 1, sizeof(*text) + room);
+        *text = (struct http_text){.next = head->text, .room = room};
+        head->text = text;
+    }
+    char *copy = text->bytes + text->used;
+
+    if (size > 0)
+        memcpy(copy, bytes, size);
+    copy[size] = '\0';
+    text->used += size + 1;
+    return copy;
+}
+
+void http_head_append(struct http_head *head, struct http_field field)
+{
+    if (head->field_count == head->field_room) {
+        head->field_room = head->field_room ? 2 * head->field_room : FIRST_FIELDS;
+        head->fields = must_resize(head->fields, head->field_room, sizeof(field));
+    }
+    head->fields[head->field_count++] = field;
+}
+
+static void append_copy(struct http_head *head, struct http_field field)
+{
+    field.name = http_head_keep(head, field.name, field.name_size);
+    field.value = http_head_keep(head, field.value, field.value_size);
+    http_head_append(head, field);
+}
+
+static const char *keep_text(struct http_head *head, const char *text)
+{
+    return text ? http_head_keep(head, text, strlen(text)) : NULL;
+}
+
+void http_head_copy(struct http_head *out, const struct http_head *head)
+{
+    *out = *head;
+    out->fields = NULL;
+    out->field_count = out->field_room = 0;
+    out->text = NULL;
+    out->method = keep_text(out, head->method);
+    out->target = keep_text(out, head->target);
+    out->authority = keep_text(out, head->authority);
+    out->phrase = keep_text(out, head->phrase);
+    for (size_t i = 0; i < head->field_count; i++)
+        append_copy(out, head->fields[i]);
+}
+
+static bool is_named(const struct http_field *field, const char *name, size_t size)
+{
+    return field->name_size == size && strncasecmp(field->name, name, size) == 0;
+}
+
+const char *http_head_get(const struct http_head *head, const char *name)
+{
+    size_t size = strlen(name);
+
+    for (size_t i = 0; i < head->field_count; i++) {
+        if (is_named(&head->fields[i], name, size))
+            return head->fields[i].value;
+    }
+    return NULL;
+}
+
+void http_head_remove(struct http_head *head, const char *name)
+{
+    size_t size = strlen(name);
+    size_t kept = 0;
+
+    for (size_t i = 0; i < head->field_count; i++) {
+        if (!is_named(&head->fields[i], name, size))
+            head->fields[kept++] = head->fields[i];
+    }
+    head->field_count = kept;
+}
+
+static bool put(struct http_head *head, const char *name, const char *value, bool replace)
+{
+    struct http_field field = {name, value, (uint32_t)strlen(name), (uint32_t)strlen(value)};
+
+    if (!http_is_token(name, field.name_size) || !http_is_value(value, field.value_size) ||
+        http_field_kind(name, field.name_size) >= HTTP_FIELD_HOST)
+        return false;
+    if (replace)
+        http_head_remove(head, name);
+    append_copy(head, field);
+    return true;
+}
+
+bool http_head_add(struct http_head *head, const char *name, const char *value)
+{
+    return put(head, name, value, false);
+}
+
+bool http_head_set(struct http_head *head, const char *name, const char *value)
+{
+    return put(head, name, value, true);
+}
+
+const char *http_status_phrase(unsigned status)
+{
+    static const struct {
+        unsigned status;
+        const char *phrase;
+    } phrases[] = {
+        {200, "OK"},
+        {100, "Continue"},
+        {101, "Switching Protocols"},
+        {103, "Early Hints"},
+        {201, "Created"},
+        {202, "Accepted"},
+        {204, "No Content"},
+        {206, "Partial Content"},
+        {301, "Moved Permanently"},
+        {302, "Found"},
+        {303, "See Other"},
+        {304, "Not Modified"},
+        {307, "Temporary Redirect"},
+        {308, "Permanent Redirect"},
+        {400, "Bad Request"},
+        {401, "Unauthorized"},
+        {403, "Forbidden"},
+        {404, "Not Found"},
+        {405, "Method Not Allowed"},
+        {408, "Request Timeout"},
+        {409, "Conflict"},
+        {410, "Gone"},
+        {411, "Length Required"},
+        {412, "Precondition Failed"},
+        {413, "Content Too Large"},
+        {415, "Unsupported Media Type"},
+        {416, "Range Not Satisfiable"},
+        {417, "Expectation Failed"},
+        {421, "Misdirected Request"},
+        {422, "Unprocessable Content"},
+        {426, "Upgrade Required"},
+        {429, "Too Many Requests"},
+        {431, "Request Header Fields Too Large"},
+        {500, "Internal Server Error"},
+        {501, "Not Implemented"},
+        {502, "Bad Gateway"},
+        {503, "Service Unavailable"},
+        {504, "Gateway Timeout"},
+        {505, "HTTP Version Not Supported"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(phrases); i++) {
+        if (phrases[i].status == status)
+            return phrases[i].phrase;
+    }
+    return "";
+}
+
+const char *http_version_name(enum http_version version)
+{
+    if (version == HTTP_2)
+        return "HTTP/2";
+    return version == HTTP_1_0 ? "HTTP/1.0" : "HTTP/1.1";
+}
+
+unsigned http_refusal_status(enum reason reason)
+{
+    switch (reason) {
+    case REASON_HTTP_HEAD_TOO_LARGE:
+        return 431;
+    case REASON_HTTP_BAD_ENCODING:
+        return 501;
+    case REASON_HTTP_VERSION:
+        return 505;
+    case REASON_HTTP_CONNECT:
+        return 405;
+    case REASON_HTTP2_TOO_MANY_STREAMS:
+        return 429;
+    default:
+        return 400;
+    }
+}
