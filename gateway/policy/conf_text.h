@@ -59,3 +59,6 @@ bool conf_as_choice(struct conf *conf, const config_setting_t *setting, const ch
                     int *out);
 // ADDRESS or ADDRESS/BITS, with no host bits set.
 bool conf_as_prefix(struct conf *conf, const config_setting_t *setting, struct prefix *out);
+
+// Copies text without the spaces around it. False if it does not fit.
+bool conf_trim(const char *text, char *out, size_t size);

@@ -33,6 +33,15 @@ enum verdict policy_on_deny(const struct policy *policy);
 // The text of `decoys.seed`, or NULL. Control derives the sandbox's 32-byte seed from it.
 const char *policy_seed(const struct policy *policy);
 
+struct policy_outline {
+    size_t allow_count;
+    size_t deny_count;
+    const char *const *warnings; // "ORIGIN:LINE: text", about allows that can never take effect
+    size_t warning_count;
+};
+
+struct policy_outline policy_outline(const struct policy *policy);
+
 // The rule's name, or its place such as "allow[2]". NULL for NULL.
 const char *rule_name(const struct rule *rule);
 

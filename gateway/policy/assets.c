@@ -1,0 +1,330 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Reads the files that a policy names. Whoever sent the policy chose them, so each is opened
+// through the caller, must be a regular file, and is never quoted in a message.
+#include "policy/assets.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "policy/model.h"
+
+enum {
+    ASSETS_VERSION = 1,
+    OPEN_FLAGS = O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, // a FIFO must not hang control
+};
+
+struct reader {
+    const struct policy *policy;
+    const char *folder;
+    assets_open_fn *open_file;
+    void *context;
+    size_t bytes;
+    size_t files;
+    unsigned line; // of the setting being read
+    struct error *error;
+};
+
+static bool refuse(struct reader *reader, const char *name, const char *cause)
+{
+    return fail(reader->error, "%s:%u: %s: %s", reader->policy->origin, reader->line, name, cause);
+}
+
+static int open_directly(void *context, const char *path, int flags, struct error *error)
+{
+    int fd = open(path, flags);
+
+    (void)context;
+    if (fd < 0)
+        fail_errno(error, "cannot open %s", path);
+    return fd;
+}
+
+static int open_named(struct reader *reader, const char *name, int flags)
+{
+    struct error cause;
+    int fd = -1;
+
+    if (++reader->files > LIMIT_ASSET_FILES) {
+        fail(&cause, "the policy names more than %d files", LIMIT_ASSET_FILES);
+    } else if (name[0] != '/' && !reader->folder) {
+        fail(&cause, "%s must be an absolute path, since the policy came from no file", name);
+    } else {
+        char *path =
+            name[0] == '/' ? must_strdup(name) : must_format("%s/%s", reader->folder, name);
+
+        fd = reader->open_file(reader->context, path, OPEN_FLAGS | flags, &cause);
+        free(path);
+    }
+    if (fd < 0)
+        fail(reader->error, "%s:%u: %s", reader->policy->origin, reader->line, cause.text);
+    return fd;
+}
+
+static char *read_named(struct reader *reader, const char *name, int flags, size_t most,
+                        size_t *size)
+{
+    int fd = open_named(reader, name, flags);
+    struct error cause = {"not a regular file"};
+    struct stat status;
+    char *bytes = NULL;
+
+    if (fd < 0)
+        return NULL;
+    if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode)) {
+        if ((uint64_t)status.st_size > LIMIT_ASSET_BYTES - reader->bytes)
+            fail(&cause, "the policy's files hold more than %d bytes in all", LIMIT_ASSET_BYTES);
+        else
+            bytes = fd_read(fd, size_min(most, LIMIT_ASSET_BYTES - reader->bytes), size, &cause);
+    }
+    close(fd);
+    if (bytes)
+        reader->bytes += *size;
+    else
+        refuse(reader, name, cause.text);
+    return bytes;
+}
+
+// A file with one line of text, without what editors put around it.
+static json_t *read_line(struct reader *reader, const char *name, const char *prefix, size_t least,
+                         size_t most)
+{
+    size_t size;
+    char *bytes = read_named(reader, name, 0, LIMIT_SECRET_BYTES, &size);
+    json_t *value = NULL;
+
+    if (!bytes)
+        return NULL;
+
+    bool has_nul = strlen(bytes) != size;
+    char *text = bytes + (strncmp(bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
+
+    for (char *end = bytes + size; end > text && strchr(" \t\r\n", end[-1]);)
+        *--end = '\0';
+    text += strspn(text, " \t");
+    if (!has_nul && is_printable(text, least, most) && is_printable(prefix, 0, most)) {
+        value = json_sprintf("%s%s", prefix, text);
+    } else {
+        char cause[96];
+
+        snprintf(cause, sizeof(cause), "expected one line of %zu to %zu printable ASCII characters",
+                 least, most);
+        refuse(reader, name, cause);
+    }
+    explicit_bzero(bytes, size);
+    free(bytes);
+    return value;
+}
+
+// Only the certificates are passed on, in case the file also holds a key.
+static json_t *read_certificates(struct reader *reader, const char *name)
+{
+    size_t size;
+    char *bytes = read_named(reader, name, 0, LIMIT_ASSET_BYTES, &size);
+
+    if (!bytes)
+        return NULL;
+
+    BIO *in = BIO_new_mem_buf(bytes, (int)size), *out = BIO_new(BIO_s_mem());
+    json_t *pem = NULL;
+    char *text;
+
+    INVARIANT(in && out);
+    for (X509 *certificate; (certificate = PEM_read_bio_X509(in, NULL, NULL, (char[]){""}));) {
+        INVARIANT(PEM_write_bio_X509(out, certificate));
+        X509_free(certificate);
+    }
+
+    long length = BIO_get_mem_data(out, &text);
+
+    if (length > 0 && ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE)
+        pem = json_stringn(text, (size_t)length);
+    else
+        refuse(reader, name, "expected PEM certificates");
+    ERR_clear_error();
+    BIO_free(in);
+    BIO_free(out);
+    free(bytes);
+    return pem;
+}
+
+static bool add_site_file(struct reader *reader, const char *name, const char *url_path,
+                          json_t *files)
+{
+    size_t size;
+    char *bytes = read_named(reader, name, O_NOFOLLOW, LIMIT_ASSET_BYTES, &size);
+
+    if (!bytes)
+        return false;
+
+    char *encoded = must_alloc((size + 2) / 3 * 4 + 1);
+
+    EVP_EncodeBlock((uint8_t *)encoded, (const uint8_t *)bytes, (int)size);
+
+    bool ok = json_object_set_new(files, url_path, json_string(encoded)) == 0 ||
+              refuse(reader, name, "the file's name is not UTF-8");
+
+    free(encoded);
+    free(bytes);
+    return ok;
+}
+
+// A link could lead out of the folder, and hand the sandbox a file that nobody meant it to see.
+// NOLINTNEXTLINE(misc-no-recursion): LIMIT_POLICY_DEPTH bounds it
+static bool add_site_folder(struct reader *reader, const char *name, size_t root_size,
+                            unsigned depth, json_t *files)
+{
+    if (depth > LIMIT_POLICY_DEPTH)
+        return refuse(reader, name, "folders nest too deeply");
+
+    int fd = open_named(reader, name, O_DIRECTORY | (depth > 0 ? O_NOFOLLOW : 0));
+
+    if (fd < 0)
+        return false;
+
+    DIR *folder = fdopendir(fd);
+    bool ok = true;
+
+    if (!folder) {
+        close(fd);
+        return refuse(reader, name, "not a folder");
+    }
+    for (const struct dirent *item; ok && (item = readdir(folder));) {
+        struct stat status;
+
+        if (strcmp(item->d_name, ".") == 0 || strcmp(item->d_name, "..") == 0)
+            continue;
+
+        char *child = must_format("%s/%s", name, item->d_name);
+
+        if (fstatat(fd, item->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0 || S_ISLNK(status.st_mode))
+            ok = refuse(reader, child, "a site holds plain files and folders, and no links");
+        else if (S_ISDIR(status.st_mode))
+            ok = add_site_folder(reader, child, root_size, depth + 1, files);
+        else
+            ok = add_site_file(reader, child, child + root_size, files);
+        free(child);
+    }
+    closedir(folder);
+    return ok;
+}
+
+static json_t *hosts_of(const struct entry *entry)
+{
+    json_t *hosts = json_array();
+
+    for (size_t i = 0; i < entry->target_count; i++) {
+        const struct target *target = &entry->targets[i];
+        char text[ADDR_TEXT_SIZE];
+
+        json_array_append_new(hosts, json_string(target->kind == TARGET_PREFIX
+                                                     ? addr_format(&target->prefix.addr, text)
+                                                     : target->name));
+    }
+    return hosts;
+}
+
+static bool add_decoy_host(struct reader *reader, const struct decoy_host *host, json_t *decoys)
+{
+    const struct service *service = &host->entry.by_name.service;
+
+    reader->line = host->entry.rule.line;
+    if (host->folder) {
+        json_t *files = json_object();
+
+        json_array_append_new(
+            json_object_get(decoys, "sites"),
+            json_pack("{so so}", "hosts", hosts_of(&host->entry), "files", files));
+        return add_site_folder(reader, host->folder, strlen(host->folder), 0, files);
+    }
+
+    json_t *ports = json_array();
+
+    for (size_t i = 0; i < service->range_count; i++)
+        json_array_append_new(ports, json_integer(service->ranges[i].first));
+    json_array_append_new(json_object_get(decoys, "honeypots"),
+                          json_pack("{so so si}", "hosts", hosts_of(&host->entry), "ports", ports,
+                                    "to_port", host->to_port));
+    return true;
+}
+
+static bool add_honeytoken(struct reader *reader, const struct honeytoken *token, json_t *tokens)
+{
+    reader->line = token->line;
+
+    json_t *value = token->value
+                        ? json_string(token->value)
+                        : read_line(reader, token->file, "", HONEYTOKEN_LEAST, HONEYTOKEN_MOST);
+
+    return value && json_array_append_new(
+                        tokens, json_pack("{ss so}", "name", token->name, "value", value)) == 0;
+}
+
+static bool add_rule_files(struct reader *reader, const struct rule *rule, json_t *inspector)
+{
+    const char *prefix = rule->secret_prefix ? rule->secret_prefix : "";
+
+    reader->line = rule->line;
+    if (rule->secret_file &&
+        json_object_set_new(json_object_get(inspector, "secrets"), rule->name,
+                            read_line(reader, rule->secret_file, prefix, 1, LIMIT_SECRET_BYTES)))
+        return false;
+    return !rule->ca_file || json_object_set_new(json_object_get(inspector, "cas"), rule->name,
+                                                 read_certificates(reader, rule->ca_file)) == 0;
+}
+
+static bool add_webhook_key(struct reader *reader, const struct alarm_rule *alarm, json_t *keys)
+{
+    const char *file = alarm->webhook_key_file;
+
+    reader->line = alarm->line;
+    return json_array_append_new(keys, file ? read_line(reader, file, "", 1, LIMIT_SECRET_BYTES)
+                                            : json_null()) == 0;
+}
+
+bool assets_read(const struct policy *policy, const char *folder, assets_open_fn *open_file,
+                 void *context, struct assets *out, struct error *error)
+{
+    struct reader reader = {.policy = policy,
+                            .folder = folder,
+                            .open_file = open_file ? open_file : open_directly,
+                            .context = context,
+                            .error = error};
+    const struct decoys *decoys = &policy->decoys;
+    json_t *tokens = json_array();
+    bool ok = true;
+
+    out->inspector = json_pack("{si s{} s{} so}", "version", ASSETS_VERSION, "secrets", "cas",
+                               "honeytokens", tokens);
+    out->decoys =
+        json_pack("{si ss sb sO s[] s[]}", "version", ASSETS_VERSION, "cloud", decoys->cloud,
+                  "installs", decoys->installs, "honeytokens", tokens, "sites", "honeypots");
+    out->webhook_keys = json_array();
+    INVARIANT(out->inspector && out->decoys && out->webhook_keys);
+    for (size_t i = 0; ok && i < policy->allow_count; i++)
+        ok = add_rule_files(&reader, &policy->allows[i].rule, out->inspector);
+    for (size_t i = 0; ok && i < policy->alarm_count; i++)
+        ok = add_webhook_key(&reader, &policy->alarms[i], out->webhook_keys);
+    for (size_t i = 0; ok && i < decoys->honeytoken_count; i++)
+        ok = add_honeytoken(&reader, &decoys->honeytokens[i], tokens);
+    for (size_t i = 0; ok && i < decoys->host_count; i++)
+        ok = add_decoy_host(&reader, &decoys->hosts[i], out->decoys);
+    if (!ok)
+        assets_clear(out);
+    return ok;
+}
+
+void assets_clear(struct assets *assets)
+{
+    json_decref(assets->inspector);
+    json_decref(assets->decoys);
+    json_decref(assets->webhook_keys);
+    *assets = (struct assets){0};
+}

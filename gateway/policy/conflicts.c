@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Holds a policy's rules against each other. Order never matters in a policy, so two rules that
+// would need an order to settle them are an error, and so is a deny that an allow would bypass.
+#include <strings.h>
+
+#include "base/name.h"
+#include "policy/load.h"
+
+struct review {
+    const struct policy *policy;
+    struct error *error;
+    uint64_t steps;
+};
+
+// Once the steps run out, comparisons are skipped and the policy is refused.
+static bool spend(struct review *review, uint64_t steps)
+{
+    review->steps += steps;
+    return review->steps <= LIMIT_POLICY_OVERLAP_STEPS;
+}
+
+bool services_overlap(const struct service *a, const struct service *b)
+{
+    unsigned shared = a->protocols & b->protocols;
+
+    if (a->range_count == 0 && b->range_count == 0)
+        return shared != 0;
+    if (!(shared & (PROTOCOL_TCP | PROTOCOL_UDP)))
+        return false;
+    for (size_t i = 0; i < a->range_count; i++)
+        for (size_t j = 0; j < b->range_count; j++)
+            if (a->ranges[i].first <= b->ranges[j].last && b->ranges[j].first <= a->ranges[i].last)
+                return true;
+    return a->range_count == 0 || b->range_count == 0;
+}
+
+static bool ports_overlap(struct review *review, const struct service *a, const struct service *b)
+{
+    return spend(review, 1 + a->range_count * b->range_count) && services_overlap(a, b);
+}
+
+static bool shapes_overlap(struct review *review, const struct shape *a, const struct shape *b)
+{
+    bool by_method = a->method_count == 0 || b->method_count == 0;
+
+    if (!spend(review, 1 + a->method_count * b->method_count))
+        return false;
+    for (size_t i = 0; i < a->method_count && !by_method; i++)
+        by_method = shape_has_method(b, a->methods[i]);
+    if (!by_method && !(shape_has_method(a, "HEAD") && shape_has_method(b, "HEAD")))
+        return false;
+    for (size_t i = 0; i < a->path_count; i++)
+        for (size_t j = 0; j < b->path_count; j++)
+            if (spend(review, a->paths[i].size * b->paths[j].size) &&
+                patterns_overlap(&a->paths[i], &b->paths[j]))
+                return true;
+    return a->path_count == 0 || b->path_count == 0;
+}
+
+static bool fits_profile(struct review *review, const struct shape *shape,
+                         const struct entry *entry)
+{
+    for (size_t i = 0; i < entry->profile_count; i++)
+        if (shapes_overlap(review, shape, &entry->profile[i]))
+            return true;
+    return entry->profile_count == 0;
+}
+
+static bool requests_overlap(struct review *review, const struct entry *a, const struct entry *b)
+{
+    return shapes_overlap(review, &a->shape, &b->shape) && fits_profile(review, &a->shape, b) &&
+           fits_profile(review, &b->shape, a);
+}
+
+static bool same_text(const char *a, const char *b)
+{
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+static bool same_secret(const struct rule *a, const struct rule *b)
+{
+    return same_text(a->secret_file, b->secret_file) &&
+           same_text(a->secret_prefix, b->secret_prefix) &&
+           (!a->secret_file || strcasecmp(a->secret_header, b->secret_header) == 0);
+}
+
+// The key on which two rules for one connection differ, or NULL.
+static const char *connection_difference(const struct rule *a, const struct rule *b)
+{
+    if (a->is_private != b->is_private)
+        return "private";
+    if (!same_text(a->app, b->app))
+        return "app";
+    if (!same_text(a->ca_file, b->ca_file))
+        return "ca";
+    if (a->pin_count != b->pin_count || memcmp(a->pins, b->pins, a->pin_count * PIN_SIZE) != 0)
+        return "pins";
+    if (a->connect_port != b->connect_port || !addr_equal(&a->connect_addr, &b->connect_addr))
+        return "connect_to";
+    return NULL;
+}
+
+static const char *request_difference(const struct rule *a, const struct rule *b,
+                                      const struct target *target)
+{
+    bool counts_names = target->kind == TARGET_ONE_LABEL || target->kind == TARGET_ANY_LABELS;
+
+    if (!same_secret(a, b))
+        return "secret";
+    if (a->budget.bytes_out != b->budget.bytes_out || a->budget.requests != b->budget.requests ||
+        (counts_names && a->budget.names != b->budget.names))
+        return "budget";
+    return NULL;
+}
+
+static bool check_tie(struct review *review, const struct target *target, const struct entry *a,
+                      const struct entry *b)
+{
+    const struct reach *reach_a = entry_reach(a, target), *reach_b = entry_reach(b, target);
+    char text[NAME_SIZE + 3];
+
+    if (!ports_overlap(review, &reach_a->service, &reach_b->service))
+        return true;
+
+    const char *key =
+        reach_a->mode != reach_b->mode ? "mode" : connection_difference(&a->rule, &b->rule);
+
+    if (!key) {
+        key = request_difference(&a->rule, &b->rule, target);
+        if (!key || !requests_overlap(review, a, b))
+            return true;
+    }
+
+    const struct rule *first = a < b ? &a->rule : &b->rule, *second = a < b ? &b->rule : &a->rule;
+
+    return fail(review->error,
+                "%s:%u: rules \"%s\" (line %u) and \"%s\" both match \"%s\" but disagree on '%s'; "
+                "make them agree, or keep them apart",
+                review->policy->origin, second->line, first->name, first->line, second->name,
+                target_format(target, text), key);
+}
+
+static bool check_ties(struct review *review)
+{
+    const struct index *index = &review->policy->allow_index;
+
+    for (size_t i = 0; i < index->size; i++)
+        for (const struct member *a = index->buckets[i].members; a; a = a->next)
+            for (const struct member *b = a->next; b && spend(review, 1); b = b->next)
+                if (!check_tie(review, index->buckets[i].target, a->entry, b->entry))
+                    return false;
+    return true;
+}
+
+static bool check_bypass(struct review *review, const struct entry *deny, const struct entry *allow)
+{
+    struct service over_tcp = deny->by_name.service;
+
+    // An allow over UDP would carry HTTP/3 past the deny, so it counts too.
+    over_tcp.protocols |= PROTOCOL_UDP;
+    if (allow->by_name.mode == MODE_INSPECT ||
+        !ports_overlap(review, &over_tcp, &allow->by_name.service) ||
+        !spend(review, deny->target_count * allow->target_count))
+        return true;
+    for (size_t i = 0; i < deny->target_count; i++)
+        for (size_t j = 0; j < allow->target_count; j++)
+            if (targets_overlap(&deny->targets[i], &allow->targets[j]))
+                return fail(
+                    review->error,
+                    "%s:%u: the methods or paths of deny rule \"%s\" would not be enforced: "
+                    "allow rule \"%s\" (line %u) overlaps it in mode \"%s\", which sees no "
+                    "request",
+                    review->policy->origin, deny->rule.line, deny->rule.name, allow->rule.name,
+                    allow->rule.line, mode_name(allow->by_name.mode));
+    return true;
+}
+
+bool check_conflicts(const struct policy *policy, struct error *error)
+{
+    struct review review = {policy, error, 0};
+
+    if (!check_ties(&review))
+        return false;
+    for (size_t i = 0; i < policy->deny_count; i++) {
+        if (!entry_reads_requests(&policy->denies[i]))
+            continue;
+        for (size_t j = 0; j < policy->allow_count && spend(&review, 1); j++)
+            if (!check_bypass(&review, &policy->denies[i], &policy->allows[j]))
+                return false;
+    }
+    return spend(&review, 0) ||
+           fail(error, "%s:1: too many rules overlap to check them against each other; merge some",
+                policy->origin);
+}

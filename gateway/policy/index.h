@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Finds the rules that name a host or an address. A look-up costs one hash probe for each label of
+// the name, or for each prefix length in use, however many rules there are.
+#pragma once
+
+#include "base/addr.h"
+#include "policy/arena.h"
+
+enum target_kind {
+    TARGET_EXACT,      // a.test
+    TARGET_ONE_LABEL,  // *.a.test
+    TARGET_ANY_LABELS, // **.a.test, and ** with a name of ""
+    TARGET_PREFIX,
+};
+
+// One item of `hosts` or `addresses`.
+struct target {
+    enum target_kind kind;
+    union {
+        const char *name; // canonical, without the wildcard
+        struct prefix prefix;
+    };
+};
+
+struct entry;
+
+struct member {
+    const struct entry *entry;
+    struct member *next;
+};
+
+// The rules that share a target.
+struct bucket {
+    const struct target *target;
+    struct member *members;
+    uint32_t count;
+    uint32_t hash;
+};
+
+// Starts zeroed, but for the seed.
+struct index {
+    uint64_t seed;
+    struct bucket *buckets; // a power of two, or none; unused ones have no target
+    size_t size;
+    size_t used;
+    uint64_t lengths[2][3]; // the prefix lengths in use as bits, for IPv6 and IPv4
+};
+
+// Finds or makes a bucket, which the next call may move. The target must outlive the index.
+struct bucket *index_claim(struct index *index, const struct target *target);
+void index_clear(struct index *index);
+
+// Goes through the buckets that cover a name or, if that is NULL, an address.
+struct walk {
+    const struct index *index;
+    const char *name; // what is left of it
+    struct addr addr;
+    int step;
+};
+
+struct walk index_walk(const struct index *index, const char *name, const struct addr *addr);
+// The most specific first; NULL at the end.
+const struct bucket *walk_next(struct walk *walk);
+
+// Whether some name or address falls under both.
+bool targets_overlap(const struct target *a, const struct target *b);
+// As a policy would write it. out holds NAME_SIZE + 3 bytes.
+char *target_format(const struct target *target, char *out);

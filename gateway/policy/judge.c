@@ -1,0 +1,306 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Verdicts on names, addresses and ports, all of which a sandbox or an upstream DNS server chose.
+#include "policy/judge.h"
+
+#include "policy/model.h"
+
+enum {
+    HTTPS_PORT = 443
+};
+
+const char *mode_name(enum mode mode)
+{
+    static const char *const names[] = {"inspect", "sni", "raw"};
+
+    return names[mode];
+}
+
+static bool is_echo(uint8_t proto)
+{
+    return proto == IPPROTO_ICMP || proto == IPPROTO_ICMPV6;
+}
+
+static bool service_covers(const struct service *service, const struct destination *to)
+{
+    unsigned protocol = to->proto == IPPROTO_TCP   ? PROTOCOL_TCP
+                        : to->proto == IPPROTO_UDP ? PROTOCOL_UDP
+                        : is_echo(to->proto)       ? PROTOCOL_ICMP
+                                                   : 0;
+
+    if (!(service->protocols & protocol))
+        return false;
+    for (size_t i = 0; i < service->range_count && protocol != PROTOCOL_ICMP; i++)
+        if (to->port >= service->ranges[i].first && to->port <= service->ranges[i].last)
+            return true;
+    return service->range_count == 0;
+}
+
+struct matches matches_begin(const struct index *index, const struct destination *to)
+{
+    return (struct matches){.walk = index_walk(index, to->name, &to->addr), .to = to};
+}
+
+const struct entry *matches_next(struct matches *matches)
+{
+    for (;;) {
+        if (!matches->member) {
+            const struct bucket *bucket = walk_next(&matches->walk);
+
+            if (!bucket)
+                return NULL;
+            matches->host_known = true;
+            matches->target = bucket->target;
+            matches->member = bucket->members;
+        }
+
+        const struct entry *entry = matches->member->entry;
+
+        matches->member = matches->member->next;
+        if (service_covers(&entry_reach(entry, matches->target)->service, matches->to))
+            return entry;
+    }
+}
+
+struct ruling ruling_of_allow(const struct entry *entry, const struct target *target)
+{
+    const struct rule *rule = &entry->rule;
+    enum mode mode = entry_reach(entry, target)->mode;
+
+    return (struct ruling){
+        .verdict = VERDICT_ALLOW,
+        .reason = REASON_ALLOWED,
+        .rule = rule,
+        .mode = mode,
+        .needs_inspector = target->kind != TARGET_PREFIX || mode != MODE_RAW || rule->app ||
+                           rule->budget.bytes_out || rule->budget.requests,
+        .by_wildcard = target->kind == TARGET_ONE_LABEL || target->kind == TARGET_ANY_LABELS,
+    };
+}
+
+struct ruling ruling_of_deny(const struct entry *entry)
+{
+    return (struct ruling){.verdict = entry->on_deny,
+                           .reason = entry->rule.quiet ? REASON_QUIET_DENY_RULE : REASON_DENY_RULE,
+                           .rule = &entry->rule};
+}
+
+struct ruling judge_refusal(const struct policy *policy, const struct rule *rule,
+                            enum reason reason)
+{
+    return (struct ruling){.verdict = policy->on_deny, .reason = reason, .rule = rule};
+}
+
+// A deny rule says how to refuse, but does not hide the floor's alarm unless it is quiet.
+static struct ruling deny_over(const struct entry *deny, enum reason floor)
+{
+    struct ruling ruling = ruling_of_deny(deny);
+
+    if (floor != REASON_NONE && !deny->rule.quiet)
+        ruling.reason = floor;
+    return ruling;
+}
+
+static const struct entry *find_deny_as_written(const struct policy *policy,
+                                                const struct destination *to)
+{
+    struct matches matches = matches_begin(&policy->deny_index, to);
+    const struct entry *entry;
+
+    while ((entry = matches_next(&matches)) && entry_reads_requests(entry))
+        continue;
+    return entry;
+}
+
+// The rule that denies the whole flow, whatever it goes on to send.
+static const struct entry *find_deny(const struct policy *policy, const struct destination *to)
+{
+    const struct entry *entry = find_deny_as_written(policy, to);
+    struct destination inner = *to;
+    struct addr embedded[3];
+
+    for (size_t i = entry || to->name ? 0 : addr_embedded(&to->addr, embedded);
+         !entry && i-- > 0;) {
+        inner.addr = embedded[i];
+        entry = find_deny_as_written(policy, &inner);
+    }
+    return entry;
+}
+
+static struct ruling find_allow(const struct policy *policy, const struct destination *to)
+{
+    struct matches matches = matches_begin(&policy->allow_index, to);
+    const struct entry *entry = matches_next(&matches);
+
+    if (entry)
+        return ruling_of_allow(entry, matches.target);
+    return judge_refusal(policy, NULL,
+                         matches.host_known ? REASON_PORT_NOT_ALLOWED : REASON_NO_RULE);
+}
+
+static bool is_quic_to_allowed_name(const struct policy *policy, const struct destination *to,
+                                    const struct rule **rule)
+{
+    struct destination over_tcp = *to;
+
+    over_tcp.proto = IPPROTO_TCP;
+
+    struct ruling ruling = find_allow(policy, &over_tcp);
+
+    *rule = ruling.rule;
+    return ruling.verdict == VERDICT_ALLOW && (to->port == HTTPS_PORT || ruling.mode != MODE_RAW) &&
+           !find_deny(policy, &over_tcp);
+}
+
+static struct ruling judge_name(const struct policy *policy, const struct destination *to)
+{
+    enum reason floor = name_is_metadata(to->name) ? REASON_METADATA : REASON_NONE;
+    const struct entry *deny = find_deny(policy, to);
+    const struct rule *rule;
+
+    if (deny)
+        return deny_over(deny, floor);
+    if (floor != REASON_NONE)
+        return judge_refusal(policy, NULL, floor);
+
+    struct ruling ruling = find_allow(policy, to);
+
+    if (ruling.verdict != VERDICT_ALLOW && to->proto == IPPROTO_UDP &&
+        is_quic_to_allowed_name(policy, to, &rule))
+        return (struct ruling){.verdict = VERDICT_REJECT, .reason = REASON_QUIC, .rule = rule};
+    return ruling;
+}
+
+// What is left of the floor once an allow has had its say.
+static enum reason floor_under(const struct site *site, const struct addr *addr,
+                               const struct ruling *allow)
+{
+    enum reason floor = site_floor(site, addr);
+    bool opened = allow->verdict == VERDICT_ALLOW && allow->rule->is_private;
+
+    return floor == REASON_PRIVATE_NETWORK && opened ? REASON_NONE : floor;
+}
+
+static struct ruling judge_address(const struct policy *policy, const struct site *site,
+                                   const struct destination *to)
+{
+    struct ruling ruling = find_allow(policy, to);
+    enum reason floor = floor_under(site, &to->addr, &ruling);
+    const struct entry *deny = find_deny(policy, to);
+    struct destination inner = *to;
+    struct addr embedded[3];
+
+    if (deny)
+        return deny_over(deny, floor);
+    if (floor != REASON_NONE)
+        return judge_refusal(policy, NULL, floor);
+    for (size_t i = addr_embedded(&to->addr, embedded); i-- > 0;) {
+        inner.addr = embedded[i];
+
+        struct ruling within = find_allow(policy, &inner);
+
+        floor = floor_under(site, &inner.addr, &within);
+        if (floor != REASON_NONE)
+            return judge_refusal(policy, NULL, floor);
+        if (within.verdict != VERDICT_ALLOW)
+            return within;
+    }
+    return ruling;
+}
+
+// A host that has any port answers ping.
+static bool decoy_exists(const struct decoys *decoys, const struct destination *to)
+{
+    struct matches matches = matches_begin(&decoys->index, to);
+
+    return matches_next(&matches) || (is_echo(to->proto) && matches.host_known);
+}
+
+struct ruling judge_flow(const struct policy *policy, const struct site *site,
+                         const struct destination *to)
+{
+    struct ruling ruling = to->name ? judge_name(policy, to) : judge_address(policy, site, to);
+
+    // Nothing can answer from a group's address.
+    if (ruling.reason == REASON_MULTICAST)
+        ruling.verdict = VERDICT_DROP;
+    if (ruling.verdict == VERDICT_DECOY && policy->decoys.has_scenario &&
+        ruling.reason != REASON_METADATA && !decoy_exists(&policy->decoys, to))
+        ruling.verdict = VERDICT_REJECT;
+    return ruling;
+}
+
+// A bare ** covers every name, but names none: were it to count, a client that tries its search
+// list first would be given an address for "ok.test.cluster.local".
+static bool names_it(const struct index *index, const char *name)
+{
+    struct walk walk = index_walk(index, name, NULL);
+    const struct bucket *bucket = walk_next(&walk);
+
+    return bucket && *bucket->target->name;
+}
+
+static bool denies_whole_name(const struct entry *entry)
+{
+    return entry->by_name.service.protocols == PROTOCOL_ANY &&
+           entry->by_name.service.range_count == 0 && !entry_reads_requests(entry);
+}
+
+struct ruling judge_dns(const struct policy *policy, const struct site *site, const char *name)
+{
+    enum reason floor = name_is_metadata(name) ? REASON_METADATA : REASON_NONE;
+
+    if (floor == REASON_NONE && site_searches(site, name) &&
+        !names_it(&policy->allow_index, name) && !names_it(&policy->deny_index, name) &&
+        !names_it(&policy->decoys.index, name))
+        return (struct ruling){.verdict = VERDICT_REJECT, .reason = REASON_SEARCH_DOMAIN};
+
+    struct walk walk = index_walk(&policy->allow_index, name, NULL);
+    const struct bucket *allow = floor == REASON_NONE ? walk_next(&walk) : NULL;
+    const struct entry *in_part = NULL;
+
+    walk = index_walk(&policy->deny_index, name, NULL);
+    for (const struct bucket *bucket; (bucket = walk_next(&walk));) {
+        for (const struct member *member = bucket->members; member; member = member->next) {
+            if (denies_whole_name(member->entry))
+                return deny_over(member->entry, floor);
+            if (!in_part && *bucket->target->name && !entry_reads_requests(member->entry))
+                in_part = member->entry;
+        }
+    }
+    if (allow)
+        return ruling_of_allow(allow->members->entry, allow->target);
+    // So that a quiet rule for one port of a host also covers the look-up that comes first.
+    if (in_part)
+        return deny_over(in_part, floor);
+    return judge_refusal(policy, NULL, floor == REASON_NONE ? REASON_NO_RULE : floor);
+}
+
+// connect_to is the operator's word, so it may name this machine and its networks.
+static enum reason floor_for_connect_to(const struct site *site, const struct addr *address)
+{
+    enum reason floor = site_floor(site, address);
+
+    if (floor == REASON_LOOPBACK || floor == REASON_HOST_ADDRESS || floor == REASON_PRIVATE_NETWORK)
+        return REASON_NONE;
+    return floor;
+}
+
+struct ruling judge_resolved(const struct policy *policy, const struct site *site,
+                             const struct destination *to, const struct ruling *allowed,
+                             const struct addr *address)
+{
+    if (allowed->verdict != VERDICT_ALLOW)
+        return *allowed;
+
+    const struct rule *rule = allowed->rule;
+    bool published = rule->connect_port && addr_equal(address, &rule->connect_addr);
+    struct destination dialled = {to->proto, published ? rule->connect_port : to->port, *address,
+                                  NULL};
+    enum reason floor =
+        published ? floor_for_connect_to(site, address) : floor_under(site, address, allowed);
+    const struct entry *deny = find_deny(policy, &dialled);
+
+    if (deny)
+        return deny_over(deny, floor);
+    return floor == REASON_NONE ? *allowed : judge_refusal(policy, rule, floor);
+}

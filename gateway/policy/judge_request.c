@@ -1,0 +1,219 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Verdicts on what a sandbox sends inside an allowed flow: its ClientHello and its requests.
+#include "policy/judge.h"
+
+#include <strings.h>
+
+#include "base/name.h"
+#include "policy/model.h"
+
+static bool parse_literal(const char *claim, size_t size, struct addr *out)
+{
+    char text[ADDR_TEXT_SIZE] = "";
+
+    if (size > 2 && claim[0] == '[' && claim[size - 1] == ']') {
+        claim++;
+        size -= 2;
+    }
+    if (size >= sizeof(text) || memchr(claim, '\0', size))
+        return false;
+    memcpy(text, claim, size);
+    return addr_parse(text, out);
+}
+
+// Holds an SNI or Host against what was dialled.
+static enum reason check_claim(const struct destination *to, const char *claim, size_t size)
+{
+    char name[NAME_SIZE];
+    struct addr addr;
+
+    if (name_canonical(claim, size, name))
+        return to->name && strcmp(name, to->name) == 0 ? REASON_NONE : REASON_FRONTING;
+    if (!parse_literal(claim, size, &addr))
+        return REASON_NAME_MALFORMED;
+    return !to->name && addr_equal(&addr, &to->addr) ? REASON_NONE : REASON_FRONTING;
+}
+
+struct ruling judge_hello(const struct policy *policy, const struct site *site,
+                          const struct destination *to, const struct hello_facts *hello)
+{
+    struct ruling flow = judge_flow(policy, site, to);
+    enum reason fault = REASON_NONE;
+
+    if (flow.verdict != VERDICT_ALLOW || flow.mode == MODE_RAW)
+        return flow;
+    if (hello->sni)
+        fault = check_claim(to, hello->sni, hello->sni_size);
+    else if (to->name)
+        fault = REASON_NAME_MISSING;
+    // The inspector holds no ECH key, so where it ends TLS the outer name is the only one.
+    if (fault == REASON_NONE && hello->ech && flow.mode == MODE_SNI)
+        fault = REASON_ECH;
+    return fault == REASON_NONE ? flow : judge_refusal(policy, flow.rule, fault);
+}
+
+static bool has_method(const struct shape *shape, const char *method,
+                       int (*compare)(const char *, const char *))
+{
+    for (size_t i = 0; i < shape->method_count; i++)
+        if (compare(shape->methods[i], method) == 0 ||
+            (strcmp(shape->methods[i], "GET") == 0 && compare(method, "HEAD") == 0))
+            return true;
+    return shape->method_count == 0;
+}
+
+bool shape_has_method(const struct shape *shape, const char *method)
+{
+    return has_method(shape, method, strcmp);
+}
+
+static bool only_reads(const char *method)
+{
+    return strcasecmp(method, "GET") == 0 || strcasecmp(method, "HEAD") == 0 ||
+           strcasecmp(method, "OPTIONS") == 0 || strcasecmp(method, "TRACE") == 0;
+}
+
+// A body on a reading method carries data out as a POST does.
+static bool posts_in_disguise(const struct request_facts *request)
+{
+    return request->has_body && !request->websocket && only_reads(request->method);
+}
+
+static bool denies(const struct entry *entry, const struct request_facts *request,
+                   const struct path *path)
+{
+    const struct shape *shape = &entry->shape;
+    bool by_method =
+        has_method(shape, request->method, strcasecmp) ||
+        (request->method_override && has_method(shape, request->method_override, strcasecmp)) ||
+        (posts_in_disguise(request) && shape_has_method(shape, "POST"));
+
+    for (size_t i = 0; request->websocket && i < shape->method_count; i++)
+        by_method |= !only_reads(shape->methods[i]);
+    return by_method &&
+           (shape->path_count == 0 || path_may_match(path, shape->paths, shape->path_count));
+}
+
+static enum reason check_shape(const struct shape *shape, const char *method,
+                               const struct path *path)
+{
+    if (!shape_has_method(shape, method))
+        return REASON_METHOD_NOT_ALLOWED;
+    if (shape->path_count > 0 && !path_surely_matches(path, shape->paths, shape->path_count))
+        return path->ambiguous ? REASON_PATH_AMBIGUOUS : REASON_PATH_NOT_ALLOWED;
+    if (shape->query && strcmp(shape->query, path->query) != 0)
+        return REASON_PATH_NOT_ALLOWED;
+    return REASON_NONE;
+}
+
+static enum reason check_shapes(const struct entry *entry, const char *method,
+                                const struct path *path)
+{
+    enum reason fault = check_shape(&entry->shape, method, path);
+
+    if (fault != REASON_NONE || entry->profile_count == 0)
+        return fault;
+    fault = REASON_METHOD_NOT_ALLOWED;
+    for (size_t i = 0; i < entry->profile_count && fault != REASON_NONE; i++) {
+        enum reason here = check_shape(&entry->profile[i], method, path);
+
+        if (here != REASON_METHOD_NOT_ALLOWED)
+            fault = here;
+    }
+    return fault;
+}
+
+static enum reason check_allow(const struct entry *entry, const struct request_facts *request,
+                               const struct path *path)
+{
+    enum reason fault = check_shapes(entry, request->method, path);
+
+    if (fault != REASON_NONE)
+        return fault;
+    if (request->method_override &&
+        check_shapes(entry, request->method_override, path) != REASON_NONE)
+        return REASON_METHOD_NOT_ALLOWED;
+    if (request->websocket && !entry->websocket)
+        return REASON_WEBSOCKET_NOT_ALLOWED;
+    if (posts_in_disguise(request) && check_shapes(entry, "POST", path) != REASON_NONE)
+        return REASON_BODY_NOT_ALLOWED;
+    return REASON_NONE;
+}
+
+static struct ruling find_request_allow(const struct policy *policy, const struct destination *to,
+                                        const struct ruling *flow,
+                                        const struct request_facts *request,
+                                        const struct path *path)
+{
+    struct ruling refusal = judge_refusal(policy, flow->rule, REASON_METHOD_NOT_ALLOWED);
+    struct matches matches = matches_begin(&policy->allow_index, to);
+
+    for (const struct entry *entry; (entry = matches_next(&matches));) {
+        // No label was awaited for a rule that did not decide the flow.
+        if (entry->rule.app && &entry->rule != flow->rule)
+            continue;
+
+        enum reason fault = check_allow(entry, request, path);
+
+        if (fault == REASON_NONE && entry->rule.pin_count > 0 && !request->tls)
+            return judge_refusal(policy, &entry->rule, REASON_TLS_REQUIRED);
+        if (fault == REASON_NONE) {
+            struct ruling ruling = ruling_of_allow(entry, matches.target);
+
+            ruling.mode = flow->mode;
+            ruling.needs_inspector = true;
+            return ruling;
+        }
+        // Name the first rule that at least had the method.
+        if (refusal.reason == REASON_METHOD_NOT_ALLOWED && fault != refusal.reason)
+            refusal = judge_refusal(policy, &entry->rule, fault);
+    }
+    return refusal;
+}
+
+struct ruling judge_request(const struct policy *policy, const struct site *site,
+                            const struct destination *to, const struct request_facts *request)
+{
+    struct ruling flow = judge_flow(policy, site, to);
+
+    if (flow.verdict != VERDICT_ALLOW || flow.mode == MODE_RAW)
+        return flow;
+
+    enum reason fault = request->host && *request->host
+                            ? check_claim(to, request->host, strlen(request->host))
+                            : REASON_NAME_MISSING;
+
+    if (fault == REASON_NONE && request->host_port && request->host_port != to->port)
+        fault = REASON_PORT_MISMATCH;
+    if (fault != REASON_NONE)
+        return judge_refusal(policy, flow.rule, fault);
+
+    struct matches matches = matches_begin(&policy->deny_index, to);
+    struct path path;
+
+    path_read(request->target, &path);
+    for (const struct entry *entry; (entry = matches_next(&matches));) {
+        if (!denies(entry, request, &path))
+            continue;
+
+        struct ruling ruling = ruling_of_deny(entry);
+
+        if (path.ambiguous && entry->shape.path_count > 0)
+            ruling.reason = REASON_PATH_AMBIGUOUS;
+        return ruling;
+    }
+    return find_request_allow(policy, to, &flow, request, &path);
+}
+
+bool judge_depends_on_request(const struct policy *policy, const struct destination *to)
+{
+    struct matches matches = matches_begin(&policy->deny_index, to);
+
+    if (matches_next(&matches))
+        return true;
+    matches = matches_begin(&policy->allow_index, to);
+    for (const struct entry *entry; (entry = matches_next(&matches));)
+        if (!entry_reads_requests(entry))
+            return false;
+    return true;
+}

@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What the files that compile a policy share. A function that returns false has reported why.
+#pragma once
+
+#include <jansson.h>
+
+#include "policy/conf_text.h"
+#include "policy/model.h"
+
+enum {
+    MOST_PROFILES = 16
+};
+
+struct profile {
+    const struct shape *shapes;
+    size_t count;
+};
+
+struct loader {
+    struct conf conf;
+    struct policy *policy;
+    struct arena *arena;
+    json_t *names;                          // the line of each rule, by name
+    struct profile profiles[MOST_PROFILES]; // compiled on first use
+};
+
+void load_privilege(struct loader *loader, const config_setting_t *at, enum privilege_kind kind,
+                    const char *text);
+void load_warning(struct loader *loader, const config_setting_t *at, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+
+// A list that may be absent, but neither empty nor longer than `most`.
+bool load_list(struct conf *conf, const config_setting_t *group, const char *key, size_t most,
+               const config_setting_t **out);
+// An optional string that is not empty and has no control character, copied to the arena.
+bool load_text(struct loader *loader, const config_setting_t *group, const char *key,
+               const char **out);
+// The same for a path, which is noted as a privilege.
+bool load_file_name(struct loader *loader, const config_setting_t *group, const char *key,
+                    enum privilege_kind kind, const char **out);
+bool load_on_deny(struct conf *conf, const config_setting_t *group, enum verdict *out);
+
+// `hosts` and `addresses`, one of which is required.
+bool load_targets(struct loader *loader, const config_setting_t *group, struct entry *entry);
+// `protocol` and `ports`. What is absent stays as it is.
+bool load_service(struct loader *loader, const config_setting_t *group, struct service *service);
+// `methods` and `paths`.
+bool load_shape(struct conf *conf, struct arena *arena, const config_setting_t *group,
+                struct shape *shape);
+bool load_profiles(struct loader *loader, const config_setting_t *group, struct entry *entry);
+// Files a finished entry under each of its targets.
+bool load_into_index(struct loader *loader, const config_setting_t *at, struct index *index,
+                     const struct entry *entry);
+
+bool load_rules(struct loader *loader);
+bool load_alarms(struct loader *loader);
+bool load_decoys(struct loader *loader);
+
+// Refuses rules that contradict each other.
+bool check_conflicts(const struct policy *policy, struct error *error);
+bool services_overlap(const struct service *a, const struct service *b);

@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Reads `alarms` from an operator's policy.
+#include "policy/load.h"
+
+enum {
+    MOST_COUNT = 1000000,
+    LONGEST_WINDOW = 7 * 24 * 3600
+};
+
+static const char *const action_names[ACTION_COUNT + 1] = {"quarantine", "pause", "kill",
+                                                           "webhook",    "exec",  NULL};
+
+const char *alarm_action_name(enum alarm_action action)
+{
+    return action_names[action];
+}
+
+static bool load_bits(struct conf *conf, const config_setting_t *list, const char *const *words,
+                      uint32_t *bits)
+{
+    for (size_t i = 0; i < conf_count(list); i++) {
+        int bit;
+
+        if (!conf_as_choice(conf, conf_item(list, i), words, &bit))
+            return false;
+        *bits |= 1U << bit;
+    }
+    return true;
+}
+
+static bool is_web_url(const char *url)
+{
+    size_t scheme = strncmp(url, "https://", 8) == 0 ? 8 : strncmp(url, "http://", 7) == 0 ? 7 : 0;
+    size_t authority = strcspn(url + scheme, "/?#");
+
+    for (const char *at = url; *at; at++)
+        if ((unsigned char)*at <= ' ' || (unsigned char)*at > '~' || *at == '\\')
+            return false;
+    return scheme > 0 && authority > 0 && url[scheme] != ':' &&
+           !memchr(url + scheme, '@', authority);
+}
+
+// A URL, or a group with one and a key.
+static bool load_webhook(struct loader *loader, const config_setting_t *group,
+                         struct alarm_rule *alarm)
+{
+    static const char *const keys[] = {"url", "key_file", NULL};
+    const config_setting_t *webhook = conf_member(group, "webhook");
+
+    if (!config_setting_is_group(webhook)) {
+        if (!load_text(loader, group, "webhook", &alarm->webhook_url))
+            return false;
+    } else if (!conf_keys(&loader->conf, webhook, keys) ||
+               !load_text(loader, webhook, "url", &alarm->webhook_url) ||
+               !load_file_name(loader, webhook, "key_file", PRIVILEGE_FILE,
+                               &alarm->webhook_key_file)) {
+        return false;
+    }
+    if (!alarm->webhook_url || !is_web_url(alarm->webhook_url))
+        return conf_fail(&loader->conf, webhook,
+                         "'webhook' needs an http:// or https:// URL, with no user name in it");
+    load_privilege(loader, webhook, PRIVILEGE_WEBHOOK, alarm->webhook_url);
+    return true;
+}
+
+static bool load_exec(struct loader *loader, const config_setting_t *group,
+                      struct alarm_rule *alarm)
+{
+    const config_setting_t *list;
+
+    if (!load_list(&loader->conf, group, "exec", LIMIT_RULE_ITEMS, &list))
+        return false;
+
+    const char **argv = ARENA_ARRAY(loader->arena, const char *, conf_count(list) + 1);
+
+    for (size_t i = 0; i < conf_count(list); i++) {
+        if (!conf_as_string(&loader->conf, conf_item(list, i), &argv[i]))
+            return false;
+        argv[i] = arena_text(loader->arena, argv[i]);
+    }
+    if (argv[0][0] != '/')
+        return conf_fail(
+            &loader->conf, list,
+            "'exec' takes a program's absolute path, then its arguments; no shell runs");
+    alarm->exec = argv;
+    load_privilege(loader, list, PRIVILEGE_PROGRAM, argv[0]);
+    return true;
+}
+
+// An action and its target come together.
+static bool check_target(struct conf *conf, const config_setting_t *group,
+                         const struct alarm_rule *alarm, enum alarm_action action)
+{
+    const char *key = action_names[action];
+    const config_setting_t *target = conf_member(group, key);
+    bool wanted = alarm->actions & 1U << action;
+
+    if (wanted && !target)
+        return conf_fail(conf, group, "the action \"%s\" has no target; add %s = ...;", key, key);
+    if (target && !wanted)
+        return conf_fail(conf, target, "'%s' would never be used; add \"%s\" to 'do'", key, key);
+    return true;
+}
+
+static bool load_alarm(struct loader *loader, const config_setting_t *group,
+                       struct alarm_rule *alarm)
+{
+    static const char *const keys[] = {"on", "count", "window", "do", "webhook", "exec", NULL};
+    const char *kinds[ALARM_COUNT] = {0};
+    struct conf *conf = &loader->conf;
+    uint64_t count = 1, window = 0;
+
+    for (int kind = ALARM_NONE + 1; kind < ALARM_COUNT; kind++)
+        kinds[kind - 1] = alarm_name((enum alarm)kind);
+    if (!conf_keys(conf, group, keys) ||
+        !load_bits(conf, conf_member(group, "on"), kinds, &alarm->on) ||
+        !load_bits(conf, conf_member(group, "do"), action_names, &alarm->actions) ||
+        !conf_number(conf, group, "count", 1, MOST_COUNT, &count) ||
+        !conf_number(conf, group, "window", 1, LONGEST_WINDOW, &window) ||
+        !check_target(conf, group, alarm, ACTION_WEBHOOK) ||
+        !check_target(conf, group, alarm, ACTION_EXEC))
+        return false;
+    if (!alarm->on)
+        return conf_fail(conf, group, "an alarm needs 'on', such as on = [\"metadata\"];");
+    alarm->on <<= 1; // `kinds` leaves out ALARM_NONE
+    alarm->count = (uint32_t)count;
+    alarm->window = (uint32_t)window;
+    alarm->line = config_setting_source_line(group);
+    return (!conf_member(group, "webhook") || load_webhook(loader, group, alarm)) &&
+           (!conf_member(group, "exec") || load_exec(loader, group, alarm));
+}
+
+bool load_alarms(struct loader *loader)
+{
+    const config_setting_t *list = conf_member(conf_root(&loader->conf), "alarms");
+    size_t count = conf_count(list);
+
+    if (count > LIMIT_POLICY_ALARMS)
+        return conf_fail(&loader->conf, list, "more than %d alarms", LIMIT_POLICY_ALARMS);
+
+    struct alarm_rule *alarms = ARENA_ARRAY(loader->arena, struct alarm_rule, count);
+
+    loader->policy->alarms = alarms;
+    loader->policy->alarm_count = count;
+    for (size_t i = 0; i < count; i++)
+        if (!load_alarm(loader, conf_item(list, i), &alarms[i]))
+            return false;
+    return true;
+}

@@ -1,0 +1,232 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Reads the keys that say what a rule matches, from an operator's policy.
+#include <ctype.h>
+#include <stdlib.h>
+
+#include "base/name.h"
+#include "policy/load.h"
+
+enum {
+    TYPED_HOST_SIZE = 1024, // Unicode may be longer than its A-labels
+    METHOD_SIZE = 32
+};
+
+// Shows the right form for the usual mistakes.
+static bool refuse_host(struct conf *conf, const config_setting_t *item, const char *text)
+{
+    const char *scheme = strstr(text, "://");
+    const char *host = scheme ? scheme + 3 : text;
+    struct prefix prefix;
+
+    if (prefix_parse(text, &prefix))
+        return conf_fail(conf, item, "\"%s\" is not a host name; write addresses = [\"%s\"];", text,
+                         text);
+
+    const char *user = memchr(host, '@', strcspn(host, "/"));
+
+    host = user ? user + 1 : host;
+
+    int size = (int)strcspn(host, ":/?#");
+    int port_size = host[size] == ':' ? (int)strspn(host + size + 1, "0123456789") : 0;
+    const char *path = strchrnul(host, '/');
+    bool has_path = path[0] && path[1];
+
+    if (size > 0 && (scheme || host[size]))
+        return conf_fail(conf, item,
+                         "\"%.200s\" is %s, not a host name; write hosts = [\"%.*s\"];%s%.*s%s%s",
+                         text, scheme || *path ? "a URL" : "a host and port", size, host,
+                         port_size ? " ports = [" : "", port_size, host + size + (port_size > 0),
+                         port_size ? "];" : "", has_path ? " and put the path under 'paths'" : "");
+    if (strchr(text, '*') || text[0] == '.')
+        return conf_fail(
+            conf, item,
+            "\"%.200s\" is not a host pattern; \"*.a.test\" is one label, \"**.a.test\" "
+            "one or more, and \"**\" any name",
+            text);
+    return conf_fail(conf, item, "\"%.200s\" is not a well-formed host name", text);
+}
+
+static bool load_host(struct loader *loader, const config_setting_t *item, struct target *out)
+{
+    char text[TYPED_HOST_SIZE], name[NAME_SIZE] = "";
+    const char *written;
+
+    if (!conf_as_string(&loader->conf, item, &written))
+        return false;
+    if (!conf_trim(written, text, sizeof(text)))
+        return conf_fail(&loader->conf, item, "this host name is too long");
+
+    size_t wildcard = strncmp(text, "**.", 3) == 0 ? 3 : strncmp(text, "*.", 2) == 0 ? 2 : 0;
+
+    out->kind = wildcard == 3 ? TARGET_ANY_LABELS : wildcard ? TARGET_ONE_LABEL : TARGET_EXACT;
+    if (strcmp(text, "**") == 0)
+        out->kind = TARGET_ANY_LABELS;
+    else if (strpbrk(text, "/:@") || !name_from_unicode(text + wildcard, name))
+        return refuse_host(&loader->conf, item, text);
+    out->name = arena_text(loader->arena, name);
+    return true;
+}
+
+bool load_targets(struct loader *loader, const config_setting_t *group, struct entry *entry)
+{
+    const config_setting_t *hosts = conf_member(group, "hosts");
+    const config_setting_t *addresses = conf_member(group, "addresses");
+    size_t count = conf_count(hosts) + conf_count(addresses);
+    struct target *target = ARENA_ARRAY(loader->arena, struct target, count);
+
+    entry->targets = target;
+    entry->target_count = count;
+    entry->rule.line = config_setting_source_line(group);
+    if (count == 0)
+        return conf_fail(&loader->conf, group, "this needs 'hosts' or 'addresses', not empty");
+    for (size_t i = 0; i < conf_count(hosts); i++, target++)
+        if (!load_host(loader, conf_item(hosts, i), target))
+            return false;
+    for (size_t i = 0; i < conf_count(addresses); i++, target++) {
+        target->kind = TARGET_PREFIX;
+        if (!conf_as_prefix(&loader->conf, conf_item(addresses, i), &target->prefix))
+            return false;
+    }
+    return true;
+}
+
+static bool load_port_range(struct conf *conf, const config_setting_t *item, struct port_range *out)
+{
+    const char *written = config_setting_get_string(item);
+    uint64_t first = 0, last = 0;
+    char text[16];
+
+    if (!written) {
+        if (!conf_as_number(conf, item, 1, UINT16_MAX, &first))
+            return false;
+        last = first;
+    } else {
+        char *dash = conf_trim(written, text, sizeof(text)) ? strchr(text, '-') : NULL;
+
+        if (dash)
+            *dash = '\0';
+        if (!dash || !number_parse(text, UINT16_MAX, &first) ||
+            !number_parse(dash + 1, UINT16_MAX, &last) || first == 0 || first > last)
+            return conf_fail(conf, item,
+                             "\"%.40s\" is not a range of ports, such as \"8000-8100\"; one port "
+                             "takes no quotes",
+                             written);
+    }
+    *out = (struct port_range){(uint16_t)first, (uint16_t)last};
+    return true;
+}
+
+bool load_service(struct loader *loader, const config_setting_t *group, struct service *service)
+{
+    static const char *const names[] = {"tcp", "udp", "icmp", NULL}; // as in enum protocol_bit
+    struct conf *conf = &loader->conf;
+    const config_setting_t *protocols, *ports;
+
+    if (!load_list(conf, group, "protocol", LIMIT_RULE_ITEMS, &protocols) ||
+        !load_list(conf, group, "ports", LIMIT_RULE_ITEMS, &ports))
+        return false;
+    if (protocols)
+        service->protocols = 0;
+    for (size_t i = 0; i < conf_count(protocols); i++) {
+        int bit;
+
+        if (!conf_as_choice(conf, conf_item(protocols, i), names, &bit))
+            return false;
+        service->protocols |= 1U << bit;
+    }
+    if (!ports)
+        return true;
+    if (protocols && (service->protocols & PROTOCOL_ICMP))
+        return conf_fail(conf, ports, "ICMP has no ports; give it a rule of its own");
+
+    struct port_range *ranges = ARENA_ARRAY(loader->arena, struct port_range, conf_count(ports));
+
+    service->ranges = ranges;
+    service->range_count = conf_count(ports);
+    for (size_t i = 0; i < service->range_count; i++)
+        if (!load_port_range(conf, conf_item(ports, i), &ranges[i]))
+            return false;
+    return true;
+}
+
+static bool load_method(struct conf *conf, struct arena *arena, const config_setting_t *item,
+                        const char **out)
+{
+    char method[METHOD_SIZE] = "";
+    const char *text;
+
+    if (!conf_as_string(conf, item, &text))
+        return false;
+    conf_trim(text, method, sizeof(method));
+    for (char *at = method; *at; at++)
+        *at = (char)toupper((unsigned char)*at);
+    if (!*method || method[strspn(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_")])
+        return conf_fail(conf, item, "\"%.40s\" is not a method; omit 'methods' to match all",
+                         text);
+    *out = arena_text(arena, method);
+    return true;
+}
+
+bool load_shape(struct conf *conf, struct arena *arena, const config_setting_t *group,
+                struct shape *shape)
+{
+    const config_setting_t *methods, *paths;
+
+    if (!load_list(conf, group, "methods", LIMIT_RULE_ITEMS, &methods) ||
+        !load_list(conf, group, "paths", LIMIT_RULE_ITEMS, &paths))
+        return false;
+
+    const char **names = ARENA_ARRAY(arena, const char *, conf_count(methods));
+    struct pattern *patterns = ARENA_ARRAY(arena, struct pattern, conf_count(paths));
+
+    *shape = (struct shape){names, conf_count(methods), patterns, conf_count(paths), NULL};
+    for (size_t i = 0; i < shape->method_count; i++)
+        if (!load_method(conf, arena, conf_item(methods, i), &names[i]))
+            return false;
+    for (size_t i = 0; i < shape->path_count; i++) {
+        const char *text, *fault;
+
+        if (!conf_as_string(conf, conf_item(paths, i), &text))
+            return false;
+        fault = pattern_compile(arena, text, &patterns[i]);
+        if (fault)
+            return conf_fail(conf, conf_item(paths, i), "\"%.200s\" is not a path pattern: %s",
+                             text, fault);
+    }
+    return true;
+}
+
+// The order inside a bucket owes nothing to the file's: among equally specific rules, one that
+// raises an alarm comes first, then the one that answers least, then the first name.
+static bool comes_before(const struct entry *a, const struct entry *b)
+{
+    if (a->rule.quiet != b->rule.quiet)
+        return b->rule.quiet;
+    if (a->on_deny != b->on_deny)
+        return a->on_deny < b->on_deny;
+    return a->rule.name && strverscmp(a->rule.name, b->rule.name) < 0;
+}
+
+bool load_into_index(struct loader *loader, const config_setting_t *at, struct index *index,
+                     const struct entry *entry)
+{
+    for (size_t i = 0; i < entry->target_count; i++) {
+        struct bucket *bucket = index_claim(index, &entry->targets[i]);
+        struct member **place = &bucket->members;
+        char text[NAME_SIZE + 3];
+
+        while (*place && comes_before((*place)->entry, entry))
+            place = &(*place)->next;
+        if (*place && (*place)->entry == entry) // the rule lists the target twice
+            continue;
+        if (++bucket->count > LIMIT_POLICY_RULES_PER_HOST)
+            return conf_fail(&loader->conf, at, "more than %d rules name \"%s\"; merge some",
+                             LIMIT_POLICY_RULES_PER_HOST, target_format(bucket->target, text));
+
+        struct member *member = arena_alloc(loader->arena, sizeof(*member));
+
+        *member = (struct member){entry, *place};
+        *place = member;
+    }
+    return true;
+}

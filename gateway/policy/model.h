@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The inside of a compiled policy, for the files of this folder alone.
+#pragma once
+
+#include <sys/queue.h>
+
+#include "policy/index.h"
+#include "policy/judge.h"
+#include "policy/path.h"
+
+enum protocol_bit {
+    PROTOCOL_TCP = 1,
+    PROTOCOL_UDP = 2,
+    PROTOCOL_ICMP = 4,
+    PROTOCOL_ANY = 7
+};
+
+struct port_range {
+    uint16_t first;
+    uint16_t last;
+};
+
+// Protocols and ports. With no ranges it is every port, and ICMP only matches then.
+struct service {
+    unsigned protocols;
+    const struct port_range *ranges;
+    size_t range_count;
+};
+
+// A kind of request. An empty list matches everything.
+struct shape {
+    const char *const *methods;
+    size_t method_count;
+    const struct pattern *paths;
+    size_t path_count;
+    const char *query; // only in profiles: the exact query, or NULL for any
+};
+
+// What an allow rule gives to one kind of target. Hosts and addresses have different defaults.
+struct reach {
+    struct service service;
+    enum mode mode;
+};
+
+// A rule of `allow` or `deny`, or something that exists in the decoys' scenario.
+struct entry {
+    struct rule rule;
+    const struct target *targets;
+    size_t target_count;
+    struct reach by_name;
+    struct reach by_address;
+    struct shape shape;
+    const struct shape *profile; // if there are any, a request must also have one of these shapes
+    size_t profile_count;
+    bool websocket;
+    enum verdict on_deny;
+};
+
+enum {
+    HONEYTOKEN_LEAST = 8,
+    HONEYTOKEN_MOST = 256
+};
+
+struct honeytoken {
+    const char *name;
+    const char *value; // or NULL, with a file
+    const char *file;
+    unsigned line;
+};
+
+// A site if it has a folder, and otherwise a honeypot.
+struct decoy_host {
+    struct entry entry;
+    const char *folder;
+    uint16_t to_port;
+};
+
+struct decoys {
+    const char *cloud;
+    const char *seed;
+    bool installs;
+    bool has_scenario; // only what `index` holds exists
+    struct index index;
+    const struct honeytoken *honeytokens;
+    size_t honeytoken_count;
+    const struct decoy_host *hosts;
+    size_t host_count;
+};
+
+struct policy {
+    LIST_ENTRY(policy) shared;
+    bool is_shared;
+    unsigned references;
+    uint8_t digest[DIGEST_SIZE];
+    struct arena arena;
+    const char *origin;
+
+    enum verdict on_deny;
+    const struct entry *allows;
+    size_t allow_count;
+    const struct entry *denies;
+    size_t deny_count;
+    struct index allow_index;
+    struct index deny_index;
+
+    const struct alarm_rule *alarms;
+    size_t alarm_count;
+    struct decoys decoys;
+
+    struct privilege *privileges;
+    size_t privilege_count;
+    const char **warnings;
+    size_t warning_count;
+};
+
+static inline const struct reach *entry_reach(const struct entry *entry,
+                                              const struct target *target)
+{
+    return target->kind == TARGET_PREFIX ? &entry->by_address : &entry->by_name;
+}
+
+static inline bool entry_reads_requests(const struct entry *entry)
+{
+    return entry->shape.method_count > 0 || entry->shape.path_count > 0 || entry->profile_count > 0;
+}
+
+// Goes through the entries whose target and service cover a destination, the most specific first.
+struct matches {
+    struct walk walk;
+    const struct destination *to;
+    const struct member *member;
+    const struct target *target; // by which the last entry matched
+    bool host_known;             // some entry has covered the host, if not its port
+};
+
+struct matches matches_begin(const struct index *index, const struct destination *to);
+const struct entry *matches_next(struct matches *matches);
+
+// The allow or the denial that an entry gives.
+struct ruling ruling_of_allow(const struct entry *entry, const struct target *target);
+struct ruling ruling_of_deny(const struct entry *entry);
+
+// GET implies HEAD.
+bool shape_has_method(const struct shape *shape, const char *method);
+
+// The IPv4 addresses that an IPv6 one carries by a transition mechanism. Returns how many.
+size_t addr_embedded(const struct addr *addr, struct addr out[3]);
+bool name_is_metadata(const char *name);
+
+// Whether text is printable ASCII, of a length within these bounds.
+bool is_printable(const char *text, size_t least, size_t most);

@@ -1,0 +1,289 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Matches paths that a sandbox wrote. The gateway forwards a path unchanged and cannot know how the
+// server will read it, so it tries each reading that servers are known to take.
+#include "policy/path.h"
+
+#include <ctype.h>
+#include <string.h>
+
+enum {
+    ESCAPED_SLASH = 256,
+    STAR,
+    TWO_STARS,
+    MOST_STATES = LIMIT_RULE_PATH_BYTES + 1,
+};
+
+enum quirk {
+    QUIRK_ESCAPED_SLASH = 1, // some servers take %2F as a separator
+    QUIRK_PARAMETER = 2,     // some cut ;name=value off a segment
+    QUIRK_EMPTY_SEGMENT = 4, // most merge //
+};
+
+static int hex_pair(const char *text)
+{
+    char pair[3] = {text[0], '\0', '\0'};
+    uint8_t byte;
+
+    if (text[0])
+        pair[1] = text[1];
+    return hex_decode(&byte, 1, pair) ? byte : -1;
+}
+
+// Returns -1 for what cannot be judged. 0xC0 and 0xC1 begin overlong UTF-8 forms of ASCII.
+static int next_symbol(const char **text)
+{
+    int symbol = (unsigned char)*(*text)++;
+
+    if (symbol == '#')
+        return -1;
+    if (symbol == '%') {
+        symbol = hex_pair(*text);
+        if (symbol < 0)
+            return -1;
+        *text += 2;
+        if (symbol == '/')
+            return ESCAPED_SLASH;
+    }
+    return symbol < ' ' || symbol == '\\' || symbol == 0xc0 || symbol == 0xc1 ? -1 : symbol;
+}
+
+static bool is_separator(uint16_t symbol)
+{
+    return symbol == '/' || symbol == ESCAPED_SLASH;
+}
+
+// Windows ignores the dots and spaces that end a name, and servlet containers the parameters.
+static bool starts_dot_segment(const uint16_t *symbols, size_t size)
+{
+    size_t at = 0;
+
+    while (at < size && (symbols[at] == '.' || (at > 0 && symbols[at] == ' ')))
+        at++;
+    return at > 0 && (at == size || is_separator(symbols[at]) || symbols[at] == ';');
+}
+
+static bool is_hex(uint16_t symbol)
+{
+    return symbol < 128 && isxdigit(symbol);
+}
+
+// False if the path is ambiguous.
+static bool find_quirks(const uint16_t *symbols, size_t size, unsigned *quirks)
+{
+    *quirks = 0;
+    for (size_t i = 0; i < size; i++) {
+        const uint16_t *rest = symbols + i + 1;
+        size_t left = size - i - 1;
+
+        if (symbols[i] == '%' && left >= 2 && is_hex(rest[0]) && is_hex(rest[1]))
+            return false;
+        if (symbols[i] == ';')
+            *quirks |= QUIRK_PARAMETER;
+        if (symbols[i] == ESCAPED_SLASH)
+            *quirks |= QUIRK_ESCAPED_SLASH;
+        if (!is_separator(symbols[i]))
+            continue;
+        if (starts_dot_segment(rest, left))
+            return false;
+        if (left > 0 && (is_separator(rest[0]) || rest[0] == ';'))
+            *quirks |= QUIRK_EMPTY_SEGMENT;
+    }
+    // With both, even the order of the two steps matters.
+    return !((*quirks & QUIRK_PARAMETER) && (*quirks & QUIRK_ESCAPED_SLASH));
+}
+
+void path_read(const char *target, struct path *out)
+{
+    const char *end = strchrnul(target, '?');
+
+    out->query = end + (*end == '?');
+    out->size = 0;
+    out->quirks = 0;
+    out->ambiguous = true;
+    if (*target != '/')
+        return;
+    while (target < end) {
+        int symbol = next_symbol(&target);
+
+        if (symbol < 0 || out->size == LIMIT_JUDGED_PATH_BYTES)
+            return;
+        out->symbols[out->size++] = (uint16_t)symbol;
+    }
+    out->ambiguous = !find_quirks(out->symbols, out->size, &out->quirks);
+}
+
+const char *pattern_compile(struct arena *arena, const char *text, struct pattern *out)
+{
+    unsigned quirks;
+    size_t size = 0;
+
+    if (text[0] != '/' && strncmp(text, "**", 2) != 0)
+        return "a path starts with '/'";
+    if (strlen(text) > LIMIT_RULE_PATH_BYTES)
+        return "it is too long";
+    if (strchr(text, '?'))
+        return "a query is not part of the path, and is never matched";
+    if (strstr(text, "***"))
+        return "'*' stays inside a segment, '**' crosses them, and '***' means nothing";
+
+    uint16_t *symbols = ARENA_ARRAY(arena, uint16_t, strlen(text));
+
+    while (*text) {
+        int symbol;
+
+        if (*text == '*') {
+            symbol = text[1] == '*' ? TWO_STARS : STAR;
+            text += symbol == TWO_STARS ? 2 : 1;
+        } else if ((symbol = next_symbol(&text)) < 0) {
+            return "it holds '#', a backslash, a control byte or a broken % escape";
+        }
+        symbols[size++] = (uint16_t)symbol;
+    }
+    if (!find_quirks(symbols, size, &quirks) || (quirks & ~(unsigned)QUIRK_ESCAPED_SLASH))
+        return "servers differ on dot segments, '//', ';' and double escapes";
+    *out = (struct pattern){symbols, size};
+    return NULL;
+}
+
+static bool is_star(uint16_t symbol)
+{
+    return symbol == STAR || symbol == TWO_STARS;
+}
+
+// The pattern as an automaton, so that no path makes it backtrack. State i is "before symbol i".
+struct states {
+    bool on[MOST_STATES];
+};
+
+// Adds the states that need no input: a star may match nothing, and "/**/" may be one slash.
+static void spread(const struct pattern *pattern, struct states *states)
+{
+    const uint16_t *symbols = pattern->symbols;
+
+    for (size_t i = 0; i < pattern->size; i++) {
+        if (!states->on[i])
+            continue;
+        if (is_star(symbols[i]))
+            states->on[i + 1] = true;
+        else if (i + 2 < pattern->size && symbols[i] == '/' && symbols[i + 1] == TWO_STARS &&
+                 symbols[i + 2] == '/')
+            states->on[i + 2] = true;
+    }
+}
+
+static uint16_t folded(uint16_t symbol)
+{
+    return symbol >= 'A' && symbol <= 'Z' ? symbol + ('a' - 'A') : symbol;
+}
+
+struct reading {
+    unsigned quirks; // those that this server has
+    bool loose;      // ignoring case, and a final slash
+};
+
+// Returns whether any state is left.
+static bool advance(const struct pattern *pattern, struct states *states, uint16_t symbol,
+                    struct reading reading)
+{
+    bool slashes_alike = reading.loose || (reading.quirks & QUIRK_ESCAPED_SLASH);
+    bool alive = false;
+
+    states->on[pattern->size] = false;
+    for (size_t i = pattern->size; i-- > 0;) {
+        uint16_t wanted = pattern->symbols[i];
+
+        if (!states->on[i])
+            continue;
+        if (wanted == TWO_STARS || (wanted == STAR && symbol != '/')) {
+            alive = true;
+            continue;
+        }
+        states->on[i] = false;
+        if (wanted == symbol || (reading.loose && folded(wanted) == folded(symbol)) ||
+            (slashes_alike && wanted == ESCAPED_SLASH && symbol == '/'))
+            alive = states->on[i + 1] = true;
+    }
+    spread(pattern, states);
+    return alive;
+}
+
+static bool matches(const struct path *path, const struct pattern *pattern, struct reading reading)
+{
+    struct states states = {.on[0] = true};
+    bool in_parameter = false, matched_before_slash = false;
+    uint16_t last = 0;
+
+    spread(pattern, &states);
+    for (size_t i = 0; i < path->size; i++) {
+        uint16_t symbol = path->symbols[i];
+
+        if (symbol == ESCAPED_SLASH && (reading.quirks & QUIRK_ESCAPED_SLASH))
+            symbol = '/';
+        if (reading.quirks & QUIRK_PARAMETER)
+            in_parameter = symbol == ';' || (in_parameter && symbol != '/');
+        if (in_parameter ||
+            (symbol == '/' && last == '/' && (reading.quirks & QUIRK_EMPTY_SEGMENT)))
+            continue;
+        matched_before_slash = reading.loose && symbol == '/' && states.on[pattern->size];
+        last = symbol;
+        if (!advance(pattern, &states, symbol, reading) && !matched_before_slash)
+            return false;
+    }
+    if (states.on[pattern->size] || matched_before_slash)
+        return true;
+    return reading.loose && last != '/' && advance(pattern, &states, '/', reading) &&
+           states.on[pattern->size];
+}
+
+// Whether some reading gives this outcome.
+static bool some_reading(const struct path *path, const struct pattern *patterns, size_t count,
+                         bool loose, bool outcome)
+{
+    for (unsigned quirks = 0; quirks <= path->quirks; quirks++) {
+        bool matched = false;
+
+        if (quirks & ~path->quirks)
+            continue;
+        for (size_t i = 0; i < count && !matched; i++)
+            matched = matches(path, &patterns[i], (struct reading){quirks, loose});
+        if (matched == outcome)
+            return true;
+    }
+    return false;
+}
+
+bool path_surely_matches(const struct path *path, const struct pattern *patterns, size_t count)
+{
+    return !path->ambiguous && !some_reading(path, patterns, count, false, false);
+}
+
+bool path_may_match(const struct path *path, const struct pattern *patterns, size_t count)
+{
+    return path->ambiguous || some_reading(path, patterns, count, true, true);
+}
+
+// Runs b's automaton over a's symbols, where a star of a's stands for any input that it allows.
+bool patterns_overlap(const struct pattern *a, const struct pattern *b)
+{
+    struct states states = {.on[0] = true};
+
+    spread(b, &states);
+    for (size_t i = 0; i < a->size; i++) {
+        uint16_t symbol = a->symbols[i];
+
+        // "/**/" may be one slash: leave the first one to the stars.
+        if (symbol == '/' && i + 2 < a->size && a->symbols[i + 1] == TWO_STARS &&
+            a->symbols[i + 2] == '/')
+            continue;
+        if (!is_star(symbol)) {
+            if (!advance(b, &states, symbol, (struct reading){0}))
+                return false;
+            continue;
+        }
+        for (size_t j = 0; j < b->size; j++)
+            if (states.on[j] && (symbol == TWO_STARS || b->symbols[j] != '/'))
+                states.on[j + 1] = true;
+        spread(b, &states);
+    }
+    return states.on[b->size];
+}

@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The profiles: lists of requests that one kind of tool needs. Their files are built in, since
+// workers compile policies with no file system. A new one is a file, an EMBED line and a row.
+#include "policy/load.h"
+
+EMBED(profile_read_only, "conf/profiles/read-only.conf");
+EMBED(profile_pip, "conf/profiles/pip.conf");
+EMBED(profile_npm, "conf/profiles/npm.conf");
+EMBED(profile_apt, "conf/profiles/apt.conf");
+EMBED(profile_cargo, "conf/profiles/cargo.conf");
+EMBED(profile_go, "conf/profiles/go.conf");
+EMBED(profile_git_fetch, "conf/profiles/git-fetch.conf");
+EMBED(profile_oci_pull, "conf/profiles/oci-pull.conf");
+
+static const struct {
+    const char *name;
+    const char *text;
+} built_in[] = {
+    {"read-only", profile_read_only},
+    {"pip", profile_pip},
+    {"npm", profile_npm},
+    {"apt", profile_apt},
+    {"cargo", profile_cargo},
+    {"go", profile_go},
+    {"git-fetch", profile_git_fetch},
+    {"oci-pull", profile_oci_pull},
+};
+
+_Static_assert(COUNT_OF(built_in) <= MOST_PROFILES, "raise MOST_PROFILES");
+
+static bool read_profile(struct conf *conf, struct arena *arena, struct profile *out)
+{
+    static const char *const file_keys[] = {"requests", NULL};
+    static const char *const request_keys[] = {"methods", "paths", "query", NULL};
+    const config_setting_t *list = conf_member(conf_root(conf), "requests");
+    struct shape *shapes = ARENA_ARRAY(arena, struct shape, conf_count(list));
+
+    if (!conf_keys(conf, conf_root(conf), file_keys))
+        return false;
+    for (size_t i = 0; i < conf_count(list); i++) {
+        const config_setting_t *group = conf_item(list, i);
+        const char *query = NULL;
+
+        if (!conf_keys(conf, group, request_keys) || !load_shape(conf, arena, group, &shapes[i]) ||
+            !conf_string(conf, group, "query", &query))
+            return false;
+        shapes[i].query = arena_text(arena, query);
+    }
+    *out = (struct profile){shapes, conf_count(list)};
+    return out->count > 0 || conf_fail(conf, NULL, "a profile needs 'requests'");
+}
+
+static bool compile_profile(struct loader *loader, int which)
+{
+    const char *text = built_in[which].text;
+    struct conf conf;
+
+    if (loader->profiles[which].count > 0)
+        return true;
+
+    bool ok = conf_open(&conf, text, strlen(text), built_in[which].name, loader->conf.error) &&
+              read_profile(&conf, loader->arena, &loader->profiles[which]);
+
+    conf_close(&conf);
+    return ok;
+}
+
+bool load_profiles(struct loader *loader, const config_setting_t *group, struct entry *entry)
+{
+    const char *names[MOST_PROFILES + 1] = {0};
+    const config_setting_t *list;
+
+    for (size_t i = 0; i < COUNT_OF(built_in); i++)
+        names[i] = built_in[i].name;
+    if (!load_list(&loader->conf, group, "profile", MOST_PROFILES, &list))
+        return false;
+    for (size_t i = 0; i < conf_count(list); i++) {
+        int which;
+
+        if (!conf_as_choice(&loader->conf, conf_item(list, i), names, &which) ||
+            !compile_profile(loader, which))
+            return false;
+
+        const struct profile *profile = &loader->profiles[which];
+        size_t before = entry->profile_count;
+
+        entry->profile_count += profile->count;
+        if (before == 0) {
+            entry->profile = profile->shapes;
+            continue;
+        }
+
+        struct shape *joined = ARENA_ARRAY(loader->arena, struct shape, entry->profile_count);
+
+        memcpy(joined, entry->profile, before * sizeof(*joined));
+        memcpy(joined + before, profile->shapes, profile->count * sizeof(*joined));
+        entry->profile = joined;
+    }
+    return true;
+}
