@@ -3,7 +3,6 @@
 
 import base64
 import json
-import re
 import shlex
 import signal
 import socket
@@ -90,9 +89,12 @@ class Guest:
                 assert "return" in reply, f"{command}: {reply}"
         return reply["return"]
 
+    def status(self) -> str:
+        return str(self.qmp("query-status")["status"])
+
     def boot(self) -> "Guest":
-        self.process.wait_until(lambda: self.qmp("query-status")["status"] != "inmigrate",
-                                "the snapshot to load", GUEST_PATIENCE)
+        self.process.wait_until(lambda: self.status() != "inmigrate", "the snapshot to load",
+                                GUEST_PATIENCE)
         self.qmp("cont")
         if not self._restored:
             self._wait_for_boots(1)
@@ -109,9 +111,8 @@ class Guest:
         self.qmp("migrate-set-parameters", **{"max-bandwidth": 1 << 34})
         self.qmp("stop")
         self.qmp("migrate", uri=f"exec:cat >{path}.part && mv {path}.part {path}")
-        self.process.wait_until(
-            lambda: path.exists() and self.qmp("query-status")["status"] == "postmigrate",
-            "the snapshot", GUEST_PATIENCE)
+        self.process.wait_until(lambda: path.exists() and self.status() == "postmigrate",
+                                "the snapshot", GUEST_PATIENCE)
         self.qmp("cont")
         return path
 
