@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Decides the reply to a sandbox's query. Nothing here can look a name up.
+#include "resolver/answer.h"
+
+enum {
+    // A pin never changes, but a short life keeps a client's use of a name visible in the log.
+    ANSWER_TTL = 60
+};
+
+struct outcome {
+    struct ruling ruling;
+    struct dns_reply reply;
+    struct addr address;
+    char pointer[NAME_SIZE];
+};
+
+// Never REFUSED, which musl takes for a broken server: it would wait out its whole timeout.
+static void refuse(struct outcome *out, enum reason reason, enum dns_rcode rcode)
+{
+    out->ruling = (struct ruling){.verdict = VERDICT_REJECT, .reason = reason};
+    out->reply.rcode = rcode;
+}
+
+static void answer_fault(const struct dns_question *question, enum reason fault,
+                         struct outcome *out)
+{
+    if (fault == REASON_DNS_BAD_NAME)
+        refuse(out, fault, DNS_NXDOMAIN);
+    else if (fault == REASON_DNS_UNSUPPORTED)
+        refuse(out, fault, question->edns_version ? DNS_BADVERS : DNS_NOTIMP);
+    else
+        refuse(out, fault, DNS_FORMERR);
+    // Answering a response could start a loop.
+    if (!question->has_header || question->is_response)
+        out->ruling.verdict = VERDICT_DROP;
+}
+
+static void answer_reverse(const struct asker *asker, const struct dns_question *question,
+                           struct outcome *out)
+{
+    if (!dns_reverse_address(question->name, &out->address) ||
+        !pins_name(asker->pins, &out->address, out->pointer)) {
+        refuse(out, REASON_DNS_REVERSE, DNS_NXDOMAIN);
+        return;
+    }
+    out->ruling = (struct ruling){.verdict = VERDICT_ALLOW, .reason = REASON_DNS_REVERSE};
+    if (question->type == DNS_PTR)
+        out->reply.pointer = out->pointer;
+}
+
+// Any type but an address gets an empty answer. For HTTPS records that keeps clients from ECH.
+static void answer_name(const struct asker *asker, const struct site *site,
+                        const struct dns_question *question, struct outcome *out)
+{
+    bool wants_v4 = question->type == DNS_A || question->type == DNS_ANY;
+    bool wants_v6 = question->type == DNS_AAAA && site_has_ipv6(site);
+    struct addr v4, v6;
+
+    out->ruling = judge_dns(asker->policy, site, question->name);
+    if (!ruling_pins(&out->ruling)) {
+        // Under `drop` as well: silence would stall a client for every name of its search list.
+        out->reply.rcode = DNS_NXDOMAIN;
+        return;
+    }
+    if (!wants_v4 && !wants_v6)
+        return;
+    switch (pins_add(asker->pins, question->name, &v4, &v6)) {
+    case PIN_FOUND:
+    case PIN_ADDED:
+        out->address = wants_v4 ? v4 : v6;
+        out->reply.address = &out->address;
+        break;
+    case PIN_FULL:
+        refuse(out, REASON_NAMES_FULL, DNS_SERVFAIL);
+        break;
+    case PIN_UNWRITABLE:
+        refuse(out, REASON_PINS_UNWRITABLE, DNS_SERVFAIL);
+        break;
+    }
+}
+
+static void describe(struct record *record, const struct ticket *ticket,
+                     const struct dns_question *question)
+{
+    char type[DNS_TYPE_TEXT_SIZE];
+
+    record_flow(record, ticket->flow_id, &ticket->tuple);
+    record_text(record, "app_proto", "dns");
+    if (!question || !question->has_question)
+        return;
+    record_text(record, "dns.type", "query");
+    record_number(record, "dns.id", question->id);
+    if (question->name[0])
+        record_text(record, "dns.rrname", question->name);
+    else
+        record_bytes(record, "dns.rrname", question->spelling, question->spelling_size);
+    record_text(record, "dns.rrtype", dns_type_name(question->type, type));
+}
+
+// An answer lets nothing out, so even an allowed one may be counted instead of written: a flood of
+// queries must not take the room that other sandboxes' records need.
+static void note_outcome(const struct asker *asker, const struct ticket *ticket,
+                         const struct dns_question *question, const struct outcome *outcome,
+                         bool replied, uint64_t time)
+{
+    const struct ruling *ruling = &outcome->ruling;
+    char address[ADDR_TEXT_SIZE];
+    struct record record;
+
+    if (!recorder_admit(asker->recorder, EVENT_DNS, ruling->verdict, ruling->reason, false, time))
+        return;
+    record_begin(&record, EVENT_DNS, time, ruling->verdict, ruling->reason);
+    describe(&record, ticket, question);
+    if (replied)
+        record_text(&record, "dns.rcode", dns_rcode_name(outcome->reply.rcode));
+    record_text(&record, "dns.rdata",
+                outcome->reply.address ? addr_format(&outcome->address, address)
+                                       : outcome->reply.pointer);
+    record_text(&record, "sallyport.rule", rule_name(ruling->rule));
+    recorder_write(asker->recorder, &record);
+}
+
+static void watch_for_tunnel(struct asker *asker, const struct ticket *ticket,
+                             const struct dns_question *question, enum verdict verdict,
+                             uint64_t time)
+{
+    struct tunnel_finding finding;
+    struct record record;
+
+    if (!tunnel_watch_query(&asker->tunnels, question, time, &finding))
+        return;
+    record_begin(&record, EVENT_DNS, time, verdict, REASON_DNS_TUNNEL);
+    describe(&record, ticket, question);
+    record_bytes(&record, "tunnel.domain", finding.domain, finding.domain_size);
+    record_number(&record, "tunnel.names", finding.names);
+    record_number(&record, "tunnel.bytes", finding.bytes);
+    recorder_note(asker->recorder, &record);
+}
+
+size_t answer_query(struct asker *asker, const struct site *site, const struct ticket *ticket,
+                    const void *query, size_t size, uint64_t time, uint8_t out[DNS_REPLY_SIZE])
+{
+    struct outcome outcome = {.reply.ttl = ANSWER_TTL};
+    struct dns_question question;
+    enum reason fault = dns_read_query(query, size, &question);
+    bool replied = question.has_header && !question.is_response;
+
+    if (size > LIMIT_DNS_QUERY_BYTES)
+        fault = REASON_DNS_MALFORMED;
+    if (fault != REASON_NONE)
+        answer_fault(&question, fault, &outcome);
+    else if (dns_is_reverse(question.name))
+        answer_reverse(asker, &question, &outcome);
+    else
+        answer_name(asker, site, &question, &outcome);
+    note_outcome(asker, ticket, &question, &outcome, replied, time);
+    watch_for_tunnel(asker, ticket, &question, outcome.ruling.verdict, time);
+    return replied ? dns_write_reply(&question, &outcome.reply, out) : 0;
+}
+
+void answer_nothing(const struct asker *asker, const struct ticket *ticket, const char *cause,
+                    uint64_t time)
+{
+    struct record record;
+
+    record_begin(&record, EVENT_DNS, time, VERDICT_REJECT, REASON_DNS_MALFORMED);
+    describe(&record, ticket, NULL);
+    record_text(&record, "sallyport.detail", cause);
+    recorder_note(asker->recorder, &record);
+}

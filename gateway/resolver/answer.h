@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Answers one DNS query from the policy and the pins alone, and records it.
+#pragma once
+
+#include "base/pins.h"
+#include "base/recorder.h"
+#include "base/ticket.h"
+#include "policy/judge.h"
+#include "resolver/tunnel.h"
+
+// What the resolver knows of one sandbox.
+struct asker {
+    struct policy *policy;
+    struct pins *pins;
+    struct recorder *recorder;
+    struct tunnel_watch *tunnels;
+};
+
+// Returns the size of the reply, or 0 if the bytes get none. `time` is clock_wall().
+size_t answer_query(struct asker *asker, const struct site *site, const struct ticket *ticket,
+                    const void *query, size_t size, uint64_t time, uint8_t out[DNS_REPLY_SIZE]);
+
+// Records a connection that gave no query to answer.
+void answer_nothing(const struct asker *asker, const struct ticket *ticket, const char *cause,
+                    uint64_t time);
