@@ -21,6 +21,9 @@ struct label {
 struct labeller;
 struct labelling; // one flow, about 1 KB
 
+// Lets nDPI's libraries read their files, for a process that is about to be confined.
+void labeller_preload(void);
+
 // Takes some 20 ms.
 struct labeller *labeller_new(void);
 void labeller_free(struct labeller *labeller);
@@ -33,7 +36,7 @@ void labelling_free(struct labelling *flow);
 bool labelling_feed(struct labeller *labeller, struct labelling *flow, const uint8_t *packet,
                     size_t size, uint64_t time);
 
-// What is known so far. Feed nothing afterwards.
+// What is known so far.
 void labelling_finish(struct labeller *labeller, struct labelling *flow, struct label *out);
 
 // Labels a client's first bytes, as classify_ask() does. Never gives CLASSIFY_FAILED.
@@ -42,6 +45,3 @@ enum classify_result labeller_first_bytes(struct labeller *labeller, const struc
 
 // Adds "app_proto", "ndpi.service" and "ndpi.risks".
 void label_record(const struct label *label, struct record *record);
-
-// Whether a rule's `app` is a label that can be given. Takes as long as labeller_new() once.
-bool label_exists(const char *app);

@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The classifier's role. It reads sandboxes' packets from the fast path's ring, and their first
+// bytes from the inspector. It has no network and no files, and nothing waits for it but a rule
+// with `app`.
+#include <stdlib.h>
+
+#include "base/classify_wire.h"
+#include "base/clock.h"
+#include "base/worker.h"
+#include "classifier/watchlist.h"
+
+enum {
+    BATCH = 256, // then queries and control's requests get a turn
+    // No more than these fit in the ring.
+    RING_SAMPLES = SAMPLE_RING_BYTES / sizeof(struct sample),
+};
+
+struct classifier {
+    struct watchlist *list;
+    struct ring *ring;
+    int queries;
+    struct event *on_query;
+    struct event *on_wake;
+    struct event *timer;
+};
+
+// Each sample is released before nDPI sees it, so one that crashes it is not met again on restart.
+static size_t read_samples(const struct classifier *classifier, size_t most)
+{
+    struct {
+        struct sample sample;
+        uint8_t packet[SAMPLE_PACKET_BYTES];
+    } next;
+    uint64_t now = clock_steady();
+    size_t count = 0, size;
+
+    for (; count < most && (size = ring_next(classifier->ring, &next, sizeof(next))) > 0; count++) {
+        ring_release(classifier->ring);
+        if (size >= sizeof(next.sample) && next.sample.verdict < VERDICT_COUNT)
+            watchlist_add(classifier->list, &next.sample, next.packet, size - sizeof(next.sample),
+                          now);
+    }
+    return count;
+}
+
+static void on_samples(evutil_socket_t fd, short what, void *context)
+{
+    struct classifier *classifier = context;
+    struct timeval delay = {0};
+    size_t count;
+    bool waiting;
+
+    (void)fd;
+    if (what & EV_READ)
+        ring_woken(classifier->ring);
+    count = read_samples(classifier, BATCH);
+    waiting = watchlist_expire(classifier->list, clock_steady());
+    if (count == 0 && ring_sleep(classifier->ring)) {
+        if (!waiting)
+            return;
+        delay.tv_sec = 1;
+    } else if (count < BATCH) {
+        delay.tv_usec = 5 * MILLISECOND;
+    }
+    evtimer_add(classifier->timer, &delay);
+}
+
+static void on_query(evutil_socket_t fd, short what, void *context)
+{
+    const struct classifier *classifier = context;
+    const size_t head = offsetof(struct classify_query, bytes);
+    struct classify_answer answer;
+    struct classify_query query;
+    ssize_t size = recv(fd, &query, sizeof(query), MSG_DONTWAIT);
+    struct label label;
+
+    (void)what;
+    if (size < (ssize_t)head)
+        return;
+    memset(&answer, 0, sizeof(answer));
+    answer.serial = query.serial;
+    answer.result = labeller_first_bytes(watchlist_labeller(classifier->list), &query.tuple,
+                                         query.bytes, (size_t)size - head, &label);
+    text_copy(answer.label, sizeof(answer.label), label.app);
+    send(fd, &answer, sizeof(answer), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+static bool op_policy(struct worker *worker, struct message *request, json_t *reply,
+                      struct error *error)
+{
+    const struct classifier *classifier = worker->state;
+    struct recorder *recorder = watchlist_recorder(classifier->list, message_number(request, "id"));
+    const char *text = message_text(request, "policy_digest");
+    uint8_t digest[DIGEST_SIZE];
+
+    (void)reply;
+    if (!recorder)
+        return fail(error, "no such sandbox");
+    if (text && hex_decode(digest, sizeof(digest), text))
+        recorder_set_policy(recorder, digest);
+    return true;
+}
+
+static bool op_attach(struct worker *worker, struct message *request, json_t *reply,
+                      struct error *error)
+{
+    const struct classifier *classifier = worker->state;
+    json_t *rate = json_object_get(json_object_get(request->body, "limits"), "events_per_second");
+    uint64_t id = message_number(request, "id");
+
+    watchlist_attach(classifier->list, id,
+                     recorder_new(worker->spool, id, (uint32_t)json_integer_value(rate)));
+    return op_policy(worker, request, reply, error);
+}
+
+// A short run's last packets are still in the ring.
+static bool op_detach(struct worker *worker, struct message *request, json_t *reply,
+                      struct error *error)
+{
+    const struct classifier *classifier = worker->state;
+
+    (void)reply;
+    (void)error;
+    read_samples(classifier, RING_SAMPLES);
+    watchlist_detach(classifier->list, message_number(request, "id"));
+    return true;
+}
+
+// What a sandbox sent before its quarantine is still worth a label.
+static bool op_nothing(struct worker *worker, struct message *request, json_t *reply,
+                       struct error *error)
+{
+    (void)worker;
+    (void)request;
+    (void)reply;
+    (void)error;
+    return true;
+}
+
+static bool classifier_start(struct worker *worker, struct message *start, struct error *error)
+{
+    struct classifier *classifier = must_alloc(sizeof(*classifier));
+    int samples = message_take_fd(start, "samples");
+
+    worker->state = classifier;
+    classifier->queries = message_take_fd(start, "classifier");
+    classifier->ring =
+        ring_map(samples, SAMPLE_RING_BYTES, message_take_fd(start, "samples_wake"), error);
+    fd_close(&samples);
+    if (!classifier->ring)
+        return false;
+    if (classifier->queries < 0 || !worker->spool)
+        return fail(error, "the descriptor classifier or spool is missing");
+    labeller_preload();
+    classifier->list = watchlist_new();
+    classifier->timer = evtimer_new(worker->base, on_samples, classifier);
+    classifier->on_wake = event_new(worker->base, ring_wake_fd(classifier->ring),
+                                    EV_READ | EV_PERSIST, on_samples, classifier);
+    classifier->on_query =
+        event_new(worker->base, classifier->queries, EV_READ | EV_PERSIST, on_query, classifier);
+    INVARIANT(classifier->timer && classifier->on_wake && classifier->on_query);
+    event_add(classifier->on_wake, NULL);
+    event_add(classifier->on_query, NULL);
+    event_active(classifier->timer, EV_TIMEOUT, 0);
+    return true;
+}
+
+static void classifier_stop(struct worker *worker)
+{
+    struct classifier *classifier = worker->state;
+
+    watchlist_free(classifier->list);
+    event_free(classifier->timer);
+    event_free(classifier->on_wake);
+    event_free(classifier->on_query);
+    ring_free(classifier->ring);
+    fd_close(&classifier->queries);
+    free(classifier);
+}
+
+// qsort() asks how much memory there is, and libgcrypt who runs it.
+static const char *const classifier_syscalls[] = {"recvfrom", "sendto",  "sysinfo", "getuid",
+                                                  "geteuid",  "-access", NULL};
+
+static const struct worker_op classifier_ops[] = {
+    {"attach", op_attach}, {"policy", op_policy}, {"detach", op_detach},
+    {"cut", op_nothing},   {"reset", op_nothing}, {NULL, NULL},
+};
+
+static const struct worker_role classifier_role = {
+    .name = "classifier",
+    .confinement.syscalls = classifier_syscalls,
+    .start = classifier_start,
+    .stop = classifier_stop,
+    .ops = classifier_ops,
+};
+WORKER_ROLE(classifier_role);

@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// `sallyport events`: prints the log for people. Its text is a sandbox's, and stays text.
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "report/selection.h"
+
+enum {
+    SHOWN_SIZE = 4 * ENTRY_TEXT_SIZE,
+    DATE_SIZE = 10,
+    CLOCK_SIZE = 12, // to the millisecond
+};
+
+#define PLAIN "\033[0m"
+#define DIM "\033[2m"
+
+struct printer {
+    bool json;
+    bool colour;
+    bool all;
+    char date[DATE_SIZE + 1];
+    int sandbox_width;
+};
+
+static int put(const char *text, int width)
+{
+    char shown[SHOWN_SIZE];
+
+    return printf("%-*s", width, text_printable(shown, sizeof(shown), text, strlen(text)));
+}
+
+static void paint(const struct printer *printer, const char *code)
+{
+    if (printer->colour)
+        fputs(code, stdout);
+}
+
+static const char *colour_of(const struct entry *entry)
+{
+    if (entry_is(entry, "alert"))
+        return "\033[1;31m";
+    if (strcmp(entry->verdict, "allow") == 0)
+        return "\033[32m";
+    return strcmp(entry->verdict, "decoy") == 0 ? "\033[33m" : "\033[31m";
+}
+
+// The date is a line of its own, whenever it changes.
+static void print_time(struct printer *printer, const char *timestamp)
+{
+    char date[DATE_SIZE + 1], clock[CLOCK_SIZE + 1];
+
+    text_copy(date, sizeof(date), timestamp);
+    text_copy(clock, sizeof(clock), strlen(timestamp) > DATE_SIZE ? timestamp + DATE_SIZE + 1 : "");
+    paint(printer, DIM);
+    if (strcmp(date, printer->date) != 0) {
+        put(date, 0);
+        puts(" (UTC)");
+        memcpy(printer->date, date, sizeof(date));
+    }
+    put(clock, CLOCK_SIZE + 2);
+    paint(printer, PLAIN);
+}
+
+static void print_place(const struct entry *entry)
+{
+    bool bracketed = entry->port && strchr(entry->host, ':');
+    int width = printf("%s", bracketed ? "[" : "");
+
+    width += put(entry->host, 0);
+    if (entry->port)
+        width += printf("%s:%u", bracketed ? "]" : "", entry->port);
+    if (width > 0)
+        printf("%*s", width < 26 ? 28 - width : 2, "");
+}
+
+static void print_why(const struct printer *printer, const struct entry *entry)
+{
+    bool allowed = strcmp(entry->reason, "allowed") == 0;
+
+    if (*entry->faked) {
+        paint(printer, "\033[35m");
+        fputs("  faked: ", stdout);
+        put(entry->faked, 0);
+    }
+    paint(printer, PLAIN DIM);
+    if (entry_is(entry, "alert") || (entry->is_verdict && (!allowed || *entry->rule))) {
+        fputs("  [", stdout);
+        put(entry_is(entry, "alert") ? entry_text(entry, "sallyport", "alarm")
+            : allowed                ? ""
+                                     : entry->reason,
+            0);
+        if (*entry->rule)
+            fputs(allowed ? "rule " : ", rule ", stdout);
+        put(entry->rule, 0);
+        putchar(']');
+    }
+    paint(printer, PLAIN);
+}
+
+static void print_entry(struct printer *printer, const struct entry *entry)
+{
+    char text[ENTRY_TEXT_SIZE];
+
+    print_time(printer, entry->timestamp);
+    printer->sandbox_width = (int)size_min((size_t)put(entry->sandbox, printer->sandbox_width), 32);
+    fputs("  ", stdout);
+    paint(printer, colour_of(entry));
+    put(entry_is(entry, "alert") ? "ALARM" : entry->verdict, 7);
+    paint(printer, PLAIN);
+    put(entry->type, 8);
+    print_place(entry);
+    put(entry_describe(entry, text), 0);
+    print_why(printer, entry);
+    putchar('\n');
+}
+
+// The gateway's own lines are ASCII, and pass unchanged so that their chain can still be verified.
+static void print_json(const struct entry *entry, const char *line, size_t size)
+{
+    size_t plain = 0;
+
+    while (plain < size && line[plain] >= ' ' && line[plain] <= '~')
+        plain++;
+    if (plain == size)
+        fwrite(line, 1, size, stdout);
+    else
+        json_dumpf(entry->event, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
+    putchar('\n');
+}
+
+static bool is_bookkeeping(const struct entry *entry)
+{
+    return entry_is(entry, "stats") || (entry_is(entry, "flow") && entry->follow_up) ||
+           entry->is_routine;
+}
+
+static bool visit(void *context, const struct entry *entry, const char *line, size_t size)
+{
+    struct printer *printer = context;
+
+    if (printer->json)
+        print_json(entry, line, size);
+    else if (printer->all || !is_bookkeeping(entry))
+        print_entry(printer, entry);
+    return !ferror(stdout);
+}
+
+static int run_events(int argc, char **argv)
+{
+    static const struct option options[] = {
+        SELECTION_OPTIONS,
+        {"type", required_argument, NULL, 'T'},
+        {"verdict", required_argument, NULL, 'V'},
+        {"reason", required_argument, NULL, 'R'},
+        {"host", required_argument, NULL, 'H'},
+        {"flow", required_argument, NULL, 'F'},
+        {"denied", no_argument, NULL, 'D'},
+        {"alarms", no_argument, NULL, 'A'},
+        {"all", no_argument, NULL, 'a'},
+        {"follow", no_argument, NULL, 'f'},
+        {"json", no_argument, NULL, 'j'},
+        {0},
+    };
+    struct printer printer = {.colour = isatty(STDOUT_FILENO) && !getenv("NO_COLOR")};
+    struct selection selection = {0};
+    struct error error;
+    uint64_t unreadable;
+    bool follow = false;
+
+    for (int option; (option = command_option(argc, argv, "af", options)) != -1;) {
+        follow |= option == 'f';
+        printer.json |= option == 'j';
+        printer.all |= option == 'a' || option == 'T' || option == 'R' || option == 'F';
+        if (!selection_option(&selection, option, optarg, &error))
+            return usage_error("%s", error.text);
+    }
+    if (argc - optind > 1)
+        return usage_error("give one log at most");
+    if (!selection_read(&selection, optind < argc ? argv[optind] : command_state(), follow, visit,
+                        &printer, &unreadable, &error) ||
+        (fflush(stdout) != 0 && !fail_errno(&error, "cannot write"))) {
+        diagnose("%s", error.text);
+        return EXIT_USAGE;
+    }
+    if (unreadable > 0)
+        diagnose("lines that are not events were skipped: %" PRIu64, unreadable);
+    return EXIT_SUCCESS;
+}
+
+static const struct command events_command = {
+    .name = "events",
+    .summary = "Print the event log",
+    .usage = "[-f] [OPTIONS] [LOG]",
+    .help = "LOG is a file, a state folder, or - for standard input. The default is the\n"
+            "state folder's log, with its rotated files. A LIST is separated by commas.\n"
+            "\n"
+            "Options:\n"
+            "  -f, --follow       wait for more, across rotation\n"
+            "  -a, --all          also show flows' labels and ends, and routine refusals\n"
+            "  --json             print every selected event as its line of JSON\n"
+            "  --sandbox LIST     only these sandboxes\n"
+            "  --label KEY=VALUE  only sandboxes with this label\n"
+            "  --type LIST        flow, dns, tls, http, decoy, alert, control, stats\n"
+            "  --verdict LIST     allow, decoy, reject, drop\n"
+            "  --denied           any verdict but allow\n"
+            "  --alarms           only alerts\n"
+            "  --reason LIST      only these reasons\n"
+            "  --host HOST        a name and all below it, an address or a prefix\n"
+            "  --flow ID          one flow\n"
+            "  --since TIME       from 2030-01-31T12:00:00Z, or from an age such as 15m\n"
+            "  --until TIME       before it\n"
+            "\n"
+            "Examples:\n"
+            "  sallyport events -f --denied\n"
+            "  sallyport events --sandbox agent-7 --host example.com --json\n",
+    .run = run_events,
+};
+COMMAND(events_command);

@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// One event of the log, read for people: who, where, the verdict, and a line on what happened.
+// Any key may be missing or of the wrong type, and the text may be a sandbox's. None is escaped
+// yet.
+#pragma once
+
+#include <jansson.h>
+
+#include "base/addr.h"
+#include "base/reason.h"
+
+enum {
+    ENTRY_TEXT_SIZE = 600,
+    AMOUNT_TEXT_SIZE = 16,
+};
+
+// Its strings point into the event, and are "" where that has none.
+struct entry {
+    const json_t *event;
+    const char *timestamp;
+    const char *type;
+    const char *sandbox;
+    const char *verdict;
+    const char *reason;
+    const char *rule;
+    const char *host;  // the name if one is known, else the address
+    const char *faked; // what a decoy let the sandbox believe
+    enum alarm alarm;  // of an alert, or the one that the event's own reason raises
+    uint64_t flow_id;
+    uint64_t count; // of the events that it stands for
+    uint16_t port;  // 0 for DNS, where it says nothing of the host
+    bool follow_up;
+    bool is_verdict; // counts as one: not a follow-up, an alert or a control event
+    bool is_routine; // a refusal that ordinary clients meet all the time
+};
+
+// Parses a line. NULL unless it is an event of a format version that we know.
+json_t *entry_parse(const char *line, size_t size);
+void entry_read(const json_t *event, struct entry *out);
+
+// The value at group.key, or at key if group is NULL; "" and 0 if there is none.
+const char *entry_text(const struct entry *entry, const char *group, const char *key);
+uint64_t entry_number(const struct entry *entry, const char *group, const char *key);
+
+static inline bool entry_is(const struct entry *entry, const char *type)
+{
+    return strcmp(entry->type, type) == 0;
+}
+
+// What happened, such as "GET /simple/ -> 200". Valid UTF-8. Returns out.
+char *entry_describe(const struct entry *entry, char out[ENTRY_TEXT_SIZE]);
+
+// An RFC 3339 time, or Suricata's form of it, in microseconds since 1970.
+bool timestamp_parse(const char *text, uint64_t *out);
+
+// "512 B", "3.4 MB"
+char *bytes_format(uint64_t bytes, char out[AMOUNT_TEXT_SIZE]);

@@ -1,0 +1,245 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Reads logs that the gateway may be writing and rotating at the same time.
+#include "report/log_reader.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/limit.h"
+
+#define LIVE_NAME "events.jsonl"
+
+enum {
+    POLL_MILLISECONDS = 100,
+    LISTING_TRIES = 8,
+};
+
+struct log_file {
+    int fd;
+    unsigned long age; // 0 for the live file, and N for events.jsonl.N
+};
+
+struct log_reader {
+    char *folder; // or NULL
+    char *path;   // of the live file
+    bool follow;
+    int fd;
+    struct log_file *queue; // newest first
+    size_t queued;
+    bool skipping; // the rest of a line that is too long
+    size_t start, end;
+    char buffer[LIMIT_LOG_LINE_BYTES + 1];
+};
+
+static bool same_file(int fd, const struct stat *other)
+{
+    struct stat own;
+
+    return fstat(fd, &own) == 0 && own.st_dev == other->st_dev && own.st_ino == other->st_ino;
+}
+
+static void shorten_queue(struct log_reader *reader, size_t length)
+{
+    while (reader->queued > length)
+        close(reader->queue[--reader->queued].fd);
+}
+
+static void enqueue(struct log_reader *reader, int fd, unsigned long age)
+{
+    reader->queue = must_resize(reader->queue, reader->queued + 1, sizeof(*reader->queue));
+    reader->queue[reader->queued++] = (struct log_file){fd, age};
+}
+
+static int newest_first(const void *left, const void *right)
+{
+    const struct log_file *a = left, *b = right;
+
+    return (a->age > b->age) - (a->age < b->age);
+}
+
+static bool open_each(struct log_reader *reader, DIR *folder, struct error *error)
+{
+    const struct dirent *file;
+
+    shorten_queue(reader, 0);
+    rewinddir(folder);
+    while ((file = readdir(folder))) {
+        uint64_t age = 0;
+        int fd;
+
+        if (strcmp(file->d_name, LIVE_NAME) != 0 &&
+            (fnmatch(LIVE_NAME ".*", file->d_name, 0) != 0 ||
+             !number_parse(file->d_name + sizeof(LIVE_NAME), UINT32_MAX, &age)))
+            continue;
+        fd = openat(dirfd(folder), file->d_name, O_RDONLY | O_CLOEXEC);
+        if (fd >= 0)
+            enqueue(reader, fd, age);
+        else if (errno != ENOENT)
+            return fail_errno(error, "cannot open %s/%s", reader->folder, file->d_name);
+    }
+    if (reader->queued > 0)
+        qsort(reader->queue, reader->queued, sizeof(*reader->queue), newest_first);
+    return true;
+}
+
+// A rotation in the middle of a listing could hide a file, so it is repeated until nothing moved.
+static bool queue_folder(struct log_reader *reader, struct error *error)
+{
+    DIR *folder = opendir(reader->folder);
+    struct stat before, after;
+    bool listed = true;
+
+    if (!folder)
+        return fail_errno(error, "cannot open %s", reader->folder);
+    for (int try = 0; listed && try < LISTING_TRIES; try++) {
+        fstat(dirfd(folder), &before);
+        listed = open_each(reader, folder, error);
+        fstat(dirfd(folder), &after);
+        if (memcmp(&before.st_mtim, &after.st_mtim, sizeof(after.st_mtim)) == 0)
+            break;
+    }
+    closedir(folder);
+    return listed;
+}
+
+static bool queue_file(struct log_reader *reader, struct error *error)
+{
+    int fd = strcmp(reader->path, "-") == 0 ? dup(STDIN_FILENO)
+                                            : open(reader->path, O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return fail_errno(error, "cannot open %s", reader->path);
+    enqueue(reader, fd, 0);
+    return true;
+}
+
+// Queues the files that came after the one being read, if the live file is now another.
+static bool queue_newer(struct log_reader *reader, struct error *error)
+{
+    struct stat live, own;
+
+    if (stat(reader->path, &live) < 0)
+        return true;
+    if (same_file(reader->fd, &live)) {
+        if (live.st_size < lseek(reader->fd, 0, SEEK_CUR))
+            lseek(reader->fd, 0, SEEK_SET);
+        return true;
+    }
+    if (!(reader->folder ? queue_folder(reader, error) : queue_file(reader, error)))
+        return false;
+    for (size_t i = 0; i < reader->queued; i++) {
+        if (fstat(reader->fd, &own) == 0 && same_file(reader->queue[i].fd, &own))
+            shorten_queue(reader, i);
+    }
+    return true;
+}
+
+struct log_reader *log_reader_open(const char *path, bool follow, struct error *error)
+{
+    struct log_reader *reader = must_alloc(sizeof(*reader));
+    struct stat status;
+    bool found = strcmp(path, "-") != 0 && stat(path, &status) == 0;
+    bool opened;
+
+    reader->fd = -1;
+    reader->folder = found && S_ISDIR(status.st_mode) ? must_strdup(path) : NULL;
+    reader->path = reader->folder ? must_format("%s/" LIVE_NAME, path) : must_strdup(path);
+    // A pipe's end is final.
+    reader->follow = follow && found && (reader->folder || S_ISREG(status.st_mode));
+    opened = reader->folder ? queue_folder(reader, error) : queue_file(reader, error);
+    if (opened &&
+        (reader->queued > 0 || follow ||
+         fail(error,
+              "%s has no " LIVE_NAME ": name a log, or the gateway's state folder with --state",
+              path)))
+        return reader;
+    log_reader_free(reader);
+    return NULL;
+}
+
+void log_reader_free(struct log_reader *reader)
+{
+    if (!reader)
+        return;
+    shorten_queue(reader, 0);
+    fd_close(&reader->fd);
+    free(reader->queue);
+    free(reader->folder);
+    free(reader->path);
+    free(reader);
+}
+
+// With `last`, what is left counts as a line without its newline.
+static bool take_line(struct log_reader *reader, bool last, const char **line, size_t *size)
+{
+    char *start = reader->buffer + reader->start;
+    size_t left = reader->end - reader->start;
+    const char *newline = memchr(start, '\n', left);
+
+    if (!newline && !(last && (left > 0 || reader->skipping)))
+        return false;
+    *line = start;
+    *size = newline ? (size_t)(newline - start) : left;
+    reader->start += *size + (newline != NULL);
+    if (reader->skipping)
+        *size = 0;
+    reader->skipping = false;
+    return true;
+}
+
+static ssize_t fill(struct log_reader *reader)
+{
+    ssize_t size;
+
+    reader->end -= reader->start;
+    memmove(reader->buffer, reader->buffer + reader->start, reader->end);
+    reader->start = 0;
+    if (reader->end == sizeof(reader->buffer)) {
+        reader->skipping = true;
+        reader->end = 0;
+    }
+    fflush(stdout);
+    size = reader->fd < 0 ? 0
+                          : read(reader->fd, reader->buffer + reader->end,
+                                 sizeof(reader->buffer) - reader->end);
+    reader->end += size > 0 ? (size_t)size : 0;
+    return size;
+}
+
+enum log_result log_reader_next(struct log_reader *reader, const char **line, size_t *size,
+                                struct error *error)
+{
+    while (!take_line(reader, false, line, size)) {
+        ssize_t got = fill(reader);
+
+        if (got < 0 && errno != EINTR) {
+            fail_errno(error, "cannot read %s", reader->path);
+            return LOG_FAILED;
+        }
+        if (got != 0)
+            continue;
+        if (reader->queued == 0 && reader->follow) {
+            // The old file is read once more after this, for what was written just before it was
+            // renamed.
+            poll(NULL, 0, POLL_MILLISECONDS);
+            if (!queue_newer(reader, error))
+                return LOG_FAILED;
+            continue;
+        }
+        if (take_line(reader, true, line, size))
+            break;
+        if (reader->queued == 0)
+            return LOG_END;
+        fd_close(&reader->fd);
+        reader->fd = reader->queue[--reader->queued].fd;
+    }
+    return LOG_LINE;
+}
