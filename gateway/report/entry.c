@@ -45,9 +45,9 @@ json_t *entry_parse(const char *line, size_t size)
 
 static const char *host_of(const struct entry *entry)
 {
-    static const char *const places[][2] = {
-        {"tunnel", "domain"},  {"dns", "rrname"}, {"http", "hostname"}, {"tls", "sni"},
-        {"sallyport", "name"}, {"decoy", "host"}, {NULL, "dest_ip"}};
+    static const char *const places[][2] = {{"tunnel", "domain"},  {"dns", "rrname"},
+                                            {"http", "hostname"},  {"tls", "sni"},
+                                            {"sallyport", "name"}, {NULL, "dest_ip"}};
     const char *host = "";
 
     for (size_t i = 0; i < COUNT_OF(places) && !*host; i++)
@@ -199,9 +199,8 @@ static void describe_decoy(const struct entry *entry, char *out)
 {
     say_field(out, "", entry, "decoy", "service");
     say_field(out, ": ", entry, "decoy",
-              *entry_text(entry, "decoy", "summary") ? "summary" : "action");
+              *entry_text(entry, "decoy", "request") ? "request" : "action");
     say_status(out, entry);
-    say_field(out, ": ", entry, "decoy", "error");
 }
 
 static void describe_alert(const struct entry *entry, char *out)
