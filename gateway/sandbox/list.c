@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Lists of strings, and paths. It reads no sandbox's bytes.
+#include "sandbox/list.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+void strings_add(struct strings *list, const char *format, ...)
+{
+    va_list arguments;
+
+    list->items = must_resize(list->items, list->count + 2, sizeof(char *));
+    va_start(arguments, format);
+    int length = vasprintf(&list->items[list->count], format, arguments);
+    va_end(arguments);
+    INVARIANT(length >= 0);
+    list->items[++list->count] = NULL;
+}
+
+bool strings_have(const struct strings *list, const char *text)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (strcmp(list->items[i], text) == 0)
+            return true;
+    return false;
+}
+
+static int compare(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+void strings_sort(struct strings *list)
+{
+    size_t kept = 1;
+
+    if (list->count == 0)
+        return;
+    qsort(list->items, list->count, sizeof(char *), compare);
+    for (size_t i = 1; i < list->count; i++) {
+        if (strcmp(list->items[i], list->items[kept - 1]) == 0)
+            free(list->items[i]);
+        else
+            list->items[kept++] = list->items[i];
+    }
+    list->items[kept] = NULL;
+    list->count = kept;
+}
+
+void strings_clear(struct strings *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        free(list->items[i]);
+    free(list->items);
+    *list = (struct strings){0};
+}
+
+bool path_within(const char *path, const char *folder)
+{
+    size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
+
+    return strncmp(path, folder, length) == 0 && (path[length] == '/' || path[length] == '\0');
+}
+
+bool path_within_any(const char *path, const struct strings *folders)
+{
+    for (size_t i = 0; i < folders->count; i++)
+        if (path_within(path, folders->items[i]))
+            return true;
+    return false;
+}
+
+char *path_join(const char *folder, const char *name)
+{
+    name += strspn(name, "/");
+    return must_format("%s%s%s", folder, *name && strcmp(folder, "/") != 0 ? "/" : "", name);
+}

@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A growing list of strings, and tests on the canonical paths that such lists mostly hold.
+#pragma once
+
+#include "base/util.h"
+
+// The zero value is empty. Once anything is added, items ends with NULL, as an argv does.
+struct strings {
+    char **items;
+    size_t count;
+};
+
+void strings_add(struct strings *list, const char *format, ...) PRINTF_LIKE(2, 3);
+bool strings_have(const struct strings *list, const char *text);
+// Also removes repeats. A folder comes before what it holds.
+void strings_sort(struct strings *list);
+void strings_clear(struct strings *list);
+
+// Whether path is the folder or lies below it.
+bool path_within(const char *path, const char *folder);
+bool path_within_any(const char *path, const struct strings *folders);
+
+// folder + "/" + name, with one slash between. The caller frees it.
+char *path_join(const char *folder, const char *name);

@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A sandbox's standard streams. A descriptor gives more than its bytes: a socket can be connected
+// anew in the host's network, a file reopened for writing, a terminal taken over. So only pipes,
+// /dev/null and the like pass as they are. The rest are copied through a pipe, or through a
+// terminal of the sandbox's own.
+#pragma once
+
+#include <pthread.h>
+#include <termios.h>
+
+#include "base/error.h"
+
+enum {
+    STREAM_COUNT = 3,
+    STREAM_TERMINAL = -2, // in `inner`: the sandbox's terminal
+};
+
+struct pump {
+    int from;
+    int to;
+    int own; // whichever of the two is closed at the end, or -1
+    pthread_t thread;
+    bool running;
+};
+
+struct streams {
+    int inner[STREAM_COUNT]; // what the command gets
+    struct pump pumps[STREAM_COUNT];
+    struct pump screen;
+    int host_terminal; // the caller's stream that shows the sandbox's terminal, or -1
+    bool interactive;  // the keyboard goes there too
+    bool raw;
+    struct termios settings; // the caller's
+};
+
+// Before the sandbox is made. Starts no thread.
+bool streams_plan(struct streams *streams, struct error *error);
+
+// In the sandbox: sets descriptors 0 to 2. *master is its terminal's, or -1.
+bool streams_adopt(const struct streams *streams, int *master, struct error *error);
+
+// Outside again: starts copying, and takes master.
+bool streams_start(struct streams *streams, int master, struct error *error);
+void streams_resize(const struct streams *streams);
+
+// Once the sandbox is gone: copies the rest of its output, and restores the caller's terminal.
+void streams_finish(struct streams *streams);
