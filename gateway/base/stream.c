@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/buffer.h"
 #include "base/clock.h"
 #include "base/limit.h"
 #include "base/stream_state.h"
@@ -364,7 +365,7 @@ bool stream_relay(struct stream *from, struct stream *to, uint64_t *moved)
 
     // All or nothing, since moving whole blocks copies nothing.
     if (size > 0 && stream_room(to) > 0) {
-        evbuffer_add_buffer(to->output, from->input);
+        buffer_move(from->input, to->output, size);
         if (moved)
             *moved += size;
     }

@@ -145,3 +145,7 @@ bool http_session_can_request(const struct http_session *session);
 
 size_t http_session_exchanges(const struct http_session *session); // those in progress
 enum http_version http_session_version(const struct http_session *session);
+
+// Whether an outgoing message that would end with the connection is unfinished. If so, closing in
+// good order would pass it off as whole.
+bool http_session_needs_reset(const struct http_session *session);

@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The HTTP/2 engine's state, shared by http2_read.c and http2_write.c. nghttp2 does the framing,
+// HPACK and flow control. A stream's user data is its exchange, for as long as the stream is open.
+#pragma once
+
+#include <nghttp2/nghttp2.h>
+
+#include "proto/http_engine.h"
+
+// A header block that is arriving. Blocks never interleave, so a connection has one.
+struct http2_block {
+    struct http_head head;
+    enum reason fault;
+    size_t bytes;
+    bool has_scheme;
+    bool past_pseudo;
+    bool has_host;
+};
+
+struct http2_session {
+    struct http_session common;
+    nghttp2_session *library;
+    struct http2_block block;
+    size_t outgoing_bytes; // in all exchanges
+    unsigned resets;
+    unsigned empty_frames;
+    unsigned wide_streams;
+    bool sent_goaway;
+    enum reason fault; // of the whole connection
+};
+
+static inline struct http2_session *http2_of(const struct http_session *session)
+{
+    return (struct http2_session *)session;
+}
+
+static inline struct http_exchange *http2_exchange(struct http2_session *http2, int32_t stream_id)
+{
+    return http_session_live(&http2->common)
+               ? nghttp2_session_get_stream_user_data(http2->library, stream_id)
+               : NULL;
+}
+
+void http2_set_read_callbacks(nghttp2_session_callbacks *callbacks);
+// Gives all of the input to nghttp2.
+void http2_read(struct http2_session *http2);
+void http2_reset(struct http_exchange *exchange, uint32_t code);
