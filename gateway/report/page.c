@@ -1,0 +1,200 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Writes the report. A sandbox's text reaches the page only as JSON with no '<' in it, the script
+// only ever makes text nodes of it, and the page's own policy forbids any other script or request.
+#include "report/page.h"
+
+#include <inttypes.h>
+#include <openssl/evp.h>
+#include <openssl/sha.h>
+#include <stdlib.h>
+
+#include "base/limit.h"
+
+EMBED(page_body, "gateway/report/page.html");
+EMBED(page_style, "gateway/report/page.css");
+EMBED(page_script, "gateway/report/page.js");
+EMBED(page_chart_script, "gateway/report/chart.js");
+
+enum {
+    HASH_TEXT_SIZE = 45,
+    // As page.js reads them.
+    ROW_VERDICT = 1,
+    ROW_ROUTINE = 2,
+};
+
+// Each row is an array of numbers, most of them indexes into `texts`, since events repeat
+// themselves.
+struct page {
+    json_t *texts; // an object, from text to index
+    size_t text_bytes;
+    FILE *rows;
+    char *rows_text;
+    size_t rows_size;
+    size_t row_count;
+    uint64_t omitted;
+    uint64_t last_time;
+};
+
+static size_t intern(struct page *page, const char *text)
+{
+    const json_t *known = json_object_get(page->texts, text);
+    size_t index = json_object_size(page->texts);
+
+    if (known)
+        return (size_t)json_integer_value(known);
+    json_object_set_new_nocheck(page->texts, text, json_integer((json_int_t)index));
+    page->text_bytes += strlen(text);
+    return index;
+}
+
+struct page *page_new(void)
+{
+    struct page *page = must_alloc(sizeof(*page));
+
+    page->texts = json_object();
+    page->rows = open_memstream(&page->rows_text, &page->rows_size);
+    INVARIANT(page->texts && page->rows);
+    intern(page, "");
+    return page;
+}
+
+void page_free(struct page *page)
+{
+    if (!page)
+        return;
+    fclose(page->rows);
+    free(page->rows_text);
+    json_decref(page->texts);
+    free(page);
+}
+
+// What the event has beyond the row's own columns, as JSON that the page parses on demand.
+static size_t intern_details(struct page *page, const struct entry *entry)
+{
+    static const char *const elsewhere[] = {"timestamp", "event_type", "flow_id",  "community_id",
+                                            "src_port",  "dest_port",  "sallyport"};
+    json_t *details = json_copy((json_t *)entry->event);
+    size_t index;
+    char *text;
+
+    for (size_t i = 0; i < COUNT_OF(elsewhere); i++)
+        json_object_del(details, elsewhere[i]);
+    text = json_dumps(details, JSON_COMPACT);
+    INVARIANT(text);
+    index = intern(page, text);
+    free(text);
+    json_decref(details);
+    return index;
+}
+
+// Some room is kept back, so that a flood cannot push what matters off the page.
+static bool has_room(const struct page *page, const struct entry *entry)
+{
+    bool notable = entry_is(entry, "alert") || entry_is(entry, "control") || *entry->faked;
+    size_t tenths = notable ? 11 : 10;
+
+    return page->row_count < LIMIT_REPORT_EVENTS / 10 * tenths &&
+           page->text_bytes < LIMIT_REPORT_BYTES / 10 * tenths;
+}
+
+void page_add(struct page *page, const struct entry *entry)
+{
+    char what[ENTRY_TEXT_SIZE];
+    uint64_t time;
+
+    if (entry_is(entry, "stats"))
+        return;
+    if (!has_room(page, entry)) {
+        page->omitted++;
+        return;
+    }
+    if (!timestamp_parse(entry->timestamp, &time))
+        time = page->last_time;
+
+    const char *const texts[] = {entry->type,
+                                 entry->sandbox,
+                                 entry->verdict,
+                                 entry->reason,
+                                 entry->rule,
+                                 entry->host,
+                                 entry_describe(entry, what),
+                                 entry->faked,
+                                 entry->alarm ? alarm_name(entry->alarm) : ""};
+
+    fprintf(page->rows, "%s[%" PRId64 ",%" PRIu64 ",%u,%" PRIu64 ",%d,%zu",
+            page->row_count++ ? ",\n" : "", (int64_t)(time - page->last_time), entry->flow_id,
+            entry->port, entry->count,
+            (entry->is_verdict ? ROW_VERDICT : 0) | (entry->is_routine ? ROW_ROUTINE : 0),
+            intern_details(page, entry));
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        fprintf(page->rows, ",%zu", intern(page, texts[i]));
+    fputc(']', page->rows);
+    page->last_time = time;
+}
+
+// In JSON a '<' can only be inside a string, where its escape means the same.
+static int write_inert(const char *bytes, size_t size, void *out)
+{
+    for (size_t i = 0; i < size; i++) {
+        if (bytes[i] == '<')
+            fputs("\\u003c", out);
+        else
+            putc_unlocked(bytes[i], out);
+    }
+    return 0;
+}
+
+// Takes the value.
+static void write_member(FILE *out, const char *key, json_t *value)
+{
+    fprintf(out, ",\n\"%s\":", key);
+    json_dump_callback(value, write_inert, out, JSON_COMPACT | JSON_ENSURE_ASCII);
+    json_decref(value);
+}
+
+static void write_data(const struct page *page, json_t *summary, FILE *out)
+{
+    json_t *texts = json_array(), *meanings = json_object(), *index;
+    const char *text;
+
+    json_object_foreach (page->texts, text, index)
+        json_array_append_new(texts, json_string_nocheck(text));
+    for (int reason = 1; reason < REASON_NUMBERS; reason++) {
+        if (reason_name(reason))
+            json_object_set_new(meanings, reason_name(reason), json_string(reason_meaning(reason)));
+    }
+    INVARIANT(fflush(page->rows) == 0);
+    fprintf(out, "{\"omitted\":%" PRIu64 ",\"rows\":[%s]", page->omitted, page->rows_text);
+    write_member(out, "summary", json_incref(summary));
+    write_member(out, "meanings", meanings);
+    write_member(out, "texts", texts);
+    fputc('}', out);
+}
+
+static const char *hash_of(const char *source, char out[HASH_TEXT_SIZE])
+{
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+
+    SHA256((const uint8_t *)source, strlen(source), digest);
+    EVP_EncodeBlock((uint8_t *)out, digest, sizeof(digest));
+    return out;
+}
+
+void page_write(const struct page *page, json_t *summary, FILE *out)
+{
+    char style[HASH_TEXT_SIZE], chart[HASH_TEXT_SIZE], script[HASH_TEXT_SIZE];
+
+    fprintf(out,
+            "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
+            "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
+            "style-src 'sha256-%s'; script-src 'sha256-%s' 'sha256-%s'; base-uri 'none'; "
+            "form-action 'none'; require-trusted-types-for 'script'\">\n"
+            "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+            "<title>Sallyport report</title>\n<style>%s</style>\n%s"
+            "<script type=\"application/json\" id=\"data\">",
+            hash_of(page_style, style), hash_of(page_chart_script, chart),
+            hash_of(page_script, script), page_style, page_body);
+    write_data(page, summary, out);
+    fprintf(out, "</script>\n<script>%s</script>\n<script>%s</script>\n</html>\n",
+            page_chart_script, page_script);
+}

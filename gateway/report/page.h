@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The report: one HTML page that holds its own data, style and script, and loads nothing.
+#pragma once
+
+#include <stdio.h>
+
+#include "report/entry.h"
+
+struct page;
+
+struct page *page_new(void);
+void page_free(struct page *page);
+
+void page_add(struct page *page, const struct entry *entry);
+
+// `summary` is from summary_json(). The caller checks `out` for errors.
+void page_write(const struct page *page, json_t *summary, FILE *out);
