@@ -121,10 +121,12 @@ static void fail_tls(struct stream *stream)
 // After a call that gave nothing: OpenSSL wants more bytes, has seen close_notify, or has failed.
 static void note_tls_stop(struct stream *stream)
 {
-    if (SSL_want_read(stream->ssl))
+    int cause = SSL_get_error(stream->ssl, 0);
+    bool closed = SSL_get_shutdown(stream->ssl) & SSL_RECEIVED_SHUTDOWN;
+
+    if (cause == SSL_ERROR_WANT_READ && !closed)
         return;
-    if (!stream->handshaking && ERR_peek_error() == 0 &&
-        (SSL_get_shutdown(stream->ssl) & SSL_RECEIVED_SHUTDOWN)) {
+    if (cause == SSL_ERROR_ZERO_RETURN && !stream->handshaking) {
         stream->end = STREAM_END_CLEAN;
         stream->tell_readable = true;
     } else {

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include <cmocka.h>
+#undef fail // base/error.h has a function of that name
 #include <fcntl.h>
 
 #include "base/clock.h"
