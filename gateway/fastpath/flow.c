@@ -298,6 +298,11 @@ uint64_t flow_age(const struct flow *flow, uint64_t now)
     return since(flow->started, now);
 }
 
+uint64_t flow_duration(const struct flow *flow)
+{
+    return since(flow->started, (uint64_t)flow->last_seen << TICK_SHIFT);
+}
+
 void flow_table_expire(struct flow_table *table, uint64_t now, uint32_t budget, flow_visit *expired,
                        void *context)
 {

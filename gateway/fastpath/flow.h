@@ -99,6 +99,8 @@ struct flow *flow_at(const struct flow_table *table, uint32_t number); // NULL f
 void flow_track(struct flow *flow, const struct packet *packet, enum direction direction,
                 uint64_t now);
 uint64_t flow_age(const struct flow *flow, uint64_t now);
+// From its first packet to its last.
+uint64_t flow_duration(const struct flow *flow);
 
 // Looks at the next `budget` places of the table, round and round, and calls `expired` for each
 // flow that has been idle too long; it must remove the flow. With now = UINT64_MAX all have

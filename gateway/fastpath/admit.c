@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Turns the judge's ruling on a new flow into a path. Whatever goes wrong here ends in a denial.
+#include "fastpath/admit.h"
+
+#include "fastpath/triage.h"
+#include "fastpath/uplink.h"
+
+static enum path path_of_allow(const struct engine *engine, const struct tuple *tuple,
+                               struct ruling *ruling)
+{
+    if (!ruling->needs_inspector && uplink_carries(engine, addr_is_v4(&tuple->dest)))
+        return PATH_UPLINK;
+    if (!proto_is_icmp(tuple->proto))
+        return (enum path)SERVICE_INSPECTOR;
+    ruling->verdict = VERDICT_REJECT;
+    ruling->reason = REASON_NEEDS_UPLINK;
+    return PATH_NONE;
+}
+
+struct ruling admit_judge(const struct engine *engine, const struct guest *guest,
+                          const struct tuple *tuple, char name[NAME_SIZE], enum path *path)
+{
+    bool icmp = proto_is_icmp(tuple->proto);
+    struct destination to = {
+        .proto = tuple->proto,
+        .port = icmp ? 0 : tuple->dest_port,
+        .addr = tuple->dest,
+        .name = pins_name(guest->config.pins, &tuple->dest, name) ? name : NULL,
+    };
+    struct ruling ruling = judge_flow(guest->config.policy, engine->config.site, &to);
+
+    *path = PATH_NONE;
+    if (addr_is_group(&tuple->dest) || addr_is_unspecified(&tuple->dest))
+        ruling.verdict = VERDICT_DROP; // nothing could answer from there
+    else if (ruling.verdict == VERDICT_ALLOW)
+        *path = path_of_allow(engine, tuple, &ruling);
+    else if (ruling.verdict == VERDICT_DECOY)
+        *path = icmp ? PATH_ECHO : (enum path)SERVICE_HONEYNET;
+    return ruling;
+}
+
+// The cut comes before the record, and needs no other process.
+static bool cut_if_alarming(struct engine *engine, struct guest *guest, enum reason reason,
+                            enum verdict verdict)
+{
+    if (guest->cutting_alarms == 0 || !(reason_alarms(reason, verdict) & guest->cutting_alarms))
+        return false;
+    engine_set_cut(engine, guest, true);
+    return true;
+}
+
+void admit_fault(struct engine *engine, struct guest *guest, const struct tuple *tuple,
+                 enum reason reason)
+{
+    cut_if_alarming(engine, guest, reason, VERDICT_DROP);
+    journal_fault(engine, guest, tuple, reason);
+}
+
+void admit_reject(struct engine *engine, struct guest *guest, const struct frame *frame,
+                  const struct packet *packet)
+{
+    struct whereabouts where = sender_of(frame);
+    struct draft draft;
+
+    if ((packet->tcp_flags & FLAG_RST) || addr_is_group(&packet->tuple.dest) ||
+        !rate_take(&guest->replies, engine->now))
+        return;
+    if (packet->tuple.proto == IPPROTO_TCP)
+        draft_refusal(&draft, packet);
+    else
+        draft_complaint(&draft, packet, &packet->tuple.dest,
+                        packet->tuple.proto == IPPROTO_UDP ? COMPLAINT_PORT_UNREACHABLE
+                                                           : COMPLAINT_PROHIBITED,
+                        0);
+    send_to_guest(engine, guest, &where, &draft);
+}
+
+static struct flow *start_allowed(struct engine *engine, struct guest *guest,
+                                  const struct flow_start *start, enum path path,
+                                  const struct whereabouts *where, enum reason *fault)
+{
+    struct flow *flow;
+
+    *fault = flow_open(engine, guest, start, path, where, &flow);
+    if (flow && !journal_allow(engine, guest, start)) {
+        flow_discard(engine, flow);
+        *fault = REASON_LOG_FULL;
+        return NULL;
+    }
+    return flow;
+}
+
+// A denial keeps its own reason whatever limit it meets, so that no flood can hide an alarm.
+static struct flow *start_denied(struct engine *engine, struct guest *guest,
+                                 const struct flow_start *start, struct ruling *ruling,
+                                 enum path path, const struct whereabouts *where)
+{
+    struct flow *flow = NULL;
+
+    if (cut_if_alarming(engine, guest, ruling->reason, ruling->verdict) ||
+        (ruling->verdict != VERDICT_DROP && !rate_take(&guest->refusals, engine->now)) ||
+        (ruling->verdict == VERDICT_DECOY &&
+         flow_open(engine, guest, start, path, where, &flow) != REASON_NONE))
+        ruling->verdict = VERDICT_DROP;
+
+    // A refused flow is remembered only so that its repeats make no more events.
+    if (journal_denial(engine, guest, start) && !flow && !guest->config.cut)
+        flow_open(engine, guest, start, PATH_NONE, where, &flow);
+    return flow;
+}
+
+struct flow *admit(struct engine *engine, struct guest *guest, const struct frame *frame,
+                   const struct packet *packet)
+{
+    char name[NAME_SIZE];
+    enum path path;
+    struct ruling ruling = admit_judge(engine, guest, &packet->tuple, name, &path);
+    struct flow_start start = {&packet->tuple, &ruling, name, next_flow_id(engine)};
+    struct whereabouts where = sender_of(frame);
+    struct flow *flow;
+
+    if (ruling.verdict == VERDICT_ALLOW) {
+        enum reason fault;
+
+        flow = start_allowed(engine, guest, &start, path, &where, &fault);
+        if (!flow) {
+            ruling.verdict = VERDICT_REJECT;
+            ruling.reason = fault;
+            journal_denial(engine, guest, &start);
+        }
+    } else {
+        flow = start_denied(engine, guest, &start, &ruling, path, &where);
+    }
+    if (!flow && ruling.verdict == VERDICT_REJECT)
+        admit_reject(engine, guest, frame, packet);
+    if (flow && engine->config.sample && !proto_is_icmp(packet->tuple.proto) &&
+        rate_take(&guest->samples, engine->now))
+        flow->samples = SAMPLES_PER_FLOW;
+    return flow;
+}
+
+struct flow *admit_dns(struct engine *engine, struct guest *guest, const struct frame *frame,
+                       const struct packet *packet)
+{
+    static const struct ruling to_resolver = {.verdict = VERDICT_ALLOW, .reason = REASON_ALLOWED};
+    struct flow_start start = {&packet->tuple, &to_resolver, "", next_flow_id(engine)};
+    struct whereabouts where = sender_of(frame);
+    struct flow *flow;
+    enum reason fault =
+        flow_open(engine, guest, &start, (enum path)SERVICE_RESOLVER, &where, &flow);
+
+    if (fault != REASON_NONE)
+        journal_fault(engine, guest, &packet->tuple, fault);
+    return flow;
+}

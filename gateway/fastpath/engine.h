@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The fast path's decisions: frames in, frames and records out. An engine has no ports, no
+// privilege and no clock, and belongs to one thread. With several cores each has an engine of its
+// own (a shard) with its own sandboxes, flows, tickets and NAT ports, so nothing is locked.
+#pragma once
+
+#include "base/pins.h"
+#include "base/recorder.h"
+#include "base/sample.h"
+#include "fastpath/frame.h"
+#include "policy/judge.h"
+
+struct engine;
+
+// One side of a link. A family that is not in use has a prefix of 0 bits.
+struct station {
+    uint8_t mac[MAC_SIZE];
+    struct prefix ipv4; // its own address, with the link's prefix length
+    struct prefix ipv6;
+    uint16_t mtu;
+};
+
+struct uplink_config {
+    struct station station;
+    struct addr gateway4;
+    struct addr gateway6;
+};
+
+struct engine_config {
+    uint32_t max_flows;
+    unsigned shard;
+    unsigned shards;
+    const struct site *site;
+    struct tickets *tickets[SERVICE_COUNT];
+    const struct uplink_config *uplink; // or NULL
+    // Sends a frame that the engine made. The bytes last only for the call.
+    void (*emit)(void *context, const struct frame *frame);
+    // Optional: shows the classifier a packet.
+    void (*sample)(void *context, const struct sample *sample, const uint8_t *ip, size_t size);
+    void *context;
+};
+
+// The engine borrows the policy and the pins, and takes the recorder.
+struct guest_config {
+    uint64_t id;
+    const struct policy *policy;
+    const struct pins *pins;
+    struct recorder *recorder;
+    struct station gateway;
+    bool gives_addresses; // by DHCP and router advertisement
+    bool on_trunk;        // its frames may have had a tag, which replies get too
+    uint16_t vlan;        // the tag that all of its frames have, if it has one
+    bool cut;
+    uint32_t max_flows;
+    uint32_t packets_per_second;
+    void *port;
+};
+
+// All but `flows` only grow.
+struct traffic {
+    uint64_t packets_in;
+    uint64_t bytes_in;
+    uint64_t packets_out;
+    uint64_t bytes_out;
+    uint64_t housekeeping;
+    uint64_t unsolicited; // from the uplink
+    uint64_t flows;
+    uint64_t flows_total;
+};
+
+struct engine *engine_new(const struct engine_config *config);
+void engine_free(struct engine *engine); // once it has no guests
+
+// Both in microseconds. Call it before anything else, and then before each burst.
+void engine_set_time(struct engine *engine, uint64_t steady, uint64_t wall);
+
+// Expires what is due. Returns when to call it again, or UINT64_MAX; new traffic may bring that
+// forward, so ask after each burst.
+uint64_t engine_tick(struct engine *engine);
+
+// Each takes up to BURST frames, rewrites them in place and sets their `to`.
+void engine_from_guest(struct engine *engine, struct guest *guest, struct frame *frames,
+                       size_t count);
+void engine_from_service(struct engine *engine, enum service service, struct frame *frames,
+                         size_t count);
+void engine_from_uplink(struct engine *engine, struct frame *frames, size_t count);
+
+struct guest *engine_attach(struct engine *engine, const struct guest_config *config);
+void engine_detach(struct engine *engine, struct guest *guest);
+
+// Each of these has ended, when it returns, every flow that would no longer start.
+void engine_set_policy(struct engine *engine, struct guest *guest, const struct policy *policy);
+void engine_set_site(struct engine *engine, const struct site *site);
+void engine_set_cut(struct engine *engine, struct guest *guest, bool cut);
+
+// What a new flow would get now. `name` receives the pinned name, which the ruling does not keep.
+struct ruling engine_probe(const struct engine *engine, const struct guest *guest,
+                           const struct tuple *tuple, char name[NAME_SIZE]);
+
+// Opens a flow into the sandbox, to an IPv4 address or with NULL to its last known one. Gives the
+// address and port that stand for it in the inspector's namespace.
+bool engine_forward(struct engine *engine, struct guest *guest, const struct addr *address,
+                    uint16_t port, struct addr *outer, uint16_t *outer_port, struct error *error);
+
+// Adds a guest's counts, or with NULL those of all guests that the engine has ever had.
+void engine_count(const struct engine *engine, const struct guest *guest, struct traffic *sum);
+
+const struct guest_config *guest_config(const struct guest *guest);

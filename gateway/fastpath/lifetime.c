@@ -1,0 +1,219 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Starts and ends flows.
+//
+// No guest can starve another: once a shared table is three quarters full, the rest is kept for
+// guests that hold less than an even share of that quarter.
+#include "fastpath/lifetime.h"
+
+#include "fastpath/uplink.h"
+
+enum {
+    NAT_FIRST_PORT = 1024,
+    NAT_TRIES = 128,
+    SHARE_MIN = 16,
+};
+
+static struct flow_list *list_of(struct guest *guest, const struct flow *flow)
+{
+    return flow->spare ? &guest->spare : &guest->live;
+}
+
+static void list_append(struct flow_table *table, struct flow_list *list, struct flow *flow)
+{
+    uint32_t number = flow_number(table, flow);
+
+    flow->previous = list->last;
+    flow->next = 0;
+    *(list->last ? &flow_at(table, list->last)->next : &list->first) = number;
+    list->last = number;
+}
+
+static void list_remove(struct flow_table *table, struct flow_list *list, const struct flow *flow)
+{
+    *(flow->previous ? &flow_at(table, flow->previous)->next : &list->first) = flow->next;
+    *(flow->next ? &flow_at(table, flow->next)->previous : &list->last) = flow->previous;
+}
+
+void flow_spare(struct engine *engine, struct flow *flow)
+{
+    struct guest *guest = flow_guest(engine, flow);
+
+    list_remove(engine->flows, list_of(guest, flow), flow);
+    flow->state = FLOW_CLOSED;
+    flow->spare = true;
+    list_append(engine->flows, &guest->spare, flow);
+}
+
+static bool has_share(const struct engine *engine, const struct guest *guest, uint32_t used,
+                      uint32_t capacity)
+{
+    return used < capacity - capacity / 4 ||
+           (used < capacity && (guest->traffic.flows < SHARE_MIN ||
+                                guest->traffic.flows < capacity / 4 / engine->guest_count));
+}
+
+static enum reason check_room(const struct engine *engine, const struct guest *guest,
+                              enum path path)
+{
+    if (guest->traffic.flows >= guest->config.max_flows)
+        return REASON_FLOW_LIMIT;
+    if (!has_share(engine, guest, flow_table_count(engine->flows), engine->config.max_flows))
+        return REASON_FLOW_TABLE_FULL;
+    if (path >= PATH_UPLINK)
+        return REASON_NONE;
+
+    const struct ticket_pool *pool = &engine->tickets[path];
+    return has_share(engine, guest, pool->never_used - pool->free_count, pool->capacity)
+               ? REASON_NONE
+               : REASON_FLOW_TABLE_FULL;
+}
+
+static enum reason make_room(struct engine *engine, struct guest *guest, enum path path)
+{
+    enum reason fault = check_room(engine, guest, path);
+
+    for (int tries = 0; fault != REASON_NONE && guest->spare.first && tries < 4; tries++) {
+        flow_end(engine, flow_at(engine->flows, guest->spare.first), REASON_NONE);
+        fault = check_room(engine, guest, path);
+    }
+    return fault;
+}
+
+static void issue_ticket(struct engine *engine, struct flow *flow, const struct flow_start *start)
+{
+    struct ticket_pool *pool = &engine->tickets[flow->path];
+    uint32_t place = pool->free_count ? pool->free[--pool->free_count] : pool->never_used++;
+    const char *rule = rule_name(start->ruling->rule);
+    struct ticket ticket = {.sandbox = flow_guest(engine, flow)->config.id,
+                            .flow_id = flow->id,
+                            .tuple = *start->tuple,
+                            .verdict = flow->verdict,
+                            .reason = flow->reason};
+
+    text_copy(ticket.rule, sizeof(ticket.rule), rule ? rule : "");
+    text_copy(ticket.name, sizeof(ticket.name), start->name);
+    pool->flows[place] = flow_number(engine->flows, flow);
+    flow->ticket = place * engine->config.shards + engine->config.shard;
+    flow->outer_port = tickets_issue(engine->config.tickets[flow->path], flow->ticket, &ticket);
+}
+
+struct flow *flow_of_ticket(const struct engine *engine, enum service service, uint32_t ticket)
+{
+    const struct ticket_pool *pool = &engine->tickets[service];
+    uint32_t place = ticket / engine->config.shards;
+
+    return place < pool->never_used ? flow_at(engine->flows, pool->flows[place]) : NULL;
+}
+
+// A port's remainder names its shard. The keyed hash makes the choice unguessable (RFC 6056).
+static bool claim_port(struct engine *engine, struct flow *flow, uint32_t hash)
+{
+    unsigned shards = engine->config.shards;
+    uint32_t first = NAT_FIRST_PORT / shards + 1;
+    uint32_t count = UINT16_MAX / shards - first;
+
+    for (size_t tries = 0; tries < NAT_TRIES; tries++, hash = hash * 747796405U + 2891336453U) {
+        uint32_t port = (first + (hash >> 8) % count) * shards + engine->config.shard;
+
+        if (flow_claim_outer(engine->flows, flow, (uint16_t)port))
+            return true;
+    }
+    return false;
+}
+
+enum reason flow_open(struct engine *engine, struct guest *guest, const struct flow_start *start,
+                      enum path path, const struct whereabouts *where, struct flow **out)
+{
+    enum reason fault = make_room(engine, guest, path);
+
+    *out = NULL;
+    if (fault != REASON_NONE)
+        return fault;
+
+    struct flow_key key = flow_key_of(start->tuple, guest_slot(guest));
+    uint32_t hash = flow_hash(engine->flows, &key);
+    struct flow *flow = flow_add(engine->flows, &key, hash, engine->now);
+
+    flow->id = start->id;
+    flow->path = (uint8_t)path;
+    flow->verdict = (uint8_t)start->ruling->verdict;
+    flow->reason = (uint8_t)start->ruling->reason;
+    flow->vlan = where->vlan;
+    memcpy(flow->mac, where->mac, MAC_SIZE);
+    list_append(engine->flows, &guest->live, flow);
+    guest->traffic.flows++;
+    guest->traffic.flows_total++;
+
+    if (path < PATH_UPLINK) {
+        issue_ticket(engine, flow, start);
+    } else if (path != PATH_UPLINK) {
+        flow_spare(engine, flow);
+    } else if (!claim_port(engine, flow, hash)) {
+        flow_discard(engine, flow);
+        return REASON_NAT_EXHAUSTED;
+    }
+    *out = flow;
+    return REASON_NONE;
+}
+
+void flow_discard(struct engine *engine, struct flow *flow)
+{
+    struct guest *guest = flow_guest(engine, flow);
+
+    if (flow->path < PATH_UPLINK) {
+        struct ticket_pool *pool = &engine->tickets[flow->path];
+        uint32_t place = flow->ticket / engine->config.shards;
+
+        tickets_void(engine->config.tickets[flow->path], flow->ticket);
+        pool->flows[place] = 0;
+        pool->free[pool->free_count++] = place;
+    }
+    guest->forwards -= flow->forwarded;
+    guest->traffic.flows--;
+    list_remove(engine->flows, list_of(guest, flow), flow);
+    flow_remove(engine->flows, flow);
+}
+
+// An end accepts a reset at the number that it last acknowledged. The far end's is its own word,
+// which the guest cannot forge.
+static void reset_far_end(struct engine *engine, struct flow *flow)
+{
+    struct tuple outer = flow_outer_tuple(engine, flow);
+    struct draft draft;
+
+    draft_reset(&draft, &outer, flow->acked[TO_SANDBOX], NULL);
+    if (flow->path != PATH_UPLINK) {
+        send_to_service(engine, flow->path, &draft);
+        return;
+    }
+    uplink_route(engine, flow_guest(engine, flow), &draft.frame, &draft.packet);
+    if (draft.frame.to == GATE_UPLINK)
+        engine->config.emit(engine->config.context, &draft.frame);
+}
+
+static void reset_guest(struct engine *engine, struct flow *flow)
+{
+    struct tuple inner = flow_tuple(flow);
+    struct tuple back = tuple_answered(&inner);
+    struct whereabouts where = flow_whereabouts(flow);
+    struct draft draft;
+
+    draft_reset(&draft, &back, flow->acked[FROM_SANDBOX], NULL);
+    send_to_guest(engine, flow_guest(engine, flow), &where, &draft);
+}
+
+void flow_end(struct engine *engine, struct flow *flow, enum reason cause)
+{
+    if (flow->verdict == VERDICT_ALLOW && flow->path != (enum path)SERVICE_RESOLVER)
+        journal_end(engine, flow, cause);
+    if (flow->key.proto == IPPROTO_TCP && flow->packets[TO_SANDBOX] > 0) {
+        bool open = flow->state != FLOW_CLOSED;
+
+        // A guest's own reset may have been one that the service ignored.
+        if (open || (flow->path < PATH_UPLINK && flow->finished != 3))
+            reset_far_end(engine, flow);
+        if (open && cause != REASON_DETACHED)
+            reset_guest(engine, flow);
+    }
+    flow_discard(engine, flow);
+}

@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A guest's flows from start to end: their limits, tickets and NAT ports.
+#pragma once
+
+#include "fastpath/craft.h"
+#include "fastpath/journal.h"
+
+// Adds a flow on a path, with what that path needs, or says why not. Records nothing.
+enum reason flow_open(struct engine *engine, struct guest *guest, const struct flow_start *start,
+                      enum path path, const struct whereabouts *where, struct flow **out);
+
+// Removes a flow as if it had never been.
+void flow_discard(struct engine *engine, struct flow *flow);
+
+// Records its end, resets both ends of an open TCP connection, and removes it. `cause` is
+// REASON_NONE when it closed or expired by itself.
+void flow_end(struct engine *engine, struct flow *flow, enum reason cause);
+
+// Marks a flow as closed: it lingers for stragglers, and gives way to new flows.
+void flow_spare(struct engine *engine, struct flow *flow);
+
+// The flow that holds one of this shard's tickets, or NULL.
+struct flow *flow_of_ticket(const struct engine *engine, enum service service, uint32_t ticket);
+
+static inline uint64_t next_flow_id(struct engine *engine)
+{
+    return engine->next_flow_id += engine->config.shards;
+}
+
+// The tuple of a flow's packets after the rewrite, on their way from the sandbox.
+static inline struct tuple flow_outer_tuple(const struct engine *engine, const struct flow *flow)
+{
+    bool v4 = addr_is_v4(&flow->key.dest);
+    struct tuple outer = flow_tuple(flow);
+
+    outer.src_port = flow->outer_port;
+    if (flow->path == PATH_UPLINK) {
+        outer.src = station_prefix(&engine->config.uplink->station, v4)->addr;
+    } else {
+        outer.src = ticket_address(v4, flow->ticket);
+        outer.dest = service_address(v4);
+        outer.dest_port = flow_service_port(flow);
+    }
+    return outer;
+}
+
+static inline void flow_see(struct engine *engine, struct flow *flow, const struct packet *packet,
+                            enum direction direction)
+{
+    flow_track(flow, packet, direction, engine->now);
+    if (flow->state == FLOW_CLOSED && !flow->spare)
+        flow_spare(engine, flow);
+}

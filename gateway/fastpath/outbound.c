@@ -1,0 +1,264 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Frames from a guest. All of their bytes are hostile.
+//
+// A burst goes through in three passes (parse and hash, prefetch, decide), so that the cache misses
+// of its flows overlap. A frame leaves only by pass(), and only on the path that admit() gave its
+// flow.
+#include "fastpath/admit.h"
+#include "fastpath/link.h"
+#include "fastpath/rewrite.h"
+#include "fastpath/triage.h"
+#include "fastpath/uplink.h"
+
+struct step {
+    struct packet packet;
+    struct flow_key key;
+    uint32_t hash;
+    enum reason fault;
+    bool is_ip;
+};
+
+static void read_frame(const struct engine *engine, const struct guest *guest,
+                       const struct frame *frame, struct step *step)
+{
+    step->is_ip = false;
+    step->hash = 0;
+    if (frame->length < ETHERNET_HEADER) {
+        step->fault = REASON_PACKET_TRUNCATED;
+        return;
+    }
+    uint16_t type = load_be16(frame->data + 12);
+
+    if (type == ETHER_VLAN || type == ETHER_QINQ || (frame->vlan && !guest->config.on_trunk)) {
+        step->fault = REASON_UNEXPECTED_VLAN;
+    } else if (!(frame->data[0] & 1) &&
+               memcmp(frame->data, guest->config.gateway.mac, MAC_SIZE) != 0) {
+        step->fault = REASON_NOT_FOR_GATEWAY;
+    } else if (frame->data[MAC_SIZE] & 1) {
+        step->fault = REASON_BAD_ADDRESS;
+    } else if (type == ETHER_IPV4 || type == ETHER_IPV6) {
+        step->is_ip = true;
+        step->fault = frame_parse(frame, ETHERNET_HEADER, &step->packet);
+        step->key = flow_key_of(&step->packet.tuple, guest_slot(guest));
+        step->hash = flow_hash(engine->flows, &step->key);
+    } else {
+        step->fault = type == ETHER_ARP ? REASON_NONE : REASON_UNKNOWN_ETHERTYPE;
+    }
+}
+
+static void answer_echo(struct guest *guest, struct frame *frame, const struct packet *packet)
+{
+    struct whereabouts where = sender_of(frame);
+    struct tuple back = packet->tuple;
+    uint8_t *type = packet_bytes(packet) + packet->transport;
+    uint16_t before = sum_load(type);
+
+    back.src = packet->tuple.dest;
+    back.dest = packet->tuple.src;
+    rewrite(frame, packet, &back);
+    *type = packet->v4 ? 0 : 129;
+    amend_transport(packet, before, sum_load(type));
+    address_to_guest(frame, packet, guest, &where);
+}
+
+static void complain(struct engine *engine, struct guest *guest, const struct frame *frame,
+                     const struct packet *packet, enum complaint complaint)
+{
+    const struct prefix *own = station_prefix(&guest->config.gateway, packet->v4);
+    struct whereabouts where = sender_of(frame);
+    struct draft draft;
+
+    if (!rate_take(&guest->replies, engine->now))
+        return;
+    draft_complaint(&draft, packet, own->bits ? &own->addr : &packet->tuple.dest, complaint,
+                    engine->config.uplink->station.mtu);
+    send_to_guest(engine, guest, &where, &draft);
+}
+
+// TCP is cut to size on the way out, and so is a datagram that may be fragmented.
+static bool is_too_big(const struct engine *engine, const struct frame *frame,
+                       const struct packet *packet)
+{
+    return packet->length > engine->config.uplink->station.mtu &&
+           packet->tuple.proto != IPPROTO_TCP && !(frame->flags & FRAME_REASSEMBLED) &&
+           (!packet->v4 || (packet->ip[6] & 0x40));
+}
+
+static void pass_to_uplink(struct engine *engine, struct guest *guest, const struct flow *flow,
+                           struct frame *frame, const struct packet *packet)
+{
+    if (is_too_big(engine, frame, packet)) {
+        complain(engine, guest, frame, packet, COMPLAINT_TOO_BIG);
+    } else if (!spend_hop(packet)) {
+        complain(engine, guest, frame, packet, COMPLAINT_OUT_OF_HOPS);
+    } else {
+        struct tuple outer = flow_outer_tuple(engine, flow);
+
+        if (packet->tcp_flags & FLAG_SYN)
+            clamp_segment_size(
+                frame, packet,
+                (uint16_t)size_min(engine->config.uplink->station.mtu, guest->config.gateway.mtu));
+        rewrite(frame, packet, &outer);
+        uplink_route(engine, guest, frame, packet);
+    }
+}
+
+static void pass(struct engine *engine, struct guest *guest, struct flow *flow, struct frame *frame,
+                 const struct packet *packet)
+{
+    flow_see(engine, flow, packet, FROM_SANDBOX);
+    journal_packet(engine, flow, packet, FROM_SANDBOX);
+    if (flow->path == PATH_UPLINK) {
+        pass_to_uplink(engine, guest, flow, frame, packet);
+    } else if (flow->path < PATH_UPLINK) {
+        struct tuple outer = flow_outer_tuple(engine, flow);
+
+        if (packet->tcp_flags & FLAG_SYN)
+            clamp_segment_size(frame, packet, guest->config.gateway.mtu);
+        rewrite(frame, packet, &outer);
+        frame_hold(frame, packet, 0);
+        frame->vlan = 0;
+        frame->to = flow->path;
+    } else if (flow->path == PATH_ECHO) {
+        answer_echo(guest, frame, packet);
+    } else if (flow->verdict == VERDICT_REJECT) {
+        admit_reject(engine, guest, frame, packet);
+    }
+}
+
+static void keep_house(struct engine *engine, struct guest *guest, bool well_formed)
+{
+    if (well_formed)
+        guest->traffic.housekeeping++;
+    else
+        journal_fault(engine, guest, NULL, REASON_BAD_LINK_MESSAGE);
+}
+
+// Such segments are usual after a flow has been ended, or the gateway restarted.
+static void refuse_stray(struct engine *engine, struct guest *guest, const struct frame *frame,
+                         const struct packet *packet)
+{
+    if (packet->tcp_flags & FLAG_RST) {
+        guest->traffic.housekeeping++;
+        return;
+    }
+    journal_fault(engine, guest, &packet->tuple, REASON_NO_FLOW);
+    admit_reject(engine, guest, frame, packet);
+}
+
+// A packet that belongs to no flow. Returns the flow that it starts, if any.
+static struct flow *greet(struct engine *engine, struct guest *guest, struct frame *frame,
+                          const struct packet *packet)
+{
+    const struct tuple *tuple = &packet->tuple;
+    enum reason fault;
+    enum triage kind = triage(packet, &fault);
+
+    if (kind == TRIAGE_DROP)
+        admit_fault(engine, guest, tuple, fault);
+    else if (kind == TRIAGE_DHCP)
+        keep_house(engine, guest, link_dhcp(engine, guest, frame, packet));
+    else if (kind == TRIAGE_NEIGHBOUR)
+        keep_house(engine, guest, link_discovery(engine, guest, frame, packet));
+    else if (kind == TRIAGE_HOUSEKEEPING || link_is_broadcast(guest, &tuple->dest))
+        keep_house(engine, guest, true);
+    else if (tuple->proto == IPPROTO_TCP && !packet_opens_tcp(packet))
+        refuse_stray(engine, guest, frame, packet);
+    else if (kind == TRIAGE_DNS)
+        return admit_dns(engine, guest, frame, packet);
+    else if (proto_is_icmp(tuple->proto) && link_is_gateway(guest, &tuple->dest))
+        answer_echo(guest, frame, packet);
+    else
+        return admit(engine, guest, frame, packet);
+    return NULL;
+}
+
+static void take_packet(struct engine *engine, struct guest *guest, struct frame *frame,
+                        const struct step *step)
+{
+    const struct packet *packet = &step->packet;
+    struct flow *flow =
+        packet->has_options ? NULL : flow_find(engine->flows, &step->key, step->hash);
+
+    // The same ports, used again.
+    if (flow && packet_opens_tcp(packet) && flow->state == FLOW_CLOSED && flow->path != PATH_NONE) {
+        flow_end(engine, flow, REASON_NONE);
+        flow = NULL;
+    }
+    if (!flow)
+        flow = greet(engine, guest, frame, packet);
+    if (flow)
+        pass(engine, guest, flow, frame, packet);
+}
+
+static void take_fragment(struct engine *engine, struct guest *guest, const struct frame *frame,
+                          const struct packet *packet)
+{
+    if (packet->has_options) {
+        admit_fault(engine, guest, &packet->tuple, REASON_IP_OPTIONS);
+        return;
+    }
+    size_t size;
+    uint8_t *ip =
+        fragments_add(engine->fragments, (uint32_t)guest_slot(guest), packet, engine->now, &size);
+
+    engine->has_fragments = true;
+    if (!ip)
+        return;
+
+    struct frame whole = {.data = memcpy(ip - ETHERNET_HEADER, frame->data, ETHERNET_HEADER),
+                          .length = (uint32_t)(ETHERNET_HEADER + size),
+                          .vlan = frame->vlan,
+                          .flags = FRAME_REASSEMBLED,
+                          .to = GATE_NONE};
+    struct step step;
+
+    read_frame(engine, guest, &whole, &step);
+    if (step.fault != REASON_NONE || !step.is_ip || step.packet.is_fragment)
+        admit_fault(engine, guest, &packet->tuple, step.fault ? step.fault : REASON_BAD_FRAGMENT);
+    else
+        take_packet(engine, guest, &whole, &step);
+    if (whole.to != GATE_NONE)
+        engine->config.emit(engine->config.context, &whole);
+}
+
+static void take_frame(struct engine *engine, struct guest *guest, struct frame *frame,
+                       const struct step *step)
+{
+    enum reason fault = step->fault;
+
+    if (guest->config.cut)
+        fault = REASON_QUARANTINED;
+    else if (!rate_take(&guest->packets, engine->now))
+        fault = REASON_PACKET_RATE;
+
+    if (fault != REASON_NONE) {
+        bool has_tuple = step->is_ip && step->packet.tuple.proto != 0;
+
+        journal_fault(engine, guest, has_tuple ? &step->packet.tuple : NULL, fault);
+    } else if (!step->is_ip) {
+        keep_house(engine, guest, link_arp(engine, guest, frame));
+    } else if (step->packet.is_fragment) {
+        take_fragment(engine, guest, frame, &step->packet);
+    } else {
+        take_packet(engine, guest, frame, step);
+    }
+}
+
+void engine_from_guest(struct engine *engine, struct guest *guest, struct frame *frames,
+                       size_t count)
+{
+    struct step steps[BURST];
+
+    INVARIANT(count <= BURST);
+    guest->traffic.packets_in += count;
+    for (size_t i = 0; i < count; i++) {
+        guest->traffic.bytes_in += frames[i].length;
+        frames[i].to = GATE_NONE;
+        read_frame(engine, guest, &frames[i], &steps[i]);
+    }
+    for (size_t i = 0; i < count; i++)
+        flow_prefetch(engine->flows, steps[i].hash);
+    for (size_t i = 0; i < count; i++)
+        take_frame(engine, guest, &frames[i], &steps[i]);
+}

@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What the engine's files share. Nothing outside gateway/fastpath/ includes this.
+#pragma once
+
+#include "base/rate.h"
+#include "fastpath/engine.h"
+#include "fastpath/flow.h"
+#include "fastpath/fragments.h"
+
+// Where a flow's packets go. The first SERVICE_COUNT are the services, by enum service.
+enum path {
+    PATH_UPLINK = SERVICE_COUNT,
+    PATH_ECHO, // the engine answers its pings
+    PATH_NONE, // rejected or dropped
+};
+
+enum {
+    UPLINK_OWNER = LIMIT_SANDBOXES // of fragments; a guest's is its slot
+};
+
+struct flow_list {
+    uint32_t first;
+    uint32_t last;
+};
+
+struct guest {
+    struct guest_config config;
+    struct traffic traffic;
+    struct rate packets;
+    struct rate refusals; // denied flows that get a decoy or a rejection
+    struct rate replies;
+    struct rate samples;
+    uint32_t cutting_alarms;
+    // Its flows, oldest first. Spare ones are closed or denied, and give way to new ones.
+    struct flow_list live;
+    struct flow_list spare;
+    struct leases *leases;
+    struct addr last_address; // IPv4, as it told us by ARP or DHCP
+    uint32_t forwards;
+    bool wants_adverts;
+};
+
+// One service's tickets that belong to this shard: place p is ticket p * shards + shard.
+struct ticket_pool {
+    uint32_t *flows; // by place: the number of the flow that holds it
+    uint32_t *free;
+    uint32_t free_count;
+    uint32_t never_used;
+    uint32_t capacity;
+};
+
+struct engine {
+    struct engine_config config;
+    uint64_t now;
+    uint64_t wall;
+    struct flow_table *flows;
+    struct fragments *fragments;
+    struct uplink *uplink; // or NULL
+    struct ticket_pool tickets[SERVICE_COUNT];
+    struct traffic past; // of guests that have gone, and of the uplink
+    uint64_t next_flow_id;
+    uint64_t next_sweep;
+    uint64_t next_advert;
+    bool has_fragments;
+    uint32_t guest_count;
+    struct guest *guests[LIMIT_SANDBOXES]; // by slot
+};
+
+static inline size_t guest_slot(const struct guest *guest)
+{
+    return sandbox_slot(guest->config.id);
+}
+
+static inline struct guest *flow_guest(const struct engine *engine, const struct flow *flow)
+{
+    return engine->guests[flow->key.sandbox];
+}
+
+static inline const struct prefix *station_prefix(const struct station *station, bool v4)
+{
+    return v4 ? &station->ipv4 : &station->ipv6;
+}
+
+// The service's end of a flow, as the service sees it.
+static inline uint16_t flow_service_port(const struct flow *flow)
+{
+    return flow->forwarded ? SERVICE_FORWARD_PORT : SERVICE_PORT;
+}
