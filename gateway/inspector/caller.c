@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Hands each exchange of a sandbox's HTTP connection to a request, and ends them together. The HTTP
+// session reads the sandbox's bytes.
+#include "inspector/caller.h"
+
+#include <stdlib.h>
+
+#include "inspector/request.h"
+#include "inspector/screen.h"
+#include "inspector/sockets.h"
+
+static void caller_free(struct caller *caller)
+{
+    INVARIANT(TAILQ_EMPTY(&caller->fleet));
+    http_head_clear(&caller->delivering);
+    visit_free(caller->visit);
+    free(caller);
+}
+
+// One stream's bytes cannot be picked out of a socket's queue, so the whole connection goes.
+static void abort_caller(struct visit *visit, enum reason reason)
+{
+    struct caller *caller = visit->state;
+
+    upstreams_abort(&caller->fleet);
+    requests_abort(caller, reason);
+    http_link_abort(caller->http);
+    caller_free(caller);
+}
+
+static void review(struct visit *visit)
+{
+    struct caller *caller = visit->state;
+    bool tail_is_denied =
+        caller->delivering.method &&
+        screen_judge(visit, &caller->delivering, caller->is_tls).verdict != VERDICT_ALLOW &&
+        socket_has_unsent(http_link_stream(caller->http));
+
+    if (tail_is_denied || visit_judge(visit).verdict != VERDICT_ALLOW || !requests_review(caller))
+        abort_caller(visit, REASON_REVOKED);
+}
+
+// The wait runs from the end of the last request, so a head that trickles in does not extend it.
+static bool tick(struct visit *visit)
+{
+    struct caller *caller = visit->state;
+
+    if (!LIST_EMPTY(&caller->requests) || visit->quiet <= LIMIT_REQUEST_WAIT_SECONDS)
+        return true;
+    if (visit->quiet <= LIMIT_REQUEST_WAIT_SECONDS + LIMIT_STREAM_LINGER_SECONDS) {
+        http_session_finish(http_link_session(caller->http));
+        return true;
+    }
+    abort_caller(visit, REASON_IDLE);
+    return false;
+}
+
+static void on_head(void *context, struct http_exchange *exchange, struct http_head *head)
+{
+    (void)head;
+    request_begin(context, exchange, REASON_NONE);
+}
+
+static void on_refused(void *context, struct http_exchange *exchange, enum reason reason)
+{
+    request_begin(context, exchange, reason);
+}
+
+static void on_progress(void *context, struct http_exchange *exchange)
+{
+    (void)context;
+    request_advance(http_context(exchange));
+}
+
+static void on_failed(void *context, struct http_exchange *exchange, enum reason reason)
+{
+    (void)context;
+    request_client_failed(http_context(exchange), reason);
+}
+
+static void on_ended(void *context, enum reason reason)
+{
+    struct caller *caller = context;
+
+    // These concern the connection, and may have come with no exchange to tell of them.
+    if (reason == REASON_HTTP2_PROTOCOL || reason == REASON_HTTP2_FLOOD) {
+        struct ruling fault = ruling_of_fault(reason);
+
+        visit_note(caller->visit, &fault, NULL);
+    }
+    requests_abort(caller, REASON_CONNECTION_LOST);
+    http_link_close(caller->http);
+    caller_free(caller);
+}
+
+void caller_start(struct visit *visit, struct stream *stream, enum http_version version)
+{
+    static const struct visit_stage stage = {.review = review, .abort = abort_caller, .tick = tick};
+    static const struct http_handler handler = {.head = on_head,
+                                                .refused = on_refused,
+                                                .progress = on_progress,
+                                                .failed = on_failed,
+                                                .ended = on_ended};
+    struct caller *caller = must_alloc(sizeof(*caller));
+
+    caller->visit = visit;
+    caller->is_tls = stream_ssl(stream);
+    caller->version = version;
+    TAILQ_INIT(&caller->fleet);
+    caller->http = http_link_new(stream, HTTP_SERVER, version, &handler, caller);
+    visit_enter(visit, &stage, caller, LIMIT_SILENCE_SECONDS);
+}

@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The stage of a sandbox's HTTP connection, of either version, decrypted or plain.
+#pragma once
+
+#include "inspector/upstream.h"
+#include "proto/http_link.h"
+
+struct caller {
+    struct visit *visit;
+    struct http_link *http;
+    bool is_tls;
+    enum http_version version;
+    LIST_HEAD(, request) requests;
+    struct upstream_list fleet;
+    // The last request with a long reply. That may still be in our buffers, and so be revoked.
+    struct http_head delivering;
+};
+
+// Takes the visit and the stream.
+void caller_start(struct visit *visit, struct stream *stream, enum http_version version);

@@ -1,0 +1,26 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Hands the honeynet a ticket and one end of a socket pair. It reads no traffic.
+#include "inspector/decoy_link.h"
+
+struct stream *decoy_link_open(const struct visit *visit, const struct ruling *denial,
+                               const struct stream_handler *handler, void *context)
+{
+    const struct inspector *inspector = visit->tenant->inspector;
+    struct ticket ticket = visit->ticket;
+    int ends[2];
+
+    ticket.verdict = VERDICT_DECOY;
+    ticket.reason = (uint8_t)denial->reason;
+    text_copy(ticket.rule, sizeof(ticket.rule), denial->rule ? denial->rule->name : "");
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
+        return NULL;
+    bool sent = send_with_fds(inspector->decoy_link, &ticket, sizeof(ticket), &ends[1], 1) > 0;
+    fd_close(&ends[1]);
+    if (!sent) {
+        fd_close(&ends[0]);
+        return NULL;
+    }
+    struct stream *stream = stream_new(inspector->base, ends[0], handler, context);
+    stream_set_tag(stream, tenant_inner_tag(visit->tenant));
+    return stream;
+}

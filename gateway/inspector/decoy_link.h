@@ -1,0 +1,11 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The way to the honeynet for what is denied inside the inspector.
+#pragma once
+
+#include "base/stream.h"
+#include "inspector/visit.h"
+
+// A stream to a decoy that stands in for the visit's destination, or NULL if the honeynet is too
+// far behind. Send it only the sandbox's own bytes.
+struct stream *decoy_link_open(const struct visit *visit, const struct ruling *denial,
+                               const struct stream_handler *handler, void *context);

@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The inspector: the only process that carries a sandbox's bytes to the world over sockets.
+//
+//   doorway -> visit -> greeting -+-> caller -> request -> upstream -+-> dial -> lookup, race,
+//   parent
+//                 |               +-> relay -------------------------+
+//                 +-> datagram --------------------------------------+
+//
+// A tenant is a sandbox, and a visit is one of its flows, which passes from stage to stage. Nothing
+// is looked up, dialled or sent without a permit: an allow, within budget, with its record held.
+// No callback runs from inside the call that set it up unless its header says so.
+#pragma once
+
+#include <sys/queue.h>
+
+#include "base/classify.h"
+#include "base/leaf.h"
+#include "base/ticket.h"
+#include "base/worker.h"
+#include "inspector/lookup.h"
+#include "policy/judge.h"
+#include "proto/http_head.h"
+
+struct inspector {
+    struct event_base *base;
+    struct spool *spool;
+    struct site *site;
+    struct tickets *tickets;
+    struct directory *directory;
+    struct leaf_link *signer;
+    struct classify_link *classifier;
+    struct verifier *verifier;
+    struct doorway *doorway;
+    SSL_CTX *server_tls;
+    int decoy_link;
+    struct http_host parent; // the parent proxy, if its port is not 0
+    size_t holds;            // open records, of all tenants
+
+    // One clock serves every timeout of the tenants that have anything open, and stops with them.
+    struct event *sweep;
+    LIST_HEAD(, tenant) awake;
+
+    struct tenant *tenants[LIMIT_SANDBOXES];
+    struct datagram_flow *datagram_flows[LIMIT_TICKETS]; // by the ticket's index
+};
+
+// The ruling for something that went wrong, as opposed to something that the policy refuses.
+static inline struct ruling ruling_of_fault(enum reason reason)
+{
+    return (struct ruling){.verdict = VERDICT_REJECT, .reason = reason};
+}

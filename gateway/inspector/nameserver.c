@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Drives a c-ares channel from the event loop. c-ares reads the upstream DNS server's bytes.
+#include "inspector/nameserver.h"
+
+#include <ares.h>
+#include <arpa/nameser.h>
+#include <stdlib.h>
+
+struct nameserver {
+    struct event_base *base;
+    ares_channel channel;
+    struct event *timer;
+    struct event *watches[2]; // a channel with one server has a UDP socket and a TCP one
+};
+
+static void set_timer(struct nameserver *server)
+{
+    struct timeval wait;
+
+    if (ares_timeout(server->channel, NULL, &wait))
+        evtimer_add(server->timer, &wait);
+    else
+        evtimer_del(server->timer);
+}
+
+static void on_ready(evutil_socket_t fd, short what, void *context)
+{
+    struct nameserver *server = context;
+
+    ares_process_fd(server->channel, what & EV_READ ? fd : ARES_SOCKET_BAD,
+                    what & EV_WRITE ? fd : ARES_SOCKET_BAD);
+    set_timer(server);
+}
+
+static void on_socket(void *context, ares_socket_t fd, int readable, int writable)
+{
+    struct nameserver *server = context;
+    struct event **vacant = NULL;
+
+    for (size_t i = 0; i < COUNT_OF(server->watches); i++) {
+        if (server->watches[i] && event_get_fd(server->watches[i]) == fd) {
+            event_free(server->watches[i]);
+            server->watches[i] = NULL;
+        }
+        if (!server->watches[i])
+            vacant = &server->watches[i];
+    }
+    if (!vacant || !(readable || writable))
+        return;
+    short what = (short)(EV_PERSIST | (readable ? EV_READ : 0) | (writable ? EV_WRITE : 0));
+    *vacant = event_new(server->base, fd, what, on_ready, server);
+    INVARIANT(*vacant);
+    event_add(*vacant, NULL);
+}
+
+static void add_answer(struct address_result *result, struct addr addr, int ttl)
+{
+    addr_list_add(&result->found, &addr);
+    result->ttl = (uint32_t)size_min(result->ttl, ttl < 0 ? 0 : (size_t)ttl);
+}
+
+static int read_answer(bool v6, const unsigned char *reply, int size, struct address_result *result)
+{
+    // Half of the list, so that each family has room.
+    struct ares_addrttl four[LIMIT_UPSTREAM_ADDRESSES / 2];
+    struct ares_addr6ttl six[COUNT_OF(four)];
+    int count = COUNT_OF(four);
+    int status = v6 ? ares_parse_aaaa_reply(reply, size, NULL, six, &count)
+                    : ares_parse_a_reply(reply, size, NULL, four, &count);
+
+    for (int i = 0; status == ARES_SUCCESS && i < count; i++) {
+        if (v6)
+            add_answer(result, addr_from_v6(&six[i].ip6addr), six[i].ttl);
+        else
+            add_answer(result, addr_from_v4(&four[i].ipaddr), four[i].ttl);
+    }
+    return status;
+}
+
+static void on_reply(void *context, int status, int timeouts, unsigned char *reply, int size)
+{
+    struct address_question *question = context;
+    struct address_result result = {.outcome = ADDRESS_FAILED, .ttl = UINT32_MAX};
+
+    (void)timeouts;
+    if (status == ARES_SUCCESS)
+        status = read_answer(question->v6, reply, size, &result);
+    if (status == ARES_SUCCESS || status == ARES_ENODATA)
+        result.outcome = ADDRESS_ANSWERED;
+    else if (status == ARES_ENOTFOUND)
+        result.outcome = ADDRESS_NO_SUCH_NAME;
+    question->done(question, &result);
+}
+
+struct nameserver *nameserver_new(struct event_base *base, const char *endpoint,
+                                  struct error *error)
+{
+    struct ares_addr_port_node node = {0};
+    struct addr addr;
+    uint16_t port;
+
+    if (!endpoint || !endpoint_parse(endpoint, &addr, &port)) {
+        fail(error, "a name server must be ADDRESS:PORT, not \"%s\"", endpoint ? endpoint : "");
+        return NULL;
+    }
+    node.udp_port = node.tcp_port = port;
+    node.family = addr_is_v4(&addr) ? AF_INET : AF_INET6;
+    if (addr_is_v4(&addr))
+        memcpy(&node.addr.addr4, &addr.words[3], sizeof(node.addr.addr4));
+    else
+        memcpy(&node.addr.addr6, addr.bytes, sizeof(node.addr.addr6));
+
+    struct nameserver *server = must_alloc(sizeof(*server));
+    struct ares_options options = {
+        .flags = ARES_FLAG_NOSEARCH | ARES_FLAG_NOALIASES | ARES_FLAG_EDNS,
+        .timeout = LIMIT_LOOKUP_SECONDS * 1000,
+        .tries = 1,
+        .ednspsz = 1232,
+        .sock_state_cb = on_socket,
+        .sock_state_cb_data = server,
+    };
+    int status = ares_init_options(&server->channel, &options,
+                                   ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES |
+                                       ARES_OPT_EDNSPSZ | ARES_OPT_SOCK_STATE_CB);
+
+    server->base = base;
+    server->timer = evtimer_new(base, on_ready, server);
+    INVARIANT(server->timer);
+    if (status == ARES_SUCCESS)
+        status = ares_set_servers_ports(server->channel, &node);
+    if (status == ARES_SUCCESS)
+        return server;
+    fail(error, "cannot use the name server %s: %s", endpoint, ares_strerror(status));
+    nameserver_free(server);
+    return NULL;
+}
+
+void nameserver_free(struct nameserver *server)
+{
+    if (!server)
+        return;
+    if (server->channel)
+        ares_destroy(server->channel);
+    event_free(server->timer);
+    free(server);
+}
+
+void nameserver_ask(struct nameserver *server, const char *name, struct address_question *question)
+{
+    ares_query(server->channel, name, ns_c_in, question->v6 ? ns_t_aaaa : ns_t_a, on_reply,
+               question);
+    set_timer(server);
+}

@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Checks budgets and holds records, in the same way for requests, relays and UDP flows. It reads no
+// traffic.
+#include "inspector/permit.h"
+
+static void build(const struct permit *permit, struct record *record, const struct ruling *ruling,
+                  enum reason ended, const char *detail)
+{
+    char text[ADDR_TEXT_SIZE];
+
+    visit_record(permit->visit, record, permit->type, ruling, detail);
+    if (ended != REASON_NONE)
+        record_text(record, "sallyport.ended", reason_name(ended));
+    if (permit->is_used && permit->reached.has_addr)
+        record_text(record, "sallyport.upstream",
+                    endpoint_format(&permit->reached.addr, permit->reached.port, text));
+    permit->describe(permit, record);
+}
+
+static const char *wildcard_name(const struct permit *permit)
+{
+    return permit->ruling.by_wildcard ? permit->visit->to.name : NULL;
+}
+
+// The open records are one table for the process, so its last quarter is dealt out thinly.
+static bool has_room(const struct tenant *tenant)
+{
+    bool crowded = tenant->inspector->holds >= (size_t)LIMIT_HELD_EVENTS / 4 * 3;
+
+    return tenant->holds < (crowded ? LIMIT_OPEN_REQUESTS_CROWDED : LIMIT_OPEN_REQUESTS);
+}
+
+struct ruling permit_open(struct permit *permit, const struct ruling *allowed, uint64_t bytes,
+                          uint64_t promised)
+{
+    struct tenant *tenant = permit->visit->tenant;
+    struct record record;
+
+    INVARIANT(allowed->verdict == VERDICT_ALLOW && !permit->is_open);
+    permit->ruling = *allowed;
+    permit->terms = terms_of(tenant, allowed->rule);
+    enum reason spent = terms_check(permit->terms, wildcard_name(permit), promised);
+    if (spent != REASON_NONE)
+        return judge_refusal(tenant->policy, allowed->rule, spent);
+    if (!has_room(tenant))
+        return ruling_of_fault(REASON_TOO_MANY_REQUESTS);
+    build(permit, &record, allowed, REASON_NONE, NULL);
+    permit->hold = recorder_hold(tenant->recorder, &record);
+    if (permit->hold < 0)
+        return ruling_of_fault(REASON_LOG_FULL);
+
+    permit->is_open = true;
+    tenant->holds++;
+    tenant->inspector->holds++;
+    terms_count_request(permit->terms, wildcard_name(permit));
+    return permit_spend(permit, bytes);
+}
+
+struct ruling permit_spend(struct permit *permit, uint64_t bytes)
+{
+    enum reason spent = terms_spend_bytes(permit->terms, bytes);
+
+    if (spent == REASON_NONE)
+        return permit->ruling;
+    return judge_refusal(permit->visit->tenant->policy, permit->ruling.rule, spent);
+}
+
+bool permit_covers(const struct permit *permit, const struct reached *reached)
+{
+    const struct tenant *tenant = permit->visit->tenant;
+
+    return trust_equal(&permit->terms->trust, &reached->trust) &&
+           (!reached->has_addr ||
+            judge_resolved(tenant->policy, tenant->inspector->site, &permit->visit->to,
+                           &permit->ruling, &reached->addr)
+                    .verdict == VERDICT_ALLOW);
+}
+
+void permit_use(struct permit *permit, const struct reached *reached)
+{
+    INVARIANT(permit->is_open);
+    permit->is_used = true;
+    permit->reached = *reached;
+}
+
+bool permit_renew(struct permit *permit, const struct ruling *ruling)
+{
+    struct permit renewed = *permit;
+
+    if (ruling->verdict != VERDICT_ALLOW)
+        return false;
+    renewed.ruling = *ruling;
+    renewed.terms = terms_of(permit->visit->tenant, ruling->rule);
+    if (permit->is_used && !permit_covers(&renewed, &permit->reached))
+        return false;
+    if (renewed.terms != permit->terms) {
+        if (terms_check(renewed.terms, wildcard_name(&renewed), 0) != REASON_NONE)
+            return false;
+        terms_count_request(renewed.terms, wildcard_name(&renewed));
+    }
+    *permit = renewed;
+    return true;
+}
+
+static void release(struct permit *permit, struct record *record)
+{
+    struct tenant *tenant = permit->visit->tenant;
+
+    recorder_finish(tenant->recorder, permit->hold, record);
+    permit->is_open = false;
+    tenant->holds--;
+    tenant->inspector->holds--;
+}
+
+void permit_close(struct permit *permit, enum reason ended)
+{
+    struct record record;
+
+    if (!permit->is_open)
+        return;
+    build(permit, &record, &permit->ruling, ended, NULL);
+    release(permit, &record);
+}
+
+void permit_deny(struct permit *permit, const struct ruling *denial, const char *detail)
+{
+    struct ruling ruling = *denial;
+    struct record record;
+
+    if (!ruling.rule && permit->is_open)
+        ruling.rule = permit->ruling.rule;
+    if (permit->is_used)
+        permit_close(permit, denial->reason);
+    build(permit, &record, &ruling, REASON_NONE, detail);
+    if (permit->is_open)
+        release(permit, &record);
+    else
+        recorder_note(permit->visit->tenant->recorder, &record);
+}

@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Leave for one request or one relay to reach the world: an allow that is within its budgets and
+// whose record is already stored.
+//
+// If nothing was sent, one event tells how it ended. Once anything is sent its event stays an
+// allow, and a second event gives the reason for which the gateway stopped it.
+#pragma once
+
+#include "inspector/terms.h"
+#include "inspector/visit.h"
+
+// The server that a dial reached.
+struct reached {
+    bool has_addr; // not if a parent proxy was given the name
+    struct addr addr;
+    uint16_t port;
+    struct trust_id trust;
+};
+
+struct permit {
+    // Set by the owner.
+    struct visit *visit;
+    enum event_type type;
+    void (*describe)(const struct permit *permit, struct record *record);
+
+    bool is_open;
+    bool is_used; // it has reached the server below
+    struct reached reached;
+    struct ruling ruling;
+    struct terms *terms;
+    int hold;
+};
+
+// Takes an allow, and spends `bytes` of the `promised` that it will need. Returns the allow, or
+// else a denial, which is not yet recorded.
+struct ruling permit_open(struct permit *permit, const struct ruling *allowed, uint64_t bytes,
+                          uint64_t promised);
+
+// Spends more bytes. Returns the allow, or a denial.
+struct ruling permit_spend(struct permit *permit, uint64_t bytes);
+
+// Whether the server passes this permit's floor and is the one that it would trust.
+bool permit_covers(const struct permit *permit, const struct reached *reached);
+
+void permit_use(struct permit *permit, const struct reached *reached);
+
+// After a new policy, with its ruling. If this returns false the permit is void: call permit_deny()
+// without spending any more.
+bool permit_renew(struct permit *permit, const struct ruling *ruling);
+
+// Both finish the record if the permit is open.
+//
+// `ended` is REASON_NONE, or how the sandbox cut it short.
+void permit_close(struct permit *permit, enum reason ended);
+// Records the denial even if the permit was never open. detail may be NULL.
+void permit_deny(struct permit *permit, const struct ruling *denial, const char *detail);

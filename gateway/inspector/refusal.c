@@ -1,0 +1,31 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Writes 4xx and 5xx replies. They hold nothing of the request or of a server's bytes.
+#include "inspector/refusal.h"
+
+#include <stdio.h>
+
+unsigned refusal_status(enum reason reason)
+{
+    if (reason >= REASON_UPSTREAM_UNKNOWN && reason <= REASON_UPSTREAM_PROXY)
+        return 502;
+    if (reason >= REASON_HTTP_MALFORMED && reason <= REASON_HTTP2_FLOOD)
+        return http_refusal_status(reason);
+    if (reason == REASON_LOG_FULL || reason == REASON_TOO_MANY_REQUESTS ||
+        reason == REASON_TOO_MANY_LOOKUPS)
+        return 503;
+    return 403;
+}
+
+void refusal_send(struct http_exchange *exchange, enum reason reason, const char *host)
+{
+    struct http_head head = {.status = refusal_status(reason)};
+    char body[1024];
+
+    snprintf(body, sizeof(body), "%u %s: %s (%s)\n%s.\n", head.status,
+             http_status_phrase(head.status), reason_name(reason), host, reason_meaning(reason));
+    http_head_add(&head, "Content-Type", "text/plain");
+    http_head_add(&head, "Cache-Control", "no-store");
+    http_head_add(&head, "Sallyport-Reason", reason_name(reason));
+    http_respond_whole(exchange, &head, body, strlen(body));
+    http_head_clear(&head);
+}

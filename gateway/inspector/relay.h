@@ -1,0 +1,14 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The stage of a TCP connection whose bytes are passed on unread.
+#pragma once
+
+#include "base/stream.h"
+#include "inspector/visit.h"
+
+// Both take the visit and the sandbox's stream, whose input is still whole, and may end them.
+//
+// To the server, under a `raw` rule, or with the hello under an `sni` one.
+void relay_start(struct visit *visit, struct stream *client, const struct ruling *allowed,
+                 const struct hello *hello);
+// To a decoy, if that is the verdict; otherwise it ends the connection. The caller has recorded it.
+void relay_refused(struct visit *visit, struct stream *client, const struct ruling *denial);

@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The inspector as a worker: its start, its system calls, and control's requests, which are all
+// that this file reads.
+#include <stdlib.h>
+#include <time.h>
+
+#include "base/tls.h"
+#include "inspector/doorway.h"
+#include "inspector/parent.h"
+#include "inspector/verifier.h"
+
+static void stop(struct worker *worker)
+{
+    struct inspector *inspector = worker->state;
+
+    if (!inspector)
+        return;
+    for (size_t i = 0; i < COUNT_OF(inspector->tenants); i++)
+        tenant_free(inspector->tenants[i], REASON_INTERRUPTED);
+    streams_abort_closing(0);
+    doorway_free(inspector->doorway);
+    directory_free(inspector->directory);
+    verifier_free(inspector->verifier);
+    leaf_link_free(inspector->signer);
+    classify_link_free(inspector->classifier);
+    SSL_CTX_free(inspector->server_tls);
+    tickets_free(inspector->tickets);
+    site_free(inspector->site);
+    fd_close(&inspector->decoy_link);
+    event_free(inspector->sweep);
+    free(inspector);
+    worker->state = NULL;
+}
+
+static bool take_links(struct inspector *inspector, struct message *message, struct error *error)
+{
+    int signer = message_take_fd(message, "signer");
+    int classifier = message_take_fd(message, "classifier");
+
+    inspector->decoy_link = message_take_fd(message, "decoy");
+    if (signer >= 0)
+        inspector->signer = leaf_link_new(inspector->base, signer);
+    if (classifier >= 0)
+        inspector->classifier = classify_link_new(inspector->base, classifier);
+    if (signer < 0 || classifier < 0 || inspector->decoy_link < 0 || !inspector->spool)
+        return fail(error,
+                    "the spool, or a link to the signer, classifier or honeynet, is missing");
+    return true;
+}
+
+static bool read_files(struct inspector *inspector, struct message *message, struct error *error)
+{
+    int tickets = message_take_fd(message, "tickets");
+    int hosts = message_take_fd(message, "hosts");
+    int trust = message_take_fd(message, "trust");
+    const json_t *nameservers = json_object_get(message->body, "nameservers");
+
+    inspector->tickets = tickets_map(tickets, false, error);
+    if (inspector->tickets)
+        inspector->directory = directory_new(inspector->base, nameservers, hosts, error);
+    if (inspector->directory)
+        inspector->verifier = verifier_new(trust, error);
+    fd_close(&tickets);
+    fd_close(&hosts);
+    fd_close(&trust);
+    return inspector->verifier;
+}
+
+static bool apply_site(struct worker *worker, struct message *request, json_t *reply,
+                       struct error *error)
+{
+    struct inspector *inspector = worker->state;
+    struct site *site = site_from_json(json_object_get(request->body, "site"), error);
+
+    (void)reply;
+    if (!site)
+        return false;
+    site_free(inspector->site);
+    inspector->site = site;
+    for (struct tenant *at = LIST_FIRST(&inspector->awake); at; at = LIST_NEXT(at, awake_link))
+        tenant_review(at);
+    return true;
+}
+
+static bool start(struct worker *worker, struct message *message, struct error *error)
+{
+    struct inspector *inspector = worker->state = must_alloc(sizeof(*inspector));
+    const char *parent = message_text(message, "upstream_proxy");
+
+    inspector->base = worker->base;
+    inspector->spool = worker->spool;
+    inspector->sweep = evtimer_new(worker->base, tenants_sweep, inspector);
+    INVARIANT(inspector->sweep);
+    tzset(); // the first use of a certificate's dates would open the time zone's file
+    if (!take_links(inspector, message, error) || !read_files(inspector, message, error) ||
+        !apply_site(worker, message, NULL, error) ||
+        (parent && !parent_parse(parent, &inspector->parent, error)))
+        return false;
+    inspector->server_tls = tls_server_context(error);
+    if (!inspector->server_tls)
+        return false;
+    // Tickets keep no state here, and greeting.c binds each to its sandbox.
+    SSL_CTX_clear_options(inspector->server_tls, SSL_OP_NO_TICKET);
+    SSL_CTX_set_num_tickets(inspector->server_tls, 1);
+    inspector->doorway = doorway_new(inspector, message, error);
+    return inspector->doorway;
+}
+
+static struct tenant *subject(struct worker *worker, const struct message *request,
+                              struct error *error)
+{
+    struct tenant *tenant = tenant_find(worker->state, message_number(request, "id"));
+
+    if (!tenant)
+        fail(error, "no such sandbox");
+    return tenant;
+}
+
+static bool apply_attach(struct worker *worker, struct message *request, json_t *reply,
+                         struct error *error)
+{
+    (void)reply;
+    return tenant_attach(worker->state, request, error);
+}
+
+static bool apply_policy(struct worker *worker, struct message *request, json_t *reply,
+                         struct error *error)
+{
+    struct tenant *tenant = subject(worker, request, error);
+
+    (void)reply;
+    return tenant && tenant_set_policy(tenant, request, error);
+}
+
+static bool apply_cut(struct worker *worker, struct message *request, json_t *reply,
+                      struct error *error)
+{
+    struct tenant *tenant = subject(worker, request, error);
+
+    (void)reply;
+    if (!tenant)
+        return false;
+    tenant->cut = message_flag(request, "cut");
+    if (tenant->cut)
+        tenant_end_all(tenant, REASON_QUARANTINED);
+    return true;
+}
+
+// An unknown sandbox is no error: control also detaches after an attach that failed half-way.
+static bool apply_detach(struct worker *worker, struct message *request, json_t *reply,
+                         struct error *error)
+{
+    (void)reply, (void)error;
+    tenant_free(tenant_find(worker->state, message_number(request, "id")), REASON_DETACHED);
+    return true;
+}
+
+static bool apply_reset(struct worker *worker, struct message *request, json_t *reply,
+                        struct error *error)
+{
+    struct inspector *inspector = worker->state;
+
+    (void)request, (void)reply, (void)error;
+    for (struct tenant *at = LIST_FIRST(&inspector->awake); at; at = LIST_NEXT(at, awake_link))
+        tenant_end_all(at, REASON_INTERRUPTED);
+    streams_abort_closing(0);
+    doorway_clear(inspector->doorway);
+    return true;
+}
+
+static const struct worker_op ops[] = {
+    {"attach", apply_attach},
+    {"policy", apply_policy},
+    {"cut", apply_cut},
+    {"detach", apply_detach},
+    {"site", apply_site},
+    {"reset", apply_reset},
+    {NULL, NULL},
+};
+
+static const char *const syscalls[] = {
+    "accept4",    "socket", "connect", "setsockopt", "getsockopt", "recvfrom", "sendto", "shutdown",
+    "socketpair", // to a decoy
+    "fcntl",      // c-ares makes its sockets non-blocking
+    "writev",     // and sends over TCP
+    NULL,
+};
+
+static const struct worker_role inspector_role = {
+    .name = "inspector",
+    .confinement = {.syscalls = syscalls},
+    .start = start,
+    .stop = stop,
+    .ops = ops,
+};
+WORKER_ROLE(inspector_role);

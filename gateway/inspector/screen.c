@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Reads a sandbox's parsed request heads, and scans its bodies.
+#include "inspector/screen.h"
+
+#include <stdio.h>
+#include <strings.h>
+
+enum {
+    USER_AGENT_BYTES = 200 // that are logged
+};
+
+static bool is_override(const struct http_field *field)
+{
+    return (field->name[0] | 0x20) == 'x' &&
+           (strcasecmp(field->name, "x-http-method-override") == 0 ||
+            strcasecmp(field->name, "x-http-method") == 0 ||
+            strcasecmp(field->name, "x-method-override") == 0);
+}
+
+struct ruling screen_judge(const struct visit *visit, const struct http_head *head, bool tls)
+{
+    const struct policy *policy = visit->tenant->policy;
+    const struct site *site = visit->tenant->inspector->site;
+    struct request_facts facts = {
+        .host = head->authority[0] ? head->authority : NULL,
+        .method = head->method,
+        .target = head->target,
+        .tls = tls,
+        .websocket = head->websocket,
+        .has_body = head->has_body && !head->websocket && !(head->has_length && head->length == 0),
+    };
+    struct http_host host;
+    struct ruling ruling = {0};
+
+    if (facts.host && http_host_parse(facts.host, &host)) {
+        facts.host = host.name;
+        facts.host_port = host.port;
+    }
+    // Servers differ on which of several overrides counts, so each must be allowed.
+    for (size_t i = 0; i < head->field_count; i++) {
+        if (!is_override(&head->fields[i]))
+            continue;
+        facts.method_override = head->fields[i].value;
+        ruling = judge_request(policy, site, &visit->to, &facts);
+        if (ruling.verdict != VERDICT_ALLOW)
+            return ruling;
+    }
+    if (!facts.method_override)
+        ruling = judge_request(policy, site, &visit->to, &facts);
+    return visit_check_app(visit, ruling);
+}
+
+void screen_describe(const struct http_head *head, struct record *record)
+{
+    const char *agent = http_head_get(head, "user-agent");
+    struct http_host host;
+
+    record_text(record, "app_proto", head->version == HTTP_2 ? "http2" : "http");
+    if (head->version)
+        record_text(record, "http.protocol", http_version_name(head->version));
+    if (head->websocket)
+        record_flag(record, "http.websocket", true);
+    if (agent)
+        record_bytes(record, "http.http_user_agent", agent, strnlen(agent, USER_AGENT_BYTES));
+    if (http_host_parse(head->authority, &host))
+        record_text(record, "http.hostname", host.name);
+    else
+        record_bytes(record, "http.hostname", head->authority, strnlen(head->authority, NAME_SIZE));
+    record_text(record, "http.http_method", head->method);
+    record_text(record, "http.url", head->target);
+}
+
+void screen_settle_host(struct http_head *head)
+{
+    char settled[NAME_SIZE + sizeof(":65535")];
+    struct http_host host;
+
+    if (!http_host_parse(head->authority, &host) || host.is_address ||
+        strcmp(host.name, head->authority) == 0)
+        return;
+    int size = host.port ? snprintf(settled, sizeof(settled), "%s:%u", host.name, host.port)
+                         : snprintf(settled, sizeof(settled), "%s", host.name);
+    head->authority = http_head_keep(head, settled, (size_t)size);
+}
+
+static bool is_echo(const char *method)
+{
+    return strcasestr(method, "TRACE") || strcasestr(method, "TRACK");
+}
+
+bool screen_asks_for_echo(const struct http_head *head)
+{
+    for (size_t i = 0; i < head->field_count; i++)
+        if (is_override(&head->fields[i]) && is_echo(head->fields[i].value))
+            return true;
+    return is_echo(head->method);
+}
+
+uint64_t screen_head_size(const struct http_head *head)
+{
+    uint64_t size = head->method ? strlen(head->method) + strlen(head->target) : 0;
+
+    for (size_t i = 0; i < head->field_count; i++)
+        size += head->fields[i].name_size + head->fields[i].value_size;
+    return size;
+}
+
+static const struct honeytoken *scan_text(struct honeytokens *tokens, const char *text)
+{
+    return text ? honeytoken_scan(tokens, NULL, text, strlen(text)) : NULL;
+}
+
+const struct honeytoken *screen_head(struct honeytokens *tokens, const struct http_head *head)
+{
+    const struct honeytoken *found = scan_text(tokens, head->target);
+
+    if (!found)
+        found = scan_text(tokens, head->method);
+    if (!found)
+        found = scan_text(tokens, head->authority);
+    for (size_t i = 0; !found && i < head->field_count; i++) {
+        const struct http_field *field = &head->fields[i];
+
+        found = honeytoken_scan(tokens, NULL, field->value, field->value_size);
+        if (!found)
+            found = honeytoken_scan(tokens, NULL, field->name, field->name_size);
+    }
+    return found;
+}
+
+const struct honeytoken *screen_body(struct honeytokens *tokens, struct honeytoken_scan *scan,
+                                     struct evbuffer *body, size_t size)
+{
+    const struct honeytoken *found = NULL;
+    struct evbuffer_ptr at;
+    struct evbuffer_iovec piece;
+
+    INVARIANT(size <= evbuffer_get_length(body));
+    evbuffer_ptr_set(body, &at, evbuffer_get_length(body) - size, EVBUFFER_PTR_SET);
+    while (!found && size > 0) {
+        INVARIANT(evbuffer_peek(body, 1, &at, &piece, 1) > 0 && piece.iov_len > 0);
+        found = honeytoken_scan(tokens, scan, piece.iov_base, piece.iov_len);
+        size -= piece.iov_len;
+        evbuffer_ptr_set(body, &at, piece.iov_len, EVBUFFER_PTR_ADD);
+    }
+    return found;
+}

@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The few things that the inspector asks of sockets beyond base/stream.h.
+#pragma once
+
+#include "base/stream.h"
+
+// Probes a silent peer, so that a dead one is noticed and no NAT forgets a live one.
+void socket_keep_alive(int fd);
+
+// Closes a TCP socket with a reset.
+void socket_reset(int fd);
+
+// A non-blocking, connected socket, or -1 with errno set.
+int socket_connect_udp(const struct addr *addr, uint16_t port);
+
+// Whether bytes wait to be sent, in the stream's output or in the kernel.
+bool socket_has_unsent(struct stream *stream);

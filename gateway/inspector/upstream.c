@@ -1,0 +1,352 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Dials, verifies and pools connections to servers. Their bytes are read by the HTTP session.
+#include "inspector/upstream.h"
+
+#include <stdlib.h>
+
+#include "base/tls.h"
+#include "inspector/decoy_link.h"
+#include "inspector/dial.h"
+#include "inspector/verifier.h"
+#include "proto/http_link.h"
+
+struct upstream {
+    TAILQ_ENTRY(upstream) link;
+    struct upstream_list *list;
+    LIST_HEAD(, rider) riders;
+    struct expectation expected; // whose it is, and to whom
+    enum transport transport;
+    struct reached reached;
+    bool is_decoy;
+    bool has_served;
+    unsigned idle_seconds;
+
+    // One after the other. Until `http`, all of its riders are waiting, under expected.rule.
+    struct dial *dial;
+    struct stream *handshaking;
+    struct event *handshake_timer;
+    struct http_link *http;
+};
+
+static void move_to(struct upstream *upstream, struct upstream_list *list)
+{
+    struct tenant *tenant = upstream->expected.tenant;
+
+    if (upstream->list)
+        TAILQ_REMOVE(upstream->list, upstream, link);
+    if (list)
+        TAILQ_INSERT_HEAD(list, upstream, link);
+    tenant->idle_count += list == &tenant->idle;
+    tenant->idle_count -= upstream->list == &tenant->idle;
+    upstream->list = list;
+    upstream->idle_seconds = 0;
+}
+
+static void attach(struct rider *rider, struct upstream *upstream)
+{
+    rider->upstream = upstream;
+    LIST_INSERT_HEAD(&upstream->riders, rider, link);
+}
+
+static void detach(struct rider *rider)
+{
+    LIST_REMOVE(rider, link);
+    rider->upstream = NULL;
+}
+
+static void upstream_free(struct upstream *upstream, bool reset)
+{
+    while (!LIST_EMPTY(&upstream->riders))
+        detach(LIST_FIRST(&upstream->riders));
+    move_to(upstream, NULL);
+    dial_cancel(upstream->dial);
+    stream_abort(upstream->handshaking);
+    if (upstream->handshake_timer)
+        event_free(upstream->handshake_timer);
+    if (upstream->http)
+        verifier_release(stream_ssl(http_link_stream(upstream->http)));
+    if (reset)
+        http_link_abort(upstream->http);
+    else
+        http_link_close(upstream->http);
+    free(upstream);
+}
+
+static struct upstream *upstream_new(struct rider *rider)
+{
+    struct upstream *upstream = must_alloc(sizeof(*upstream));
+
+    upstream->expected.tenant = rider->permit->visit->tenant;
+    move_to(upstream, rider->fleet);
+    attach(rider, upstream);
+    return upstream;
+}
+
+static struct http_session *session_of(const struct upstream *upstream)
+{
+    return http_link_session(upstream->http);
+}
+
+// The session's callbacks.
+
+static void on_head(void *context, struct http_exchange *exchange, struct http_head *head)
+{
+    struct rider *rider = http_context(exchange);
+
+    (void)context;
+    rider->handler->head(rider, head);
+}
+
+static void on_progress(void *context, struct http_exchange *exchange)
+{
+    struct rider *rider = http_context(exchange);
+
+    (void)context;
+    rider->handler->progress(rider);
+}
+
+static void on_exchange_failed(void *context, struct http_exchange *exchange, enum reason reason)
+{
+    const struct upstream *upstream = context;
+    struct rider *rider = http_context(exchange);
+    const char *failure = http_link_failure(upstream->http, NULL);
+    char detail[256]; // the stream's own goes when the rider leaves
+
+    text_copy(detail, sizeof(detail), failure ? failure : reason_name(reason));
+    rider->handler->failed(rider, reason, detail);
+}
+
+static void on_ended(void *context, enum reason reason)
+{
+    upstream_free(context, reason != REASON_NONE);
+}
+
+static void begin_http(struct upstream *upstream, struct stream *stream, bool http2)
+{
+    static const struct http_handler handler = {
+        .head = on_head, .progress = on_progress, .failed = on_exchange_failed, .ended = on_ended};
+
+    upstream->expected.rule = NULL;
+    upstream->http =
+        http_link_new(stream, HTTP_CLIENT, http2 ? HTTP_2 : HTTP_1_1, &handler, upstream);
+}
+
+// Making a connection.
+
+static void strand_all(struct upstream *upstream, const struct ruling *denial, const char *detail)
+{
+    struct rider *rider;
+
+    move_to(upstream, NULL);
+    while ((rider = LIST_FIRST(&upstream->riders))) {
+        detach(rider);
+        rider->handler->stranded(rider, denial, detail);
+    }
+    upstream_free(upstream, true);
+}
+
+// The riders all hoped for HTTP/2. With HTTP/1 one is seated, and the others dial their own.
+static void on_usable(struct upstream *upstream, struct stream *stream, bool http2)
+{
+    LIST_HEAD(, rider) waiting = LIST_HEAD_INITIALIZER(waiting);
+    struct rider *rider;
+
+    begin_http(upstream, stream, http2);
+    while ((rider = LIST_FIRST(&upstream->riders))) { // reversed, they are in order of arrival
+        detach(rider);
+        LIST_INSERT_HEAD(&waiting, rider, link);
+    }
+    rider = LIST_FIRST(&waiting);
+    LIST_REMOVE(rider, link);
+    attach(rider, upstream);
+    rider->handler->seated(rider, &upstream->reached);
+    while ((rider = LIST_FIRST(&waiting))) {
+        LIST_REMOVE(rider, link);
+        upstream_board(rider, !http2);
+    }
+}
+
+static void on_handshake(void *context)
+{
+    struct upstream *upstream = context;
+    struct stream *stream = upstream->handshaking;
+
+    upstream->handshaking = NULL;
+    evtimer_del(upstream->handshake_timer);
+    on_usable(upstream, stream, tls_chose_http2(stream_ssl(stream)));
+}
+
+static void on_handshake_failed(void *context, enum stream_fault fault, const char *detail)
+{
+    struct upstream *upstream = context;
+    struct ruling denial = ruling_of_fault(verifier_fault(stream_ssl(upstream->handshaking)));
+
+    (void)fault;
+    strand_all(upstream, &denial, denial.reason == REASON_UPSTREAM_PIN ? NULL : detail);
+}
+
+static void on_handshake_late(evutil_socket_t fd, short what, void *context)
+{
+    struct ruling denial = ruling_of_fault(REASON_UPSTREAM_TIMEOUT);
+
+    (void)fd, (void)what;
+    strand_all(context, &denial, "in the TLS handshake");
+}
+
+static bool is_tls(enum transport transport)
+{
+    return transport == TRANSPORT_TLS || transport == TRANSPORT_TLS_HTTP1;
+}
+
+static void on_dialled(void *context, const struct dial_result *result)
+{
+    static const struct stream_handler handler = {.ready = on_handshake,
+                                                  .failed = on_handshake_failed};
+    struct upstream *upstream = context;
+    unsigned alpn = upstream->transport == TRANSPORT_TLS ? ALPN_HTTP1 | ALPN_HTTP2 : ALPN_HTTP1;
+
+    upstream->dial = NULL;
+    upstream->reached = result->reached;
+    if (result->ruling.verdict != VERDICT_ALLOW) {
+        strand_all(upstream, &result->ruling, result->detail);
+    } else if (!is_tls(upstream->transport)) {
+        on_usable(upstream, result->stream, upstream->transport == TRANSPORT_PLAIN_HTTP2);
+    } else {
+        const struct terms *terms = LIST_FIRST(&upstream->riders)->permit->terms;
+
+        upstream->handshaking = result->stream;
+        upstream->handshake_timer =
+            evtimer_new(stream_base(result->stream), on_handshake_late, upstream);
+        INVARIANT(upstream->handshake_timer);
+        evtimer_add(upstream->handshake_timer, &(struct timeval){.tv_sec = LIMIT_DIAL_SECONDS});
+        stream_set_handler(result->stream, &handler, upstream);
+        stream_start_tls(result->stream, verifier_connect(&upstream->expected, terms, alpn));
+    }
+}
+
+static void dial_for(struct rider *rider, const char *host)
+{
+    struct upstream *upstream = upstream_new(rider);
+    const struct permit *permit = rider->permit;
+
+    text_copy(upstream->expected.host, sizeof(upstream->expected.host), host);
+    upstream->expected.port = permit->visit->to.port;
+    upstream->expected.trust = permit->terms->trust;
+    upstream->expected.rule = permit->ruling.rule;
+    upstream->transport = rider->transport;
+    upstream->dial = dial_start(permit, on_dialled, upstream);
+}
+
+// Choosing a connection.
+
+static bool suits(const struct upstream *upstream, const struct rider *rider, const char *host)
+{
+    const struct permit *permit = rider->permit;
+
+    if (upstream->is_decoy || upstream->transport != rider->transport ||
+        upstream->expected.port != permit->visit->to.port ||
+        strcmp(upstream->expected.host, host) != 0)
+        return false;
+    if (upstream->http)
+        return http_session_can_request(session_of(upstream)) &&
+               permit_covers(permit, &upstream->reached);
+    return upstream->expected.rule == permit->ruling.rule &&
+           (upstream->transport == TRANSPORT_TLS || upstream->transport == TRANSPORT_PLAIN_HTTP2);
+}
+
+static struct upstream *find(const struct upstream_list *list, const struct rider *rider,
+                             const char *host)
+{
+    struct upstream *upstream = TAILQ_FIRST(list);
+
+    while (upstream && !suits(upstream, rider, host))
+        upstream = TAILQ_NEXT(upstream, link);
+    return upstream;
+}
+
+void upstream_board(struct rider *rider, bool must_be_new)
+{
+    char scratch[ADDR_TEXT_SIZE];
+    const struct visit *visit = rider->permit->visit;
+    const char *host = visit_host(visit, scratch);
+    struct upstream *upstream = must_be_new ? NULL : find(rider->fleet, rider, host);
+
+    INVARIANT(rider->permit->is_open && !rider->upstream && !rider->exchange);
+    if (!must_be_new && !(upstream && upstream->http)) {
+        struct upstream *unused = find(&visit->tenant->idle, rider, host);
+
+        if (unused)
+            move_to(upstream = unused, rider->fleet);
+    }
+    rider->on_reused = upstream && upstream->has_served;
+    if (!upstream) {
+        dial_for(rider, host);
+        return;
+    }
+    attach(rider, upstream);
+    if (upstream->http)
+        rider->handler->seated(rider, &upstream->reached);
+}
+
+bool upstream_board_decoy(struct rider *rider, const struct ruling *denial)
+{
+    // The link replaces this handler before any callback can come.
+    static const struct stream_handler none = {.failed = on_handshake_failed};
+    struct stream *stream = decoy_link_open(rider->permit->visit, denial, &none, NULL);
+
+    if (!stream)
+        return false;
+    struct upstream *upstream = upstream_new(rider);
+    upstream->is_decoy = true;
+    rider->on_reused = false;
+    begin_http(upstream, stream, false);
+    rider->handler->seated(rider, NULL);
+    return true;
+}
+
+void upstream_send(struct rider *rider, const struct http_head *head)
+{
+    rider->exchange = http_request(session_of(rider->upstream), head, rider);
+    INVARIANT(rider->exchange); // it is seated only where there is room, on a version that will do
+}
+
+void upstream_leave(struct rider *rider)
+{
+    struct upstream *upstream = rider->upstream;
+    bool completed =
+        rider->exchange && http_received_all(rider->exchange) && http_sent_all(rider->exchange);
+
+    http_close(rider->exchange);
+    rider->exchange = NULL;
+    if (!upstream)
+        return;
+    detach(rider);
+    upstream->has_served |= completed;
+    if (!LIST_EMPTY(&upstream->riders))
+        return;
+    if (!upstream->http || upstream->is_decoy || !http_session_can_request(session_of(upstream))) {
+        upstream_free(upstream, !completed);
+        return;
+    }
+    struct tenant *tenant = upstream->expected.tenant;
+    move_to(upstream, &tenant->idle);
+    if (tenant->idle_count > LIMIT_IDLE_UPSTREAMS)
+        upstream_free(TAILQ_LAST(&tenant->idle, upstream_list), false);
+}
+
+void upstreams_abort(struct upstream_list *list)
+{
+    for (struct upstream *upstream = TAILQ_FIRST(list), *next; upstream; upstream = next) {
+        next = TAILQ_NEXT(upstream, link);
+        upstream_free(upstream, true);
+    }
+}
+
+void upstreams_tick(struct tenant *tenant)
+{
+    for (struct upstream *upstream = TAILQ_FIRST(&tenant->idle), *next; upstream; upstream = next) {
+        next = TAILQ_NEXT(upstream, link);
+        if (++upstream->idle_seconds > LIMIT_IDLE_UPSTREAM_SECONDS)
+            upstream_free(upstream, false);
+    }
+}

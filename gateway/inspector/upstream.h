@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// HTTP connections to servers and decoys, and their reuse within one sandbox.
+//
+// A connection that is in use belongs to one caller, so that revoking a caller can reset it without
+// harm to any other flow. An unused one is in its tenant's pool.
+#pragma once
+
+#include "inspector/permit.h"
+#include "proto/http.h"
+
+enum transport {
+    TRANSPORT_TLS,       // either version, as the server chooses
+    TRANSPORT_TLS_HTTP1, // for a WebSocket
+    TRANSPORT_PLAIN_HTTP1,
+    TRANSPORT_PLAIN_HTTP2,
+};
+
+struct rider;
+
+// Any of these may call upstream_leave() and free the rider.
+struct rider_handler {
+    // Call upstream_send() now, or leave. `reached` is NULL for a decoy.
+    void (*seated)(struct rider *rider, const struct reached *reached);
+    // No connection could be had, for a fault or by the floor. The rider has left already.
+    void (*stranded)(struct rider *rider, const struct ruling *denial, const char *detail);
+    // As in struct http_handler.
+    void (*head)(struct rider *rider, struct http_head *head);
+    void (*progress)(struct rider *rider);
+    void (*failed)(struct rider *rider, enum reason reason, const char *detail);
+};
+
+// One request's use of a connection. The owner sets the first four members.
+struct rider {
+    const struct rider_handler *handler;
+    const struct permit *permit;
+    struct upstream_list *fleet; // the caller's connections
+    enum transport transport;
+
+    struct http_exchange *exchange; // may outlive the connection
+    bool on_reused;                 // a server may close such a one just as the request is sent
+    struct upstream *upstream;
+    LIST_ENTRY(rider) link;
+};
+
+// Finds a connection that the open permit covers, or dials one. `seated` may run within the call.
+void upstream_board(struct rider *rider, bool must_be_new);
+
+// Connects to a decoy instead, and runs `seated` within the call. False if there is none.
+bool upstream_board_decoy(struct rider *rider, const struct ruling *denial);
+
+void upstream_send(struct rider *rider, const struct http_head *head);
+
+// Closes the exchange and gives up the connection, if it has either.
+void upstream_leave(struct rider *rider);
+
+// Resets every connection in the list. Their riders hear nothing, and must leave.
+void upstreams_abort(struct upstream_list *list);
+
+// Once a second: closes what has been unused for too long.
+void upstreams_tick(struct tenant *tenant);

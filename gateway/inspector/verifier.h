@@ -1,0 +1,32 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// TLS towards servers: who is trusted, key pins, and each sandbox's own sessions.
+#pragma once
+
+#include "inspector/terms.h"
+
+struct verifier;
+
+// trust_fd is a PEM bundle, or -1 to trust nobody. It stays open.
+struct verifier *verifier_new(int trust_fd, struct error *error);
+void verifier_free(struct verifier *verifier);
+
+// A store in which each certificate of this PEM text is an anchor, root or not.
+X509_STORE *verifier_private_store(const char *pem);
+
+// What one connection is held to. It must outlive the connection, or verifier_release().
+struct expectation {
+    struct tenant *tenant;
+    char host[NAME_SIZE];
+    uint16_t port;
+    struct trust_id trust;
+    const struct rule *rule; // read during the handshake only
+};
+
+// A client whose handshake succeeds only if the chain, the name and the pins are all right.
+SSL *verifier_connect(struct expectation *expected, const struct terms *terms, unsigned alpn);
+void verifier_release(SSL *ssl); // accepts NULL
+
+// Why a handshake failed.
+enum reason verifier_fault(const SSL *ssl);
+
+void verifier_forget_sessions(struct tenant *tenant);
