@@ -3,6 +3,7 @@
 #include "inspector/hello_watch.h"
 
 #include "base/cursor.h"
+#include "base/limit.h"
 
 enum {
     RECORD_HEADER_SIZE = 5,

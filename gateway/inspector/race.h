@@ -2,6 +2,7 @@
 // Connects to the first of several addresses that answers (RFC 8305). It checks none of them.
 #pragma once
 
+#include "base/reason.h"
 #include "base/stream.h"
 #include "inspector/hosts.h"
 

@@ -5,8 +5,8 @@
 
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "base/file.h"
+#include "base/stream.h"
 #include "inspector/terms.h"
 #include "inspector/upstream.h"
 #include "inspector/verifier.h"
