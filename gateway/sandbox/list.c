@@ -19,6 +19,16 @@ void strings_add(struct strings *list, const char *format, ...)
     list->items[++list->count] = NULL;
 }
 
+void strings_add_all(struct strings *list, ...)
+{
+    va_list words;
+
+    va_start(words, list);
+    for (const char *word; (word = va_arg(words, const char *));)
+        strings_add(list, "%s", word);
+    va_end(words);
+}
+
 bool strings_have(const struct strings *list, const char *text)
 {
     for (size_t i = 0; i < list->count; i++)

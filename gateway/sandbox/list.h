@@ -11,6 +11,8 @@ struct strings {
 };
 
 void strings_add(struct strings *list, const char *format, ...) PRINTF_LIKE(2, 3);
+// Adds each of several words, which end with NULL.
+void strings_add_all(struct strings *list, ...) __attribute__((sentinel));
 bool strings_have(const struct strings *list, const char *text);
 // Also removes repeats. A folder comes before what it holds.
 void strings_sort(struct strings *list);

@@ -104,6 +104,32 @@ void view_omit(struct view *view, const char *path)
         strings_add(&view->omitted, "%s", real);
 }
 
+static bool is_writable(const struct view *view, const char *path)
+{
+    char real[PATH_MAX];
+
+    for (size_t i = 0; i < view->share_count; i++)
+        if (view->shares[i].writable && realpath(path, real) &&
+            path_within(real, view->shares[i].path))
+            return true;
+    return false;
+}
+
+void view_reserve(const struct view *view, const char *path)
+{
+    char *step = must_format("%s/", path);
+    bool parent_writable = false;
+
+    for (char *slash = step; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        if (parent_writable)
+            (void)mkdir(step, 0700); // it may exist
+        parent_writable = is_writable(view, step);
+        *slash = '/';
+    }
+    free(step);
+}
+
 void view_add_file(struct view *view, const char *path, const void *bytes, size_t size)
 {
     view->files = must_resize(view->files, view->file_count + 1, sizeof(*view->files));

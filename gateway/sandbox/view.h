@@ -48,6 +48,9 @@ bool view_share(struct view *view, const char *path, bool writable, struct error
 void view_hide(struct view *view, const char *path);
 void view_omit(struct view *view, const char *path);
 
+// Makes a folder that the sandbox could otherwise make first, so that it can be hidden.
+void view_reserve(const struct view *view, const char *path);
+
 // Copies the bytes.
 void view_add_file(struct view *view, const char *path, const void *bytes, size_t size);
 

@@ -1,0 +1,294 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The start of a session (session.h): its options, its policy and its gateway.
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/limit.h"
+#include "cli/client.h"
+#include "cli/session.h"
+#include "policy/policy.h"
+#include "sandbox/identity.h"
+
+enum {
+    READY_FD = 3,
+    MAX_TIMEOUT = 365 * 24 * 3600,
+    MAX_CA_BYTES = 1 << 20,
+};
+
+static char *random_name(const char *prefix)
+{
+    uint8_t bytes[6];
+    char digits[2 * sizeof(bytes) + 1];
+
+    random_bytes(bytes, sizeof(bytes));
+    hex_encode(digits, bytes, sizeof(bytes));
+    return must_format("%s-%s", prefix, digits);
+}
+
+void session_init(struct session *session, const char *kind)
+{
+    char *name = random_name(kind);
+
+    *session = (struct session){.signals = -1, .stream = -1, .logs = {-1, -1}};
+    session->request = json_pack("{s:s, s:b}", "name", name, "transient", true);
+    session->summary = summary_new();
+    free(name);
+    // A closed standard stream would otherwise become one of our own descriptors.
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            INVARIANT(open("/dev/null", O_RDWR) == fd);
+    signal(SIGCHLD, SIG_DFL);
+    signal(SIGPIPE, SIG_IGN);
+}
+
+static bool set_name(struct session *session, const char *name, struct error *error)
+{
+    static const char allowed[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-";
+
+    if (!*name || name[strspn(name, allowed)] != '\0')
+        return fail(error, "--name takes letters, digits, '_', '.' and '-', not \"%s\"", name);
+    json_object_set_new(session->request, "name", json_string(name));
+    return true;
+}
+
+bool session_option(struct session *session, int option, const char *value, struct error *error)
+{
+    switch (option) {
+    case 'P':
+        session->policy_path = value;
+        return true;
+    case 'E':
+        session->events_path = value;
+        return true;
+    case 'C':
+        session->config_path = value;
+        return true;
+    case 'N':
+        return set_name(session, value, error);
+    case 'L':
+        return client_add_label(session->request, value, error);
+    case 'T':
+        return (number_parse(value, MAX_TIMEOUT, &session->timeout) && session->timeout > 0) ||
+               fail(error, "--timeout takes whole seconds from 1 to %d, not \"%s\"", MAX_TIMEOUT,
+                    value);
+    default:
+        INVARIANT(option == 'Q');
+        session->quiet = true;
+        return true;
+    }
+}
+
+static void add_secret(struct session *session, const char *path)
+{
+    if (path)
+        strings_add(&session->secrets, "%s", path);
+}
+
+// The gateway reads the policy too. Compiling it here gives errors early, and the files it names.
+static bool read_policy(struct session *session, struct error *error)
+{
+    if (!session->policy_path)
+        return true;
+    if (!client_add_policy(session->request, session->policy_path, error))
+        return false;
+    const json_t *text = json_object_get(session->request, "policy");
+    const char *path = json_string_value(json_object_get(session->request, "policy_path"));
+    struct policy *policy = policy_compile(json_string_value(text), json_string_length(text),
+                                           session->policy_path, error);
+    size_t count;
+
+    if (!policy)
+        return false;
+    const struct privilege *uses = policy_privileges(policy, &count);
+    int folder_length = path ? (int)(strrchr(path, '/') - path) : 0;
+
+    add_secret(session, session->policy_path);
+    for (size_t i = 0; i < count; i++) {
+        const char *name = uses[i].text;
+        // An alarm's program may be one that the command needs too, such as /bin/sh.
+        bool secret = uses[i].kind == PRIVILEGE_FILE || uses[i].kind == PRIVILEGE_FOLDER ||
+                      (uses[i].kind == PRIVILEGE_PROGRAM && !path_within(name, "/usr") &&
+                       !path_within(name, "/bin"));
+
+        if (secret && name[0] == '/')
+            add_secret(session, name);
+        else if (secret && path)
+            strings_add(&session->secrets, "%.*s/%s", folder_length, path, name);
+    }
+    policy_release(policy);
+    return true;
+}
+
+char *session_temporary_path(void)
+{
+    const char *folders[] = {"/run", getenv("XDG_RUNTIME_DIR"), "/dev/shm"};
+    const char *folder = "/tmp";
+
+    for (size_t i = COUNT_OF(folders); i-- > 0;)
+        if (folders[i] && folders[i][0] == '/' && access(folders[i], W_OK) == 0)
+            folder = folders[i];
+    char *name = random_name("sallyport");
+    char *path = path_join(folder, name);
+
+    free(name);
+    return path;
+}
+
+static bool spawn_gateway(struct session *session, char **argv, struct error *error)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    int ready[2];
+    char answer;
+
+    if (pipe2(ready, O_CLOEXEC) != 0)
+        return fail_errno(error, "cannot make a pipe");
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, ready[1], READY_FD);
+    posix_spawn_file_actions_addclosefrom_np(&actions, READY_FD + 1);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    // In a session of its own, it does not get the keyboard's signals.
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+    int cause =
+        posix_spawn(&session->gateway, "/proc/self/exe", &actions, &attributes, argv, environ);
+
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    close(ready[1]);
+    bool ok = cause == 0 && read(ready[0], &answer, 1) == 1;
+
+    close(ready[0]);
+    if (cause != 0)
+        return fail(error, "cannot start a gateway: %s", strerror(cause));
+    return ok || fail(error, "the gateway did not start");
+}
+
+// Its state folder is temporary, so that any number can run at once. `kept` is the folder that the
+// caller named, if any, which lends it a lasting CA.
+static bool start_gateway(struct session *session, const char *kept, struct error *error)
+{
+    struct strings argv = {0};
+
+    if (access("/dev/net/tun", R_OK | W_OK) != 0)
+        return fail(error, "cannot use /dev/net/tun: %m. As root, run `modprobe tun` and `chmod "
+                           "0666 /dev/net/tun`; give a container --device /dev/net/tun");
+    if (!identity_become_root(error))
+        return false;
+    session->state = session_temporary_path();
+    strings_add_all(&argv, "sallyport", "serve", "--temporary", "--die-with-parent", "--quiet",
+                    NULL);
+    strings_add(&argv, "--ready-fd=%d", READY_FD);
+    strings_add(&argv, "--state=%s", session->state);
+    if (kept)
+        strings_add(&argv, "--ca-folder=%s", kept);
+    if (session->config_path)
+        strings_add(&argv, "--config=%s", session->config_path);
+    add_secret(session, session->state);
+    add_secret(session, session->config_path);
+    bool ok = spawn_gateway(session, argv.items, error);
+
+    strings_clear(&argv);
+    return ok;
+}
+
+void session_stop_gateway(struct session *session)
+{
+    int status = 0;
+    struct error error;
+
+    if (session->gateway <= 0)
+        return;
+    kill(session->gateway, SIGTERM);
+    if (waitpid(session->gateway, &status, 0) > 0 && status != 0) {
+        fail(&error, "the gateway ended badly");
+        session_fail(session, &error);
+    }
+    session->gateway = 0;
+}
+
+static bool join_daemon(struct session *session, const char *state, struct error *error)
+{
+    if (session->config_path)
+        return fail(error, "--config is for a gateway of its own, but a daemon runs at %s", state);
+    session->state = must_strdup(state);
+    return true;
+}
+
+static bool learn_gateway_secrets(struct session *session, struct error *error)
+{
+    json_t *status = client_call(session->state, "GET", "/v1/status", NULL, NULL, error);
+    const json_t *paths = json_object_get(status, "private_paths");
+
+    if (!status)
+        return false;
+    for (size_t i = 0; i < json_array_size(paths); i++)
+        add_secret(session, json_string_value(json_array_get(paths, i)));
+    json_decref(status);
+    return true;
+}
+
+static bool open_log(struct session *session, const char *path, int *fd, struct error *error)
+{
+    *fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0600);
+    add_secret(session, path);
+    return *fd >= 0 || fail_errno(error, "cannot open %s", path);
+}
+
+static bool state_was_named(char **options, int count)
+{
+    const char *variable = getenv("SALLYPORT_STATE");
+
+    for (int i = 0; i < count; i++)
+        if (strncmp(options[i], "--st", strlen("--st")) == 0) // getopt takes any prefix
+            return true;
+    return variable && *variable;
+}
+
+static bool start_with_state(struct session *session, const char *state, struct error *error)
+{
+    char *log = path_join(state, "events.jsonl");
+
+    (void)mkdir(state, 0700); // a failure shows when the log is opened
+    bool ok =
+        open_log(session, log, &session->logs[1], error) && start_gateway(session, state, error);
+
+    free(log);
+    return ok;
+}
+
+bool session_open(struct session *session, char **options, int count, struct error *error)
+{
+    // A copy, since the default changes if we become root.
+    const char *state = session->lasting_state = client_absolute(command_state());
+    bool ok = read_policy(session, error) &&
+              (!session->events_path ||
+               open_log(session, session->events_path, &session->logs[0], error));
+
+    add_secret(session, state);
+    if (ok && client_reachable(state))
+        ok = join_daemon(session, state, error);
+    else if (ok && state_was_named(options, count))
+        ok = start_with_state(session, state, error);
+    else if (ok)
+        ok = start_gateway(session, NULL, error);
+    return ok && learn_gateway_secrets(session, error);
+}
+
+char *session_ca(const struct session *session, struct error *error)
+{
+    int fd = client_open(session->state, "GET", "/v1/ca", NULL, NULL, error);
+    char *text = fd >= 0 ? fd_read(fd, MAX_CA_BYTES, NULL, error) : NULL;
+
+    fd_close(&fd);
+    return text;
+}

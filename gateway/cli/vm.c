@@ -1,0 +1,213 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// `sallyport vm`: one microVM, booted behind the gateway and then thrown away.
+#include "sandbox/vm.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/session.h"
+
+enum {
+    DEFAULT_MEGABYTES = 512,
+    MIN_MEGABYTES = 32,
+    MAX_MEGABYTES = 1 << 20,
+    MAX_CPUS = 255,
+    SIGNAL_STATUS = 128,
+};
+
+struct request {
+    const char *vmm;
+    const char *kernel;
+    const char *initrd;
+    const char *rootfs;
+    const char *accel;
+    struct strings drives;
+};
+
+static bool read_number(const char *option, unsigned min, unsigned max, unsigned *out,
+                        struct error *error)
+{
+    uint64_t number;
+
+    if (!number_parse(optarg, max, &number) || number < min)
+        return fail(error, "%s takes a number from %u to %u, not \"%s\"", option, min, max, optarg);
+    *out = (unsigned)number;
+    return true;
+}
+
+static bool take_option(int option, struct request *request, struct vm *vm, struct session *session,
+                        struct error *error)
+{
+    const struct {
+        int option;
+        const char **text;
+    } texts[] = {
+        {'v', &request->vmm},    {'k', &request->kernel}, {'i', &request->initrd},
+        {'r', &request->rootfs}, {'x', &request->accel},  {'a', &vm->append},
+        {'p', &vm->program},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        if (texts[i].option == option) {
+            *texts[i].text = optarg;
+            return true;
+        }
+    }
+    if (option == 'm')
+        return read_number("--memory", MIN_MEGABYTES, MAX_MEGABYTES, &vm->megabytes, error);
+    if (option == 'c')
+        return read_number("--cpus", 1, MAX_CPUS, &vm->cpus, error);
+    if (option != 'd')
+        return session_option(session, option, optarg, error);
+    strings_add(&request->drives, "%s", optarg);
+    return true;
+}
+
+static bool choose_vmm(const struct request *request, struct vm *vm, struct error *error)
+{
+    const char *accel = request->accel;
+
+    vm->driver = request->vmm ? vmm_driver_find(request->vmm) : NULL;
+    if (!vm->driver)
+        return fail(error, "--vmm must be firecracker, cloud-hypervisor or qemu");
+    if (accel && strcmp(accel, "kvm") != 0 && (strcmp(accel, "tcg") != 0 || !vm->driver->emulates))
+        return fail(error, "--accel must be kvm, or with qemu tcg");
+    vm->kvm = accel ? strcmp(accel, "kvm") == 0 : vm_kvm_usable();
+    return true;
+}
+
+static bool open_files(struct request *request, struct vm *vm, struct error *error)
+{
+    if (!request->kernel)
+        return fail(error, "--kernel is missing");
+    if (request->drives.count + (request->rootfs != NULL) > LIMIT_VM_DRIVES)
+        return fail(error, "a guest can have at most %d drives", LIMIT_VM_DRIVES);
+    if (!vm_file_open(&vm->kernel, request->kernel, true, error) ||
+        (request->initrd && !vm_file_open(&vm->initrd, request->initrd, true, error)))
+        return false;
+    vm->has_root = request->rootfs != NULL;
+    if (vm->has_root && !vm_file_copy(&vm->drives[vm->drive_count++], request->rootfs, error))
+        return false;
+    for (size_t i = 0; i < request->drives.count; i++) {
+        char *path = request->drives.items[i];
+        char *suffix = strrchr(path, ':');
+        bool read_only = suffix && strcmp(suffix, ":ro") == 0;
+
+        if (read_only)
+            *suffix = '\0';
+        if (!vm_file_open(&vm->drives[vm->drive_count++], path, read_only, error))
+            return false;
+    }
+    return true;
+}
+
+static bool parse(int argc, char **argv, struct vm *vm, struct session *session,
+                  struct error *error)
+{
+    static const struct option options[] = {
+        SESSION_OPTIONS,
+        {"vmm", required_argument, NULL, 'v'},
+        {"vmm-program", required_argument, NULL, 'p'},
+        {"kernel", required_argument, NULL, 'k'},
+        {"initrd", required_argument, NULL, 'i'},
+        {"rootfs", required_argument, NULL, 'r'},
+        {"drive", required_argument, NULL, 'd'},
+        {"append", required_argument, NULL, 'a'},
+        {"memory", required_argument, NULL, 'm'},
+        {"cpus", required_argument, NULL, 'c'},
+        {"accel", required_argument, NULL, 'x'},
+        {0},
+    };
+    struct request request = {0};
+    bool ok = true;
+
+    for (int option; ok && (option = command_option(argc, argv, "", options)) != -1;)
+        ok = take_option(option, &request, vm, session, error);
+    if (ok && optind < argc)
+        ok = fail(error, "unexpected argument \"%s\"; the kernel's go in --append", argv[optind]);
+    ok = ok && choose_vmm(&request, vm, error) && open_files(&request, vm, error);
+    strings_clear(&request.drives);
+    return ok;
+}
+
+// The port is attached before the VMM runs, so the guest is never without its gateway.
+static bool start(struct vm *vm, struct session *session, struct error *error)
+{
+    char *folder = session_temporary_path();
+    bool ok = vm_create(vm, folder, error);
+    json_t *request = session->request;
+
+    free(folder);
+    if (!ok)
+        return false;
+    json_object_set_new(request, "vmm", json_sprintf("%s:%s", vm->driver->name, vm->api_socket));
+    if (vm->driver->uses_tap) {
+        json_object_set_new(request, "netns", json_sprintf("/proc/%d/ns/net", vm->pid));
+        json_object_set_new(request, "interface", json_string(VM_TAP));
+        json_object_set_new(request, "create_tap", json_true());
+    } else {
+        json_object_set_new(request, "vhost_user", json_string(vm->port_socket));
+    }
+    return session_attach(session, vm->pid, error) && vm_start(vm, error);
+}
+
+// Returns the exit status, or -1 with an error.
+static int supervise(const struct vm *vm, struct session *session, struct error *error)
+{
+    struct signalfd_siginfo signal;
+    enum session_wake wake;
+
+    while ((wake = session_wait(session, vm->pidfd, &signal)) == SESSION_SIGNAL) {
+        int number = (int)signal.ssi_signo;
+
+        if (number == SIGTSTP)
+            raise(SIGSTOP);
+        else if (number != SIGWINCH && number != SIGCONT)
+            return SIGNAL_STATUS + number;
+    }
+    return wake == SESSION_OVER || vm_ended_well(vm, error) ? 0 : -1;
+}
+
+static int vm_main(int argc, char **argv)
+{
+    struct vm vm = {.megabytes = DEFAULT_MEGABYTES, .cpus = 1};
+    struct session session;
+    struct error error;
+    int status = -1;
+
+    session_init(&session, "vm");
+    if (parse(argc, argv, &vm, &session, &error) && session_open(&session, argv, argc, &error) &&
+        start(&vm, &session, &error))
+        status = supervise(&vm, &session, &error);
+    if (status < 0)
+        session_fail(&session, &error);
+    vm_destroy(&vm);
+    return session_close(&session, status);
+}
+
+static const struct command vm_command = {
+    .name = "vm",
+    .summary = "Boot a single-use microVM behind the gateway",
+    .usage = "--vmm VMM --kernel K [OPTIONS]",
+    .help = "Options:\n"
+            "  --vmm VMM        firecracker, cloud-hypervisor or qemu\n"
+            "  --kernel K       The guest's kernel\n"
+            "  --initrd I       Its initial file system\n"
+            "  --rootfs R       A raw image. The guest gets a throwaway copy as /dev/vda\n"
+            "  --drive F[:ro]   A further raw image, written in place; may be repeated\n"
+            "  --append TEXT    More for the kernel's command line\n"
+            "  --memory MB      512 by default\n"
+            "  --cpus N         1 by default\n"
+            "  --accel kvm|tcg  For QEMU; by default KVM where it works\n"
+            "  --vmm-program P  The VMM, if it is not in PATH\n" SESSION_HELP "\n"
+            "It exits 0 when the guest shuts down, 123 if halted, 124 on timeout and 125 on\n"
+            "its own or the VMM's failure.\n"
+            "\n"
+            "Examples:\n"
+            "  sallyport vm --vmm firecracker --kernel vmlinux --rootfs root.ext4 \\\n"
+            "      --policy p.conf --timeout 600\n",
+    .run = vm_main,
+    .usage_status = EXIT_OWN_FAILURE,
+};
+COMMAND(vm_command);
