@@ -225,6 +225,9 @@ void labelling_finish(struct labeller *labeller, struct labelling *flow, struct 
     uint16_t outer = flow->found.master_protocol, inner = flow->found.app_protocol;
 
     *out = (struct label){0};
+    // For HTTP on another protocol's port, nDPI gives that protocol as the outer one.
+    if (inner == NDPI_PROTOCOL_HTTP)
+        outer = inner;
     if (flow->flow->confidence == NDPI_CONFIDENCE_DPI && inner != NDPI_PROTOCOL_UNKNOWN) {
         name_protocol(labeller, outer ? outer : inner, out->app);
         if (outer && outer != inner)
@@ -241,7 +244,8 @@ void labelling_finish(struct labeller *labeller, struct labelling *flow, struct 
         out->service[0] = '\0';
 }
 
-// The addresses are made up, so that nDPI cannot label the flow by its lists of them.
+// The addresses are made up, and TCP's ports too: nDPI would mix what it guesses from them into the
+// label. Its UDP dissectors need the port, and check the bytes as well.
 static size_t wrap(uint8_t *packet, const struct tuple *tuple, const uint8_t *bytes, size_t size)
 {
     const struct iphdr ip = {.version = 4,
@@ -251,15 +255,16 @@ static size_t wrap(uint8_t *packet, const struct tuple *tuple, const uint8_t *by
                              .saddr = htonl(0xc0000201),
                              .daddr = htonl(0xc0000202)};
     const struct tcphdr tcp = {.source = htons(49152),
-                               .dest = htons(tuple->dest_port),
+                               .dest = htons(49153),
                                .seq = htonl(1),
                                .ack_seq = htonl(1),
                                .doff = 5,
                                .ack = 1,
                                .psh = 1,
                                .window = 0xffff};
-    const struct udphdr udp = {
-        .source = tcp.source, .dest = tcp.dest, .len = htons((uint16_t)(sizeof(udp) + size))};
+    const struct udphdr udp = {.source = tcp.source,
+                               .dest = htons(tuple->dest_port),
+                               .len = htons((uint16_t)(sizeof(udp) + size))};
     uint8_t *at = mempcpy(packet, &ip, sizeof(ip));
 
     at = tuple->proto == IPPROTO_TCP ? mempcpy(at, &tcp, sizeof(tcp))
@@ -283,6 +288,9 @@ enum classify_result labeller_first_bytes(struct labeller *labeller, const struc
     struct labelling *flow = labelling_new();
 
     size = size_min(size, CLASSIFY_BYTES);
+    flow->has_payload = true;
+    flow->port = tuple->dest_port;
+    flow->opener = opener_label(tuple->proto, tuple->dest_port, bytes, size);
     dissect(labeller, flow, wrap(labeller->packet, tuple, bytes, size), SECOND);
     labelling_finish(labeller, flow, out);
     labelling_free(flow);
