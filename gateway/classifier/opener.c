@@ -33,12 +33,14 @@ static bool is_openvpn_stream(struct cursor at, uint16_t port)
 static bool is_ike(struct cursor at, uint16_t port)
 {
     size_t size;
+    uint64_t initiator;
     uint8_t version;
 
     if (port == 4500 && cursor_be32(&at) != 0)
         return false;
     size = at.left;
-    if (cursor_le(&at, 8) == 0 || cursor_le(&at, 8) != 0 || !cursor_skip(&at, 1))
+    initiator = cursor_le(&at, 8);
+    if (initiator == 0 || cursor_le(&at, 8) != 0 || !cursor_skip(&at, 1))
         return false;
     version = cursor_u8(&at);
     cursor_skip(&at, 2);

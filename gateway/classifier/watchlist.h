@@ -16,10 +16,10 @@ void watchlist_free(struct watchlist *list);
 struct labeller *watchlist_labeller(struct watchlist *list);
 
 // Takes the recorder. Samples of a sandbox that is not attached are ignored.
-void watchlist_attach(struct watchlist *list, uint64_t sandbox, struct recorder *recorder);
-struct recorder *watchlist_recorder(const struct watchlist *list, uint64_t sandbox); // or NULL
+void watchlist_attach(struct watchlist *list, uint64_t id, struct recorder *recorder);
+struct recorder *watchlist_recorder(const struct watchlist *list, uint64_t id); // or NULL
 // Labels its flows from what has been seen.
-void watchlist_detach(struct watchlist *list, uint64_t sandbox);
+void watchlist_detach(struct watchlist *list, uint64_t id);
 
 void watchlist_add(struct watchlist *list, const struct sample *sample, const uint8_t *packet,
                    size_t size, uint64_t now);

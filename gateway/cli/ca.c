@@ -141,7 +141,8 @@ static int run_ca(int argc, char **argv)
         return usage_error("unexpected argument '%s'", argv[optind]);
     if (options.bundle + options.env + !!options.export_to > 1)
         return usage_error("give only one of --bundle, --env and --export");
-    if (options.guest_folder[0] != '/' || strpbrk(options.guest_folder, "'\"\n"))
+    if (!options.guest_folder || options.guest_folder[0] != '/' ||
+        strpbrk(options.guest_folder, "'\"\n"))
         return usage_error("--guest-path must be an absolute path with no quotes or newlines");
     if (make_folders(command_state(), 0700, &error))
         pem = authority_certificates(command_state(), &error);

@@ -276,8 +276,8 @@ size_t dns_write_reply(const struct dns_question *question, const struct dns_rep
                                      DNS_REPLY_SIZE);
     at = put16(at, FLAG_RESPONSE | FLAG_RECURSION_AVAILABLE | (question->flags & echoed) |
                        (reply->rcode & FLAG_RCODE));
-    at = put16(put16(at, question->has_question), answered);
-    at = put16(put16(at, 0), question->edns);
+    at = put16(put16(at, question->has_question ? 1 : 0), answered ? 1 : 0);
+    at = put16(put16(at, 0), question->edns ? 1 : 0);
     if (question->has_question) {
         at = mempcpy(at, question->wire, question->wire_size);
         at = put16(put16(at, question->type), question->class);

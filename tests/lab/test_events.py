@@ -74,7 +74,8 @@ def test_damaged_lines_are_counted_and_the_rest_is_read(lab, log):
     assert "skipped: 4" in lab.sallyport("events", log).stderr
 
 
-@pytest.mark.parametrize("command", ["events -a", "events --json", "report --text", "report --json"])
+@pytest.mark.parametrize("command",
+                         ["events -a", "events --json", "report --text", "report --json"])
 def test_hostile_text_stays_text(lab, folder, command):
     own = {"sandbox": HOSTILE, "rule": HOSTILE, "detail": HOSTILE}
     (folder / "log").write_text("".join(json.dumps(line, ensure_ascii=False) + "\n" for line in [

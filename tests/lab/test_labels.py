@@ -50,7 +50,8 @@ def wireguard_initiation(box, target):
 
 def hello_like_tors(box, target):
     context = ssl.create_default_context(cafile=box.ca)
-    context.wrap_socket(box.connect(target, 9001), server_hostname="www.xkqzjvwq4hgfp7bd.com").close()
+    with box.connect(target, 9001) as connection:
+        context.wrap_socket(connection, server_hostname="www.xkqzjvwq4hgfp7bd.com").close()
 
 
 @pytest.mark.parametrize("client, reason", [

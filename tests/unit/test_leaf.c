@@ -228,7 +228,7 @@ static void test_a_lost_order_is_sent_again(void **state)
 
 static int set_up(void **state)
 {
-    struct authority authority;
+    struct authority authority = {-1, -1};
     struct error error;
     char *path;
     int ends[2];
