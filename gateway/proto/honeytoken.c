@@ -60,10 +60,7 @@ static const struct recipe {
                         ALPHABET_MIXED,
                         36},
     [HONEYTOKEN_PYPI] = {{"pypi_token", "S3 object"}, "pypi-AgEI", ALPHABET_MIXED, 120},
-    [HONEYTOKEN_REGISTRY] = {{"registry_token", "container registry login"},
-                             "",
-                             ALPHABET_MIXED,
-                             64},
+    [HONEYTOKEN_REGISTRY] = {{"registry_token", "Kubernetes secret"}, "", ALPHABET_MIXED, 64},
 };
 
 struct needle {
@@ -198,11 +195,30 @@ static uint32_t filter_bit(uint32_t gram)
     return gram * 0x9e3779b1U >> (32 - FILTER_BITS);
 }
 
-static int compare_grams(const void *a, const void *b)
+static struct gram *first_gram_from(const struct honeytokens *tokens, uint32_t value)
 {
-    uint32_t left = ((const struct gram *)a)->value, right = ((const struct gram *)b)->value;
+    size_t low = 0, high = tokens->gram_count;
 
-    return (left > right) - (left < right);
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+
+        if (tokens->grams[middle].value < value)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return &tokens->grams[low];
+}
+
+// Not qsort(), which makes a system call that the confined processes have no other use for.
+static void insert_gram(struct honeytokens *tokens, struct gram gram)
+{
+    struct gram *place = first_gram_from(tokens, gram.value);
+
+    memmove(place + 1, place,
+            (size_t)(tokens->grams + tokens->gram_count++ - place) * sizeof(gram));
+    *place = gram;
+    tokens->filter[filter_bit(gram.value) / 8] |= 1U << filter_bit(gram.value) % 8;
 }
 
 static void build_tables(struct honeytokens *tokens)
@@ -219,30 +235,9 @@ static void build_tables(struct honeytokens *tokens)
     tokens->filter = must_alloc((1U << FILTER_BITS) / 8);
     tokens->grams = must_resize(NULL, tokens->needle_count * tokens->stride, sizeof(struct gram));
     tokens->gram_count = 0;
-    for (uint32_t i = 0; i < tokens->needle_count; i++) {
-        for (uint32_t offset = 0; offset < tokens->stride; offset++) {
-            uint32_t gram = load_be32(tokens->needles[i].bytes + offset);
-
-            tokens->filter[filter_bit(gram) / 8] |= 1U << filter_bit(gram) % 8;
-            tokens->grams[tokens->gram_count++] = (struct gram){gram, i, offset};
-        }
-    }
-    qsort(tokens->grams, tokens->gram_count, sizeof(struct gram), compare_grams);
-}
-
-static const struct gram *first_gram_from(const struct honeytokens *tokens, uint32_t value)
-{
-    size_t low = 0, high = tokens->gram_count;
-
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-
-        if (tokens->grams[middle].value < value)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return &tokens->grams[low];
+    for (uint32_t i = 0; i < tokens->needle_count; i++)
+        for (uint32_t at = 0; at < tokens->stride; at++)
+            insert_gram(tokens, (struct gram){load_be32(tokens->needles[i].bytes + at), i, at});
 }
 
 // Finds a needle that ends past the first `old` bytes.

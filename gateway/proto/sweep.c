@@ -70,7 +70,7 @@ static bool is_browsing(const struct record *record)
     uint16_t port = record->head.tuple.dest_port;
     struct field name;
 
-    return (port == 80 || port == 443) && record_find(record, "sallyport.host", &name);
+    return (port == 80 || port == 443) && record_find(record, "sallyport.name", &name);
 }
 
 static void describe(const struct sweep_burst *burst, struct record *out)

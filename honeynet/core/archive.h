@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Writes the small archives that decoys serve. The same files always give the same bytes.
+#pragma once
+
+#include "honeynet/core/text.h"
+
+struct member {
+    const char *name;
+    const char *text;
+};
+
+void archive_zip(struct evbuffer *out, const struct member *members, size_t count);
+// Names must be shorter than 100 bytes.
+void archive_tar_gzip(struct evbuffer *out, const struct member *members, size_t count);
+
+// Adds the bytes as a zlib stream, or as gzip.
+void archive_deflate(struct evbuffer *out, const void *bytes, size_t size, bool gzip);

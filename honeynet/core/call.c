@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The life of a sandbox's HTTP request: searched for honeytokens, offered to each decoy, recorded.
+#include "honeynet/core/call.h"
+
+#include <stdlib.h>
+
+#include "honeynet/decoys/table.h"
+
+static struct note describe(struct call *call)
+{
+    return (struct note){
+        .action = "request",
+        .request = call_format(call, "%.32s %.300s", call->request->method, call->request->target),
+        .http = call->request,
+    };
+}
+
+static void scan(struct call *call, struct honeytoken_scan *state, const void *bytes, size_t size)
+{
+    struct note context = {.http = call->request};
+
+    if (call->token_seen)
+        return;
+    call->visit->service = "http";
+    call->token_seen = visit_scan(call->visit, state, bytes, size, &context);
+}
+
+static void read_credentials(struct call *call)
+{
+    const char *encoded = text_after(call_header(call, "Authorization"), "Basic ");
+    size_t size;
+    char *pair = encoded ? base64_decode(encoded, &size) : NULL, *colon;
+
+    if (!pair)
+        return;
+    call->user = call_own(call, pair);
+    if ((colon = strchr(pair, ':'))) {
+        *colon = '\0';
+        call->password = colon + 1;
+    }
+}
+
+struct call *call_new(struct visit *visit, const struct http_head *request)
+{
+    struct call *call = must_alloc(sizeof(*call));
+    size_t path_size = strcspn(request->target, "?");
+    struct http_host host;
+
+    *call = (struct call){
+        .visit = visit,
+        .request = request,
+        .is_head = text_is(request->method, "HEAD"),
+        .query = request->target + path_size + (request->target[path_size] == '?'),
+        .body = upload_new(visit->tenant),
+        .reply_body = buffer_new(),
+        .service = "http",
+    };
+    call->method = call->is_head ? "GET" : request->method;
+    call->path = call_own(call, percent_decode(request->target, path_size, false));
+    call->host = http_host_parse(request->authority, &host) ? call_own(call, must_strdup(host.name))
+                                                            : visit->host;
+    visit->app_proto = request->version == HTTP_2 ? "http2" : "http";
+    read_credentials(call);
+    scan(call, NULL, request->target, strlen(request->target));
+    scan(call, NULL, request->authority, strlen(request->authority));
+    for (size_t i = 0; i < request->field_count; i++)
+        scan(call, NULL, request->fields[i].value, request->fields[i].value_size);
+    return call;
+}
+
+void call_free(struct call *call)
+{
+    if (!call)
+        return;
+    upload_free(call->body);
+    http_head_clear(&call->reply);
+    buffer_free(call->reply_body);
+    json_decref(call->json);
+    for (size_t i = 0; i < call->owned_count; i++)
+        free(call->owned[i]);
+    free(call->owned);
+    free(call);
+}
+
+void call_add_body(struct call *call, const void *bytes, size_t size)
+{
+    scan(call, &call->scan, bytes, size);
+    upload_add(call->body, bytes, size);
+}
+
+static void record_call(struct call *call, const char *detail)
+{
+    struct note note = describe(call);
+
+    if (detail)
+        note.action = "error";
+    note.detail = detail;
+    note.status = call->reply.status;
+    if (note.status)
+        note.response = call_format(call, "%u %s", note.status, http_status_phrase(note.status));
+    note.faked = call->faked;
+    note.user = call->user;
+    note.password = call->password;
+    note.input = call->body->bytes;
+    note.input_size = call->body->kept;
+    note.bytes = call->body->size;
+    if (call->published) {
+        note.action = "upload";
+        note.upload = call->body;
+        note.upload_name = call->published;
+    }
+    call->visit->service = call->service;
+    visit_note(call->visit, &note);
+}
+
+void call_answer(struct call *call)
+{
+    const struct web_decoy *const *decoy = web_decoys;
+
+    // The last of them takes anything.
+    while (!(*decoy)->serve(call))
+        decoy++;
+    call->service = (*decoy)->name;
+    if (!http_head_get(&call->reply, "Server"))
+        call_set(call, "Server", "nginx");
+    call_set(call, "Date", call_date(call, time(NULL), DATE_HTTP));
+    record_call(call, NULL);
+}
+
+void call_fail(struct call *call, unsigned status, const char *detail)
+{
+    if (status)
+        call_error_page(call, status);
+    record_call(call, detail);
+}

@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// One HTTP request to a decoy, and its reply. It does no I/O: a decoy sees a whole request.
+#pragma once
+
+#include "honeynet/core/visit.h"
+
+#define TYPE_JSON "application/json"
+#define TYPE_TEXT "text/plain"
+#define TYPE_HTML "text/html"
+#define TYPE_BYTES "application/octet-stream"
+
+struct call {
+    struct visit *visit;
+    const struct http_head *request;
+    const char *method; // a HEAD appears as GET
+    bool is_head;
+    const char *host;  // canonical, with no port
+    const char *path;  // decoded
+    const char *query; // as sent, without the question mark
+    struct upload *body;
+
+    struct http_head reply;
+    struct evbuffer *reply_body;
+
+    const char *service, *faked, *published, *user, *password;
+    struct honeytoken_scan scan;
+    bool token_seen;
+    json_t *json;
+    char **owned;
+    size_t owned_count;
+};
+
+struct web_decoy {
+    const char *name;
+    // Answers a request of its own shape; false, having changed nothing, for any other.
+    bool (*serve)(struct call *call);
+};
+
+// The request must outlive the call.
+struct call *call_new(struct visit *visit, const struct http_head *request);
+void call_free(struct call *call);
+void call_add_body(struct call *call, const void *bytes, size_t size);
+// Once the body is complete: lets the decoys answer, and records it.
+void call_answer(struct call *call);
+// Instead: records why it got no decoy's answer. The status is 0 if it got none at all.
+void call_fail(struct call *call, unsigned status, const char *detail);
+
+// For decoys. Every string that these return lives as long as the call.
+bool call_is(const struct call *call, const char *method);
+bool call_writes(const struct call *call); // POST, PUT or PATCH
+bool call_to_metadata(const struct call *call);
+const char *call_header(const struct call *call, const char *name); // "" if absent
+const char *call_parameter(struct call *call, const char *name);    // query or form; or NULL
+const json_t *call_json(struct call *call);                         // the body, or NULL
+const char *call_origin(struct call *call);                         // "https://host:port"
+const char *call_escape(struct call *call, const char *text);       // for HTML and XML
+const char *call_date(struct call *call, time_t when, const char *format);
+char *call_own(struct call *call, char *text); // frees it with the call
+// As visit_print().
+char *call_format(struct call *call, const char *format, ...) PRINTF_LIKE(2, 3);
+void call_print(struct call *call, const char *format, ...) PRINTF_LIKE(2, 3); // adds to the reply
+
+// These return true, so that a decoy can write `return call_reply(...)`. `type` may be NULL.
+bool call_status(struct call *call, unsigned status, const char *type);
+bool call_reply(struct call *call, unsigned status, const char *type, const char *format, ...)
+    PRINTF_LIKE(4, 5);
+bool call_reply_bytes(struct call *call, const char *type, const void *bytes, size_t size);
+bool call_reply_json(struct call *call, unsigned status, json_t *value); // takes it
+bool call_error_page(struct call *call, unsigned status);                // a web server's own
+void call_set(struct call *call, const char *name, const char *value);   // a header of the reply
+
+// Says what the client now believes, in decoy.faked.
+void call_faked(struct call *call, const char *format, ...) PRINTF_LIKE(2, 3);
+// Stores the body and raises `publish`; and remembers it, for the sandbox to read back.
+void call_publish(struct call *call, const char *name);
+void call_shelve(struct call *call, const char *space, const char *key);

@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The recorder for a datagram that no other decoy knows. It does not answer.
+#include "honeynet/decoys/table.h"
+
+static bool serve(struct visit *visit, const uint8_t *bytes, size_t size, struct evbuffer *reply)
+{
+    (void)reply;
+    visit_note(visit, &(struct note){.action = size ? "data" : "empty",
+                                     .input = bytes,
+                                     .input_size = size,
+                                     .bytes = size});
+    return true;
+}
+
+const struct datagram_decoy udp_decoy = {"udp", serve};

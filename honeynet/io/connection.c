@@ -1,0 +1,273 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Chooses the service for a sandbox's connection: by its first bytes, with TLS unwrapped, or by its
+// port if the client waits to be greeted.
+#include "honeynet/io/connection.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "honeynet/decoys/table.h"
+#include "proto/hello.h"
+#include "proto/http1_parse.h"
+
+// How long a client may take to speak first. A greeting spoils the connection for one that was
+// only slow, so the wait is longest where clients are known to begin.
+enum {
+    WAIT_WHERE_SERVERS_BEGIN_MS = 250,
+    WAIT_ELSEWHERE_MS = 1500,
+    WAIT_WHERE_CLIENTS_BEGIN_MS = 4000,
+    WAIT_AFTER_GREETING_MS = 5000,
+    BYTES_TO_DECIDE = 8,
+};
+
+void connection_close(struct connection *connection, bool abort)
+{
+    if (connection->release)
+        connection->release(connection, abort);
+    if (connection->visit.notes == 0)
+        visit_note(&connection->visit,
+                   &(struct note){.action = "empty", .detail = "the client sent nothing"});
+    leaf_cancel(connection->leaf_wait);
+    event_free(connection->timer);
+    (abort ? stream_abort : stream_close)(connection->stream);
+    occupant_leave(&connection->occupant);
+    free(connection);
+}
+
+void connection_fail(struct connection *connection, const char *what, const char *cause)
+{
+    char *detail = must_format("%s: %s", what, cause);
+
+    visit_note(&connection->visit, &(struct note){.action = "error", .detail = detail});
+    free(detail);
+    connection_close(connection, false);
+}
+
+static void fail_handshake(struct connection *connection, const char *cause)
+{
+    connection->visit.service = connection->visit.app_proto = "tls";
+    connection_fail(connection, "the TLS handshake failed", cause);
+}
+
+static void wait_for(struct connection *connection, int milliseconds)
+{
+    struct timeval delay = {milliseconds / 1000, milliseconds % 1000 * 1000L};
+
+    connection->waited = false;
+    evtimer_add(connection->timer, &delay);
+}
+
+static void wait_for_first_bytes(struct connection *connection)
+{
+    uint16_t port = connection->visit.ticket.tuple.dest_port;
+    const struct stream_decoy *decoy = decoy_for_port(port);
+
+    if (decoy && (decoy->greet || !decoy->step))
+        wait_for(connection, WAIT_WHERE_SERVERS_BEGIN_MS);
+    else if (decoy || port % 1000 == 80 || port % 1000 == 443)
+        wait_for(connection, WAIT_WHERE_CLIENTS_BEGIN_MS);
+    else
+        wait_for(connection, WAIT_ELSEWHERE_MS);
+}
+
+static void on_leaf(void *context, const struct leaf *leaf)
+{
+    struct connection *connection = context;
+    SSL *ssl = tls_server_new(connection->honeynet->tls, ALPN_HTTP1 | ALPN_HTTP2);
+
+    connection->leaf_wait = NULL;
+    if (!leaf || !ssl || !leaf_use(leaf, ssl)) {
+        SSL_free(ssl);
+        fail_handshake(connection, "the signer gave no certificate");
+        return;
+    }
+    stream_start_tls(connection->stream, ssl);
+}
+
+static void start_handshake(struct connection *connection, const struct hello *hello)
+{
+    struct resident *resident = connection->occupant.resident;
+    const char *subject = hello->name[0] ? hello->name : connection->visit.host;
+    const struct leaf *leaf;
+
+    connection->in_handshake = true;
+    text_copy(connection->visit.sni, NAME_SIZE, hello->name);
+    if (!resident->leaves)
+        resident->leaves = leaf_cache_new(connection->honeynet->signer);
+    if ((leaf = leaf_find(resident->leaves, subject)))
+        on_leaf(connection, leaf);
+    else if (!(connection->leaf_wait =
+                   leaf_request(resident->leaves, subject, on_leaf, connection)))
+        fail_handshake(connection, "too many certificates are awaited");
+}
+
+// False if the bytes are not TLS.
+static bool try_tls(struct connection *connection, const uint8_t *bytes, size_t size, bool ended)
+{
+    struct hello hello;
+    enum hello_result result = hello_read(bytes, size, &hello);
+
+    if (result == HELLO_NOT_TLS)
+        return false;
+    evtimer_del(connection->timer);
+    if (result == HELLO_DONE)
+        start_handshake(connection, &hello);
+    else if (result == HELLO_BAD)
+        fail_handshake(connection, reason_meaning(hello.reason));
+    else if (ended)
+        fail_handshake(connection, "the client left in the middle of its hello");
+    return true;
+}
+
+static void serve(struct connection *connection, const struct stream_decoy *decoy)
+{
+    evtimer_del(connection->timer);
+    if (decoy->step)
+        serve_talk(connection, decoy);
+    else
+        serve_ssh(connection);
+}
+
+static void choose_by_bytes(struct connection *connection, const uint8_t *bytes, size_t size,
+                            bool final)
+{
+    enum http_sniff http = http_sniff(bytes, size);
+    const struct stream_decoy *decoy = decoy_for_bytes(bytes, size);
+
+    if (http == HTTP_SNIFF_1 || http == HTTP_SNIFF_2) {
+        evtimer_del(connection->timer);
+        serve_http(connection, http == HTTP_SNIFF_2 ? HTTP_2 : HTTP_1_1);
+    } else if (decoy) {
+        serve(connection, decoy);
+    } else if (final ||
+               (http == HTTP_SNIFF_NO && (size >= BYTES_TO_DECIDE || memchr(bytes, '\n', size)))) {
+        decoy = decoy_for_port(connection->visit.ticket.tuple.dest_port);
+        serve(connection, decoy ? decoy : &tcp_decoy);
+    } else if (!evtimer_pending(connection->timer, NULL)) {
+        wait_for(connection, WAIT_ELSEWHERE_MS);
+    }
+}
+
+static void greet(struct connection *connection, bool ended)
+{
+    const struct stream_decoy *decoy = decoy_for_port(connection->visit.ticket.tuple.dest_port);
+
+    if (decoy && (decoy->greet || !decoy->step)) {
+        serve(connection, decoy);
+    } else if (connection->greeted || ended) {
+        connection_close(connection, false);
+    } else {
+        // Mail and FTP clients both take this, and their answer tells them apart.
+        visit_print(&connection->visit, stream_output(connection->stream),
+                    "220 ${hostname} ready\r\n");
+        connection->greeted = true;
+        wait_for(connection, WAIT_AFTER_GREETING_MS);
+    }
+}
+
+static void on_readable(void *context)
+{
+    struct connection *connection = context;
+    struct evbuffer *input = stream_input(connection->stream);
+    size_t size = evbuffer_get_length(input);
+    bool ended = stream_ended(connection->stream) != STREAM_OPEN;
+
+    if (connection->in_handshake)
+        return;
+    if (size > 0 && !connection->visit.secure &&
+        try_tls(connection, buffer_bytes(input), size, ended))
+        return;
+    if (connection->talk && (size > 0 || ended))
+        fail_handshake(connection, "the client asked for TLS, and then did not begin it");
+    else if (size > 0)
+        choose_by_bytes(connection, buffer_bytes(input), size, ended || connection->waited);
+    else if (ended || (connection->waited && !connection->talk))
+        greet(connection, ended);
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *context)
+{
+    struct connection *connection = context;
+
+    (void)fd, (void)what;
+    connection->waited = true;
+    on_readable(connection);
+}
+
+static void on_secure(void *context)
+{
+    struct connection *connection = context;
+    unsigned alpn_size;
+    const uint8_t *alpn;
+
+    if (!connection->in_handshake)
+        return;
+    connection->in_handshake = false;
+    connection->visit.secure = true;
+    if (connection->talk) {
+        serve_talk_resume(connection);
+        return;
+    }
+    connection->visit.service = connection->visit.app_proto = "tls";
+    connection->waited = false;
+    // A client that has agreed on HTTP may keep the connection for later.
+    SSL_get0_alpn_selected(stream_ssl(connection->stream), &alpn, &alpn_size);
+    if (alpn_size == 0)
+        wait_for_first_bytes(connection);
+    on_readable(connection);
+}
+
+static void on_failed(void *context, enum stream_fault fault, const char *detail)
+{
+    struct connection *connection = context;
+    size_t unread = evbuffer_get_length(stream_input(connection->stream));
+
+    if (connection->in_handshake || fault == STREAM_FAULT_TLS)
+        fail_handshake(connection, detail);
+    else if (unread > 0)
+        connection_fail(connection, "the connection ended within its first message", detail);
+    else
+        connection_close(connection, true);
+}
+
+static const struct stream_handler choosing = {
+    .ready = on_secure, .readable = on_readable, .failed = on_failed};
+
+void connection_expect_tls(struct connection *connection)
+{
+    stream_set_handler(connection->stream, &choosing, connection);
+}
+
+static void evict(struct occupant *occupant)
+{
+    connection_close(CONTAINER_OF(occupant, struct connection, occupant), true);
+}
+
+void connection_open(struct honeynet *honeynet, int fd, const struct ticket *ticket)
+{
+    struct resident *resident = resident_find(&honeynet->residents, ticket->sandbox);
+    struct connection *connection = must_alloc(sizeof(*connection));
+    struct stream *stream = stream_new(honeynet->base, fd, &choosing, connection);
+    uint16_t honeypot;
+
+    if (!resident ||
+        !occupant_enter(&connection->occupant, resident, ticket, LIMIT_DECOY_CONNECTIONS)) {
+        stream_abort(stream);
+        free(connection);
+        return;
+    }
+    connection->occupant.evict = evict;
+    connection->honeynet = honeynet;
+    connection->stream = stream;
+    connection->timer = evtimer_new(honeynet->base, on_timer, connection);
+    INVARIANT(connection->timer);
+    visit_begin(&connection->visit, resident->tenant, ticket);
+    stream_set_tag(stream, ticket->sandbox);
+    stream_set_timeout(stream, LIMIT_DECOY_IDLE_SECONDS * SECOND);
+
+    honeypot = tenant_honeypot(resident->tenant, connection->visit.host, ticket->tuple.dest_port);
+    if (honeypot)
+        serve_honeypot(connection, honeypot);
+    else if (!serve_side(connection))
+        wait_for_first_bytes(connection);
+}

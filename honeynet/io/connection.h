@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A sandbox's connection in the honeynet process. connection.c finds out what the client speaks,
+// and one of the serve_*() functions takes it from there.
+#pragma once
+
+#include "base/stream.h"
+#include "honeynet/core/talk.h"
+#include "honeynet/io/residents.h"
+
+struct honeynet {
+    struct residents residents; // first, as worker->state
+    struct event_base *base;
+    struct leaf_link *signer;
+    SSL_CTX *tls;
+    int ssh_link;
+};
+
+struct connection {
+    struct occupant occupant;
+    struct honeynet *honeynet;
+    struct visit visit;
+    struct stream *stream;
+
+    struct event *timer; // until its service is chosen
+    struct leaf_wait *leaf_wait;
+    bool in_handshake;
+    bool waited;  // the timer has run out
+    bool greeted; // with a greeting that fits several services
+
+    struct talk *talk;
+    // Whoever serves it keeps its state here, and frees that in `release`.
+    void *server;
+    void (*release)(struct connection *connection, bool abort);
+};
+
+// Takes fd.
+void connection_open(struct honeynet *honeynet, int fd, const struct ticket *ticket);
+
+// Frees it, after sending what is left to send or with a reset. If nothing has been recorded about
+// it yet, that is recorded.
+void connection_close(struct connection *connection, bool abort);
+// Records the cause, then closes it.
+void connection_fail(struct connection *connection, const char *what, const char *cause);
+
+// For a talk that turns to TLS. serve_talk_resume() is called after the handshake.
+void connection_expect_tls(struct connection *connection);
+
+void serve_http(struct connection *connection, enum http_version version);
+void serve_talk(struct connection *connection, const struct stream_decoy *decoy);
+void serve_talk_resume(struct connection *connection);
+// False unless a talk of the same sandbox awaits it as its side connection.
+bool serve_side(struct connection *connection);
+void serve_ssh(struct connection *connection);
+void serve_honeypot(struct connection *connection, uint16_t port);

@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The `honeynet` process: accepts sandboxes' denied flows from the fast path and the inspector,
+// and sends their uploads to control.
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "base/tls.h"
+#include "honeynet/decoys/table.h"
+#include "honeynet/io/connection.h"
+
+enum {
+    BATCH = 32,               // from one socket, before the others get their turn
+    ACCEPT_PAUSE_US = 100000, // when descriptors run out
+};
+
+struct process;
+
+static void on_connection(evutil_socket_t listener, short what, void *context);
+static void on_datagram(evutil_socket_t fd, short what, void *context);
+static void on_handover(evutil_socket_t link, short what, void *context);
+
+static const struct {
+    const char *name;
+    event_callback_fn ready;
+} source_kinds[] = {
+    {"tcp4", on_connection}, {"tcp6", on_connection}, {"udp4", on_datagram},
+    {"udp6", on_datagram},   {"decoy", on_handover},
+};
+
+struct source {
+    struct process *process;
+    struct event *watch;
+};
+
+struct process {
+    struct honeynet honeynet; // first, as worker->state
+    struct tickets *tickets;
+    struct source sources[COUNT_OF(source_kinds)];
+    struct event *resume;
+    int uploads_link;
+};
+
+static void on_resume(evutil_socket_t fd, short what, void *context)
+{
+    struct process *process = context;
+
+    (void)fd, (void)what;
+    for (size_t i = 0; i < COUNT_OF(process->sources); i++)
+        event_add(process->sources[i].watch, NULL);
+}
+
+static void on_connection(evutil_socket_t listener, short what, void *context)
+{
+    struct source *source = context;
+    struct process *process = source->process;
+
+    (void)what;
+    for (int i = 0; i < BATCH; i++) {
+        struct sockaddr_storage peer;
+        int fd = accept4(listener, (struct sockaddr *)&peer, &(socklen_t){sizeof(peer)},
+                         SOCK_NONBLOCK | SOCK_CLOEXEC);
+        struct ticket ticket;
+
+        if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED) {
+            event_del(source->watch);
+            evtimer_add(process->resume, &(struct timeval){.tv_usec = ACCEPT_PAUSE_US});
+        }
+        if (fd < 0)
+            return;
+        if (tickets_find(process->tickets, (struct sockaddr *)&peer, &ticket))
+            connection_open(&process->honeynet, fd, &ticket);
+        else
+            fd_close(&fd);
+    }
+}
+
+static void on_handover(evutil_socket_t link, short what, void *context)
+{
+    struct source *source = context;
+    struct ticket ticket;
+    int fd = handover_receive(source->watch, &ticket);
+
+    (void)link, (void)what;
+    if (fd >= 0)
+        connection_open(&source->process->honeynet, fd, &ticket);
+}
+
+static void on_datagram(evutil_socket_t fd, short what, void *context)
+{
+    static uint8_t bytes[65536];
+    struct process *process = ((struct source *)context)->process;
+    struct evbuffer *reply = buffer_new();
+
+    (void)what;
+    for (int i = 0; i < BATCH; i++) {
+        struct sockaddr_storage storage;
+        struct sockaddr *peer = (struct sockaddr *)&storage;
+        socklen_t peer_size = sizeof(storage);
+        ssize_t size = recvfrom(fd, bytes, sizeof(bytes), 0, peer, &peer_size);
+        struct resident *resident;
+        struct ticket ticket;
+        struct visit visit;
+
+        if (size < 0)
+            break;
+        if (!tickets_find(process->tickets, peer, &ticket) ||
+            !(resident = resident_find(&process->honeynet.residents, ticket.sandbox)))
+            continue;
+        visit_begin(&visit, resident->tenant, &ticket);
+        datagram_answer(&visit, bytes, (size_t)size, reply);
+        if (evbuffer_get_length(reply) > 0)
+            sendto(fd, buffer_bytes(reply), evbuffer_get_length(reply), 0, peer, peer_size);
+        evbuffer_drain(reply, evbuffer_get_length(reply));
+    }
+    buffer_free(reply);
+}
+
+static bool send_upload(void *context, uint64_t sandbox, const void *bytes, size_t size)
+{
+    struct process *process = context;
+    struct error error;
+    int fd = memfd_of(bytes, size, &error);
+    bool sent =
+        fd >= 0 && send_with_fds(process->uploads_link, &sandbox, sizeof(sandbox), &fd, 1) > 0;
+
+    fd_close(&fd);
+    return sent;
+}
+
+static bool take(struct message *start, const char *name, int *fd, struct error *error)
+{
+    *fd = message_take_fd(start, name);
+    return *fd >= 0 || fail(error, "it was started without the descriptor '%s'", name);
+}
+
+static bool start(struct worker *worker, struct message *message, struct error *error)
+{
+    struct process *process = must_alloc(sizeof(*process));
+    struct honeynet *honeynet = &process->honeynet;
+    int fd;
+
+    worker->state = process;
+    honeynet->base = worker->base;
+    tzset(); // gmtime_r() would open the zone file later
+    process->resume = evtimer_new(worker->base, on_resume, process);
+    if ((process->uploads_link = message_take_fd(message, "uploads")) >= 0) {
+        honeynet->residents.store = send_upload;
+        honeynet->residents.store_context = process;
+    }
+    if (!take(message, "ssh", &honeynet->ssh_link, error) || !take(message, "signer", &fd, error))
+        return false;
+    honeynet->signer = leaf_link_new(worker->base, fd);
+    if (!(honeynet->tls = tls_server_context(error)) || !take(message, "tickets", &fd, error))
+        return false;
+    process->tickets = tickets_map(fd, false, error);
+    fd_close(&fd);
+
+    for (size_t i = 0; process->tickets && i < COUNT_OF(source_kinds); i++) {
+        struct source *source = &process->sources[i];
+
+        if (!take(message, source_kinds[i].name, &fd, error))
+            return false;
+        if (source_kinds[i].ready == on_connection)
+            setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+        source->process = process;
+        source->watch =
+            event_new(worker->base, fd, EV_READ | EV_PERSIST, source_kinds[i].ready, source);
+        if (!source->watch || event_add(source->watch, NULL) < 0)
+            return fail(error, "cannot watch the descriptor '%s'", source_kinds[i].name);
+    }
+    return process->tickets != NULL;
+}
+
+static void stop(struct worker *worker)
+{
+    struct process *process = worker->state;
+
+    residents_clear(&process->honeynet.residents);
+    for (size_t i = 0; i < COUNT_OF(process->sources); i++)
+        event_free(process->sources[i].watch);
+    event_free(process->resume);
+    leaf_link_free(process->honeynet.signer);
+    SSL_CTX_free(process->honeynet.tls);
+    tickets_free(process->tickets);
+    free(process);
+}
+
+static const char *const syscalls[] = {
+    "accept4",      "recvfrom", "sendto",     "shutdown", "setsockopt",
+    "socketpair",                             // for sshd
+    "socket",       "connect",  "getsockopt", // to honeypots; its namespace has no route to the
+                                              // world
+    "memfd_create", "fcntl",                  // for uploads
+    NULL,
+};
+
+static const struct worker_role honeynet_role = {
+    .name = "honeynet",
+    .confinement = {.syscalls = syscalls},
+    .start = start,
+    .stop = stop,
+    .ops = residents_ops,
+};
+WORKER_ROLE(honeynet_role);

@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Serves control's requests to the decoy processes. It reads no traffic.
+#include "honeynet/io/residents.h"
+
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "base/stream.h"
+
+enum {
+    DOCUMENT_BYTES_MAX = 256 << 20, // far above what control builds
+    ASSURED_CONNECTIONS = 8,        // what a sandbox may open however many the others have
+};
+
+static struct resident *find_any(struct residents *all, uint64_t id)
+{
+    struct resident *resident = all->slots[sandbox_slot(id)];
+
+    return resident && resident->tenant->id == id ? resident : NULL;
+}
+
+struct resident *resident_find(struct residents *all, uint64_t id)
+{
+    struct resident *resident = find_any(all, id);
+
+    return resident && !resident->cut ? resident : NULL;
+}
+
+bool occupant_enter(struct occupant *occupant, struct resident *resident,
+                    const struct ticket *ticket, size_t most)
+{
+    if (resident->all->occupant_count >= LIMIT_DECOY_CONNECTIONS_TOTAL)
+        most = ASSURED_CONNECTIONS;
+    if (resident->occupant_count >= most) {
+        struct visit visit;
+
+        visit_begin(&visit, resident->tenant, ticket);
+        visit_note(&visit, &(struct note){.action = "error", .detail = "too many connections"});
+        return false;
+    }
+    occupant->resident = resident;
+    LIST_INSERT_HEAD(&resident->occupants, occupant, link);
+    resident->occupant_count++;
+    resident->all->occupant_count++;
+    return true;
+}
+
+void occupant_leave(struct occupant *occupant)
+{
+    LIST_REMOVE(occupant, link);
+    occupant->resident->occupant_count--;
+    occupant->resident->all->occupant_count--;
+}
+
+int handover_receive(struct event *watch, struct ticket *ticket)
+{
+    size_t count = 1;
+    int fd = -1;
+    ssize_t size = receive_with_fds(event_get_fd(watch), ticket, sizeof(*ticket), &fd, &count);
+
+    if (size == 0)
+        event_del(watch);
+    if (size < 0 || count != 1)
+        return -1;
+    if (size != sizeof(*ticket) || !reason_name(ticket->reason))
+        fd_close(&fd);
+    return fd;
+}
+
+static void evict_all(struct resident *resident)
+{
+    for (struct occupant *occupant; (occupant = LIST_FIRST(&resident->occupants));)
+        occupant->evict(occupant);
+    streams_abort_closing(resident->tenant->id);
+}
+
+static void remove_slot(struct residents *all, size_t slot)
+{
+    struct resident *resident = all->slots[slot];
+
+    if (!resident)
+        return;
+    evict_all(resident);
+    if (resident->leaves)
+        leaf_cache_free(resident->leaves);
+    tenant_free(resident->tenant);
+    free(resident);
+    all->slots[slot] = NULL;
+}
+
+void residents_clear(struct residents *all)
+{
+    for (size_t slot = 0; slot < LIMIT_SANDBOXES; slot++)
+        remove_slot(all, slot);
+}
+
+static bool load_scenario(struct tenant *tenant, struct message *request, struct error *error)
+{
+    const char *digest_hex = message_text(request, "policy_digest");
+    int fd = message_take_fd(request, "decoys");
+    uint8_t digest[DIGEST_SIZE];
+    json_t *scenario;
+    char *text;
+
+    if (fd < 0)
+        return fail(error, "the request has no decoys document");
+    text = fd_read(fd, DOCUMENT_BYTES_MAX, NULL, error);
+    fd_close(&fd);
+    if (!text)
+        return false;
+    scenario = json_loads(text, 0, NULL);
+    free(text);
+    if (!tenant_set_scenario(tenant, scenario, error))
+        return false;
+    if (digest_hex && hex_decode(digest, sizeof(digest), digest_hex))
+        recorder_set_policy(tenant->recorder, digest);
+    return true;
+}
+
+static bool attach(struct worker *worker, struct message *request, json_t *reply,
+                   struct error *error)
+{
+    struct residents *all = worker->state;
+    uint64_t id = message_number(request, "id");
+    json_t *rate = json_object_get(json_object_get(request->body, "limits"), "events_per_second");
+    struct resident *resident;
+    struct tenant *tenant;
+    struct seed seed;
+
+    (void)reply;
+    if (id == 0 || !seed_parse(message_text(request, "seed"), &seed))
+        return fail(error, "the request needs an id and a seed");
+    tenant =
+        tenant_new(id, &seed, recorder_new(worker->spool, id, (uint32_t)json_integer_value(rate)));
+    if (!load_scenario(tenant, request, error)) {
+        tenant_free(tenant);
+        return false;
+    }
+    tenant->store = all->store;
+    tenant->store_context = all->store_context;
+    remove_slot(all, sandbox_slot(id));
+    resident = all->slots[sandbox_slot(id)] = must_alloc(sizeof(*resident));
+    *resident =
+        (struct resident){.all = all, .tenant = tenant, .cut = message_flag(request, "cut")};
+    return true;
+}
+
+static struct resident *addressed(struct worker *worker, const struct message *request,
+                                  struct error *error)
+{
+    struct resident *resident = find_any(worker->state, message_number(request, "id"));
+
+    if (!resident)
+        fail(error, "no such sandbox");
+    return resident;
+}
+
+static bool set_policy(struct worker *worker, struct message *request, json_t *reply,
+                       struct error *error)
+{
+    struct resident *resident = addressed(worker, request, error);
+
+    (void)reply;
+    return resident && load_scenario(resident->tenant, request, error);
+}
+
+static bool cut(struct worker *worker, struct message *request, json_t *reply, struct error *error)
+{
+    struct resident *resident = addressed(worker, request, error);
+
+    (void)reply;
+    if (resident && (resident->cut = message_flag(request, "cut")))
+        evict_all(resident);
+    return resident != NULL;
+}
+
+// Control also detaches a sandbox whose attach failed half way, so an unknown one is no error.
+static bool detach(struct worker *worker, struct message *request, json_t *reply,
+                   struct error *error)
+{
+    uint64_t id = message_number(request, "id");
+
+    (void)reply, (void)error;
+    if (find_any(worker->state, id))
+        remove_slot(worker->state, sandbox_slot(id));
+    return true;
+}
+
+static bool reset(struct worker *worker, struct message *request, json_t *reply,
+                  struct error *error)
+{
+    struct residents *all = worker->state;
+
+    (void)request, (void)reply, (void)error;
+    for (size_t slot = 0; slot < LIMIT_SANDBOXES; slot++)
+        if (all->slots[slot])
+            evict_all(all->slots[slot]);
+    return true;
+}
+
+const struct worker_op residents_ops[] = {
+    {"attach", attach}, {"policy", set_policy}, {"cut", cut},
+    {"detach", detach}, {"reset", reset},       {NULL, NULL},
+};

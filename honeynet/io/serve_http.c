@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Runs the HTTP decoys over a sandbox's connection: collects each request, and sends the reply.
+#include <stdlib.h>
+
+#include "honeynet/core/call.h"
+#include "honeynet/io/connection.h"
+#include "proto/http_link.h"
+
+struct request {
+    LIST_ENTRY(request) link;
+    struct http_exchange *exchange;
+    struct call *call;
+    bool answered;
+    size_t reserved; // for a reply that waits to be sent
+};
+
+struct server {
+    struct http_link *link;
+    LIST_HEAD(, request) requests;
+};
+
+static struct request *request_new(struct connection *connection, struct http_exchange *exchange)
+{
+    struct server *server = connection->server;
+    struct request *request = must_alloc(sizeof(*request));
+
+    request->exchange = exchange;
+    request->call = call_new(&connection->visit, http_received_head(exchange));
+    connection->visit.tenant->requests++;
+    LIST_INSERT_HEAD(&server->requests, request, link);
+    http_set_context(exchange, request);
+    return request;
+}
+
+static void request_free(struct request *request)
+{
+    struct tenant *tenant = request->call->visit->tenant;
+
+    tenant_release(tenant, request->reserved);
+    tenant->requests--;
+    LIST_REMOVE(request, link);
+    call_free(request->call);
+    http_close(request->exchange);
+    free(request);
+}
+
+static void send_some(struct request *request)
+{
+    struct evbuffer *body = request->call->reply_body;
+    size_t size = size_min(evbuffer_get_length(body), http_room(request->exchange));
+
+    if (size > 0)
+        http_send(request->exchange, body, size);
+    if (evbuffer_get_length(body) > 0)
+        return;
+    http_send_end(request->exchange, NULL);
+    request_free(request);
+}
+
+static void respond(struct request *request)
+{
+    struct call *call = request->call;
+    size_t size = evbuffer_get_length(call->reply_body);
+
+    request->answered = true;
+    // A short reply needs no reservation, since the number of requests is bounded.
+    if (tenant_reserve(call->visit->tenant, size)) {
+        request->reserved = size;
+    } else if (size > LIMIT_DECOY_MESSAGE_BYTES) {
+        evbuffer_drain(call->reply_body, size);
+        http_head_clear(&call->reply);
+        call->faked = call->published = NULL;
+        call_fail(call, 503, "too many replies are waiting to be read");
+    }
+    if (!call->reply.has_length)
+        call->reply.length = evbuffer_get_length(call->reply_body);
+    call->reply.has_length = true;
+    call->reply.has_body = !call->is_head && evbuffer_get_length(call->reply_body) > 0;
+    http_respond(request->exchange, &call->reply);
+    if (call->reply.has_body)
+        send_some(request);
+    else
+        request_free(request);
+}
+
+static void take_body(struct request *request)
+{
+    struct evbuffer *body = http_body(request->exchange);
+    size_t size;
+
+    while ((size = evbuffer_get_contiguous_space(body)) > 0 ||
+           (size = evbuffer_get_length(body)) > 0) {
+        call_add_body(request->call, evbuffer_pullup(body, (ssize_t)size), size);
+        evbuffer_drain(body, size);
+    }
+}
+
+static void on_progress(void *context, struct http_exchange *exchange)
+{
+    struct request *request = http_context(exchange);
+
+    (void)context;
+    if (request->answered) {
+        send_some(request);
+        return;
+    }
+    take_body(request);
+    if (http_received_all(exchange)) {
+        call_answer(request->call);
+        respond(request);
+    }
+}
+
+static void on_head(void *context, struct http_exchange *exchange, struct http_head *head)
+{
+    struct connection *connection = context;
+    struct request *request = request_new(connection, exchange);
+
+    if (connection->visit.tenant->requests > LIMIT_DECOY_REQUESTS) {
+        call_fail(request->call, 503, "too many requests are open");
+        evbuffer_drain(request->call->reply_body, SIZE_MAX);
+        respond(request);
+        return;
+    }
+    if (head->expects_continue && head->has_body)
+        http_respond(exchange, &(struct http_head){.status = 100});
+    on_progress(context, exchange);
+}
+
+static void on_refused(void *context, struct http_exchange *exchange, enum reason reason)
+{
+    struct request *request = request_new(context, exchange);
+
+    call_fail(request->call, http_refusal_status(reason), reason_meaning(reason));
+    respond(request);
+}
+
+static void abandon(struct request *request, const char *detail)
+{
+    if (!request->answered) {
+        take_body(request);
+        call_fail(request->call, 0, detail);
+    }
+    request_free(request);
+}
+
+static void on_failed(void *context, struct http_exchange *exchange, enum reason reason)
+{
+    (void)context;
+    abandon(http_context(exchange), reason_meaning(reason));
+}
+
+static void on_ended(void *context, enum reason reason)
+{
+    struct connection *connection = context;
+
+    if (reason != REASON_NONE && connection->visit.notes == 0)
+        connection_fail(connection, "no whole request came", reason_meaning(reason));
+    else
+        connection_close(connection, false);
+}
+
+static void release(struct connection *connection, bool abort)
+{
+    struct server *server = connection->server;
+
+    for (struct request *request = LIST_FIRST(&server->requests), *next; request; request = next) {
+        next = LIST_NEXT(request, link);
+        abandon(request, "the connection was ended");
+    }
+    (abort ? http_link_abort : http_link_close)(server->link);
+    connection->stream = NULL; // the link had it
+    free(server);
+}
+
+void serve_http(struct connection *connection, enum http_version version)
+{
+    static const struct http_handler handler = {.head = on_head,
+                                                .refused = on_refused,
+                                                .progress = on_progress,
+                                                .failed = on_failed,
+                                                .ended = on_ended};
+    struct server *server = must_alloc(sizeof(*server));
+
+    connection->visit.service = connection->visit.app_proto = "http";
+    connection->server = server;
+    connection->release = release;
+    server->link = http_link_new(connection->stream, HTTP_SERVER, version, &handler, connection);
+}

@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Passes a sandbox's bytes to another process and back: to `sshd`, or to the operator's honeypot.
+#include <errno.h>
+#include <stdlib.h>
+
+#include "honeynet/io/connection.h"
+
+struct relay {
+    struct stream *far;
+    bool recorded; // here, and not by the process at the far end
+    uint64_t sent;
+    size_t scanned; // of the bytes that wait in the input
+    struct honeytoken_scan scan;
+    uint8_t first[256];
+    size_t first_size;
+};
+
+static void release(struct connection *connection, bool abort)
+{
+    struct relay *relay = connection->server;
+
+    if (relay->recorded)
+        visit_note(&connection->visit, &(struct note){.action = relay->sent ? "data" : "empty",
+                                                      .input = relay->first,
+                                                      .input_size = relay->first_size,
+                                                      .bytes = relay->sent});
+    (abort ? stream_abort : stream_close)(relay->far);
+    free(relay);
+}
+
+static void observe(struct connection *connection, struct evbuffer *input)
+{
+    struct relay *relay = connection->server;
+    size_t fresh = evbuffer_get_length(input) - relay->scanned;
+    const uint8_t *bytes = buffer_bytes(input) + relay->scanned;
+    size_t kept = size_min(fresh, sizeof(relay->first) - relay->first_size);
+
+    memcpy(relay->first + relay->first_size, bytes, kept);
+    relay->first_size += kept;
+    visit_scan(&connection->visit, &relay->scan, bytes, fresh, NULL);
+}
+
+static void on_moved(void *context)
+{
+    struct connection *connection = context;
+    struct relay *relay = connection->server;
+    struct evbuffer *input = stream_input(connection->stream);
+    bool sent_all, answered_all;
+
+    if (relay->recorded)
+        observe(connection, input);
+    sent_all = stream_relay(connection->stream, relay->far, &relay->sent);
+    answered_all = stream_relay(relay->far, connection->stream, NULL);
+    relay->scanned = evbuffer_get_length(input);
+    if (answered_all && (sent_all || !relay->recorded))
+        connection_close(connection, false);
+}
+
+static void on_failed(void *context, enum stream_fault fault, const char *detail)
+{
+    struct connection *connection = context;
+    struct relay *relay = connection->server;
+
+    if (fault == STREAM_FAULT_CONNECT) {
+        relay->recorded = false;
+        connection_fail(connection, "the honeypot does not answer", detail);
+        return;
+    }
+    stream_relay(relay->far, connection->stream, NULL);
+    connection_close(connection, false);
+}
+
+static const struct stream_handler relaying = {
+    .readable = on_moved, .drained = on_moved, .failed = on_failed};
+
+static struct relay *begin(struct connection *connection, struct stream *far)
+{
+    struct relay *relay = must_alloc(sizeof(*relay));
+
+    relay->far = far;
+    connection->server = relay;
+    connection->release = release;
+    stream_set_tag(far, connection->visit.tenant->id);
+    stream_set_handler(connection->stream, &relaying, connection);
+    return relay;
+}
+
+void serve_honeypot(struct connection *connection, uint16_t port)
+{
+    struct addr loopback = addr_from_v4((uint8_t[]){127, 0, 0, 1});
+
+    connection->visit.service = "honeypot";
+    begin(connection,
+          stream_connect(connection->honeynet->base, &loopback, port, &relaying, connection))
+        ->recorded = true;
+}
+
+// `sshd` gets one end of a socket pair, and so never holds a socket of the network.
+void serve_ssh(struct connection *connection)
+{
+    const struct ticket *ticket = &connection->visit.ticket;
+    int pair[2] = {-1, -1};
+
+    connection->visit.service = connection->visit.app_proto = "ssh";
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0 ||
+        send_with_fds(connection->honeynet->ssh_link, ticket, sizeof(*ticket), &pair[1], 1) < 0) {
+        connection_fail(connection, "the SSH decoy is not available", strerror(errno));
+        fd_close(&pair[0]);
+    } else {
+        connection->visit.notes++; // `sshd` records it
+        begin(connection, stream_new(connection->honeynet->base, pair[0], &relaying, connection));
+    }
+    fd_close(&pair[1]);
+}

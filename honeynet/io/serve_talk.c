@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Runs a stream decoy over a sandbox's connection, and over its side connection if it has one.
+#include "base/clock.h"
+#include "honeynet/io/connection.h"
+
+// The `server` of each of the two connections is the other one.
+
+static void release_side(struct connection *side, bool abort)
+{
+    struct connection *main = side->server;
+    struct side *state = &main->talk->side;
+
+    (void)abort;
+    main->server = NULL;
+    *state = (struct side){.port = state->port, .ended = !state->done};
+}
+
+static void release_talk(struct connection *connection, bool abort)
+{
+    if (connection->server)
+        connection_close(connection->server, abort);
+    talk_free(connection->talk);
+}
+
+static void run(void *context)
+{
+    struct connection *connection = context;
+    struct talk *talk = connection->talk;
+    bool held = talk_run(talk);
+
+    while (talk->side.done) {
+        if (connection->server)
+            connection_close(connection->server, false);
+        talk->side = (struct side){.port = talk->side.port};
+        held = talk_run(talk);
+    }
+    if (talk->start_tls)
+        connection_expect_tls(connection);
+    else if (talk->done || (!held && stream_ended(connection->stream) != STREAM_OPEN))
+        connection_close(connection, false);
+}
+
+static void on_failed(void *context, enum stream_fault fault, const char *detail)
+{
+    struct connection *connection = context;
+
+    (void)detail;
+    // What came just before a reset was still tried.
+    if (!connection->talk->start_tls)
+        talk_run(connection->talk);
+    connection_close(connection, fault != STREAM_FAULT_TIMEOUT);
+}
+
+void serve_talk_resume(struct connection *connection)
+{
+    static const struct stream_handler handler = {
+        .readable = run, .drained = run, .failed = on_failed};
+
+    connection->talk->start_tls = false;
+    stream_set_handler(connection->stream, &handler, connection);
+}
+
+void serve_talk(struct connection *connection, const struct stream_decoy *decoy)
+{
+    connection->talk = talk_new(decoy, &connection->visit, stream_input(connection->stream),
+                                stream_output(connection->stream));
+    connection->release = release_talk;
+    if (decoy->patience)
+        stream_set_timeout(connection->stream, decoy->patience * SECOND);
+    if (decoy->greet && !connection->greeted)
+        decoy->greet(connection->talk);
+    connection->talk->response[0] = '\0';
+    serve_talk_resume(connection);
+}
+
+static void run_main(struct connection *main)
+{
+    if (!main->talk->start_tls)
+        run(main);
+}
+
+static void on_side_moved(void *context)
+{
+    struct connection *side = context, *main = side->server;
+
+    main->talk->side.ended = stream_ended(side->stream) != STREAM_OPEN;
+    run_main(main);
+}
+
+static void on_side_failed(void *context, enum stream_fault fault, const char *detail)
+{
+    struct connection *side = context, *main = side->server;
+
+    (void)fault, (void)detail;
+    connection_close(side, true);
+    run_main(main);
+}
+
+bool serve_side(struct connection *connection)
+{
+    static const struct stream_handler handler = {
+        .readable = on_side_moved, .drained = on_side_moved, .failed = on_side_failed};
+    const struct tuple *tuple = &connection->visit.ticket.tuple;
+    struct occupant *occupant;
+
+    LIST_FOREACH (occupant, &connection->occupant.resident->occupants, link) {
+        struct connection *main = CONTAINER_OF(occupant, struct connection, occupant);
+
+        if (!main->talk || main->server || main->talk->side.port != tuple->dest_port ||
+            !tuple->dest_port || !addr_equal(&main->visit.ticket.tuple.dest, &tuple->dest))
+            continue;
+        main->server = connection;
+        main->talk->side = (struct side){.port = tuple->dest_port,
+                                         .in = stream_input(connection->stream),
+                                         .out = stream_output(connection->stream)};
+        connection->server = main;
+        connection->release = release_side;
+        connection->visit.notes++; // the talk records it
+        stream_set_handler(connection->stream, &handler, connection);
+        run_main(main);
+        return true;
+    }
+    return false;
+}
