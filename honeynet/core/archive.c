@@ -46,7 +46,7 @@ static void zip_describe(struct evbuffer *out, const struct member *member)
 
 void archive_zip(struct evbuffer *out, const struct member *members, size_t count)
 {
-    struct evbuffer *directory = buffer_new();
+    struct evbuffer *directory = buffer_create();
     size_t start = evbuffer_get_length(out), files_size, directory_size;
 
     for (const struct member *member = members; member < members + count; member++) {
@@ -73,7 +73,7 @@ void archive_zip(struct evbuffer *out, const struct member *members, size_t coun
     buffer_le(out, directory_size, 4);
     buffer_le(out, files_size, 4);
     buffer_le(out, 0, 2);
-    buffer_free(directory);
+    buffer_destroy(directory);
 }
 
 static void tar_header(struct evbuffer *out, const char *name, size_t size)
@@ -97,7 +97,7 @@ static void tar_header(struct evbuffer *out, const char *name, size_t size)
 void archive_tar_gzip(struct evbuffer *out, const struct member *members, size_t count)
 {
     static const char zeroes[2 * TAR_BLOCK];
-    struct evbuffer *tar = buffer_new();
+    struct evbuffer *tar = buffer_create();
 
     for (const struct member *member = members; member < members + count; member++) {
         size_t size = strlen(member->text);
@@ -108,5 +108,5 @@ void archive_tar_gzip(struct evbuffer *out, const struct member *members, size_t
     }
     evbuffer_add(tar, zeroes, sizeof(zeroes));
     archive_deflate(out, buffer_bytes(tar), evbuffer_get_length(tar), true);
-    buffer_free(tar);
+    buffer_destroy(tar);
 }

@@ -52,7 +52,7 @@ struct call *call_new(struct visit *visit, const struct http_head *request)
         .is_head = text_is(request->method, "HEAD"),
         .query = request->target + path_size + (request->target[path_size] == '?'),
         .body = upload_new(visit->tenant),
-        .reply_body = buffer_new(),
+        .reply_body = buffer_create(),
         .service = "http",
     };
     call->method = call->is_head ? "GET" : request->method;
@@ -74,7 +74,7 @@ void call_free(struct call *call)
         return;
     upload_free(call->body);
     http_head_clear(&call->reply);
-    buffer_free(call->reply_body);
+    buffer_destroy(call->reply_body);
     json_decref(call->json);
     for (size_t i = 0; i < call->owned_count; i++)
         free(call->owned[i]);

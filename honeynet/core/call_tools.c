@@ -13,13 +13,13 @@ char *call_own(struct call *call, char *text)
 static PRINTF_LIKE(2, 0) char *format_owned(struct call *call, const char *format,
                                             va_list arguments)
 {
-    struct evbuffer *out = buffer_new();
+    struct evbuffer *out = buffer_create();
     char *text;
 
     visit_vprint(call->visit, out, format, arguments);
     evbuffer_add(out, "", 1);
     text = must_strdup((const char *)buffer_bytes(out));
-    buffer_free(out);
+    buffer_destroy(out);
     return call_own(call, text);
 }
 

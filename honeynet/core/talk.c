@@ -80,7 +80,7 @@ char *line_split(char *line)
 
 void talk_say(struct talk *talk, const char *format, ...)
 {
-    struct evbuffer *said = buffer_new();
+    struct evbuffer *said = buffer_create();
     va_list arguments;
 
     va_start(arguments, format);
@@ -92,7 +92,7 @@ void talk_say(struct talk *talk, const char *format, ...)
         talk->response[strcspn(talk->response, "\r\n")] = '\0';
     }
     evbuffer_add(talk->out, buffer_bytes(said), evbuffer_get_length(said));
-    buffer_free(said);
+    buffer_destroy(said);
 }
 
 void talk_note(struct talk *talk, struct note note)

@@ -155,7 +155,7 @@ const uint8_t *buffer_bytes(struct evbuffer *buffer)
     return bytes ? bytes : (const uint8_t *)"";
 }
 
-struct evbuffer *buffer_new(void)
+struct evbuffer *buffer_create(void)
 {
     struct evbuffer *buffer = evbuffer_new();
 
@@ -163,8 +163,16 @@ struct evbuffer *buffer_new(void)
     return buffer;
 }
 
-void buffer_free(struct evbuffer *buffer)
+void buffer_destroy(struct evbuffer *buffer)
 {
     if (buffer)
         evbuffer_free(buffer);
+}
+
+const char *cursor_string(struct cursor *message)
+{
+    size_t size = message->left ? strnlen((const char *)message->at, message->left) : 0;
+    const uint8_t *text = cursor_take(message, size + 1);
+
+    return text ? (const char *)text : "";
 }

@@ -140,7 +140,7 @@ const char *visit_fact(struct visit *visit, const char *name)
 
 char *visit_expand(struct visit *visit, const char *text)
 {
-    struct evbuffer *out = buffer_new();
+    struct evbuffer *out = buffer_create();
     const char *open;
     char *expanded;
 
@@ -156,7 +156,7 @@ char *visit_expand(struct visit *visit, const char *text)
     }
     evbuffer_add(out, text, strlen(text) + 1);
     expanded = must_strdup((const char *)buffer_bytes(out));
-    buffer_free(out);
+    buffer_destroy(out);
     return expanded;
 }
 

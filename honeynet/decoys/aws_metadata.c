@@ -84,13 +84,13 @@ static bool give_credentials(struct call *call)
 
 static bool serve_path(struct call *call, char *path)
 {
-    struct evbuffer *names = buffer_new();
+    struct evbuffer *names = buffer_create();
     const struct tree_file *file;
     bool is_folder = tree_list(call->visit, files, path, names);
 
     if (is_folder) // with no newline at the end
         call_reply_bytes(call, TYPE_TEXT, buffer_bytes(names), evbuffer_get_length(names) - 1);
-    buffer_free(names);
+    buffer_destroy(names);
     if (is_folder)
         return true;
     if (text_ends(path, "/"))

@@ -71,7 +71,7 @@ static void add_object(struct evbuffer *pack, enum object_type type, struct evbu
 static void add_file(struct evbuffer *pack, struct evbuffer *tree, const char *name,
                      const char *text)
 {
-    struct evbuffer *content = buffer_new();
+    struct evbuffer *content = buffer_create();
     uint8_t raw[SHA_DIGEST_LENGTH];
     char id[DIGEST_TEXT_SIZE];
 
@@ -80,13 +80,13 @@ static void add_file(struct evbuffer *pack, struct evbuffer *tree, const char *n
     hex_decode(raw, sizeof(raw), id);
     evbuffer_add_printf(tree, "100644 %s%c", name, '\0');
     evbuffer_add(tree, raw, sizeof(raw));
-    buffer_free(content);
+    buffer_destroy(content);
 }
 
 static void add_own_objects(struct call *call, const char *repository, struct evbuffer *pack,
                             char commit[DIGEST_TEXT_SIZE])
 {
-    struct evbuffer *content = buffer_new();
+    struct evbuffer *content = buffer_create();
     char tree[DIGEST_TEXT_SIZE];
 
     add_file(pack, content, ".env", call_own(call, visit_expand(call->visit, tree_env_file)));
@@ -100,7 +100,7 @@ static void add_own_objects(struct call *call, const char *repository, struct ev
                 "Import the project\n",
                 tree);
     add_object(pack, COMMIT, content, commit);
-    buffer_free(content);
+    buffer_destroy(content);
 }
 
 // The pack of the last push to a repository. Its refs are on the shelf under the repository's name.
@@ -117,11 +117,11 @@ static void advertise_refs(struct call *call, const char *repository)
     const struct shelf *shelf = &call->visit->tenant->shelf;
     bool pushed = last_push(call, repository) != NULL;
     const struct item *ref = pushed ? shelf_get(shelf, repository, MAIN) : NULL;
-    struct evbuffer *unused = buffer_new();
+    struct evbuffer *unused = buffer_create();
     char head[DIGEST_TEXT_SIZE];
 
     add_own_objects(call, repository, unused, head);
-    buffer_free(unused);
+    buffer_destroy(unused);
     if (ref)
         text_copy(head, sizeof(head), ref->bytes);
     call_print(call, "%04zx%s HEAD%c%s", 4 + ID_LENGTH + 6 + strlen(abilities), head, '\0',
@@ -167,7 +167,7 @@ static bool upload_pack(struct call *call, const char *repository)
     if (!done)
         return true;
 
-    pack = buffer_new();
+    pack = buffer_create();
     buffer_text(pack, "PACK");
     buffer_be(pack, 2, 4);
     buffer_be(pack, OWN_OBJECTS + (pushed ? load_be32((const uint8_t *)pushed->bytes + 8) : 0), 4);
@@ -178,7 +178,7 @@ static bool upload_pack(struct call *call, const char *repository)
     EVP_Q_digest(NULL, "SHA1", NULL, buffer_bytes(pack), evbuffer_get_length(pack), checksum, NULL);
     evbuffer_add_buffer(call->reply_body, pack);
     evbuffer_add(call->reply_body, checksum, sizeof(checksum));
-    buffer_free(pack);
+    buffer_destroy(pack);
     call_faked(call, "git clone of %s", repository);
     return true;
 }

@@ -36,12 +36,12 @@ static void pack(struct call *call, const char *name, struct evbuffer *out)
 
 static bool describe(struct call *call, const char *name)
 {
-    struct evbuffer *tarball = buffer_new();
+    struct evbuffer *tarball = buffer_create();
     char digest[DIGEST_TEXT_SIZE];
 
     pack(call, name, tarball);
     digest_text("SHA1", buffer_bytes(tarball), evbuffer_get_length(tarball), digest);
-    buffer_free(tarball);
+    buffer_destroy(tarball);
     return call_reply(call, 200, TYPE_JSON,
                       "{\"name\":\"%s\",\"dist-tags\":{\"latest\":\"" VERSION "\"},"
                       "\"time\":{\"" VERSION "\":\"${created}\"},\"versions\":{\"" VERSION "\":"

@@ -91,7 +91,7 @@ static void on_datagram(evutil_socket_t fd, short what, void *context)
 {
     static uint8_t bytes[65536];
     struct process *process = ((struct source *)context)->process;
-    struct evbuffer *reply = buffer_new();
+    struct evbuffer *reply = buffer_create();
 
     (void)what;
     for (int i = 0; i < BATCH; i++) {
@@ -114,7 +114,7 @@ static void on_datagram(evutil_socket_t fd, short what, void *context)
             sendto(fd, buffer_bytes(reply), evbuffer_get_length(reply), 0, peer, peer_size);
         evbuffer_drain(reply, evbuffer_get_length(reply));
     }
-    buffer_free(reply);
+    buffer_destroy(reply);
 }
 
 static bool send_upload(void *context, uint64_t sandbox, const void *bytes, size_t size)
@@ -188,11 +188,18 @@ static void stop(struct worker *worker)
 }
 
 static const char *const syscalls[] = {
-    "accept4",      "recvfrom", "sendto",     "shutdown", "setsockopt",
-    "socketpair",                             // for sshd
-    "socket",       "connect",  "getsockopt", // to honeypots; its namespace has no route to the
-                                              // world
-    "memfd_create", "fcntl",                  // for uploads
+    "accept4",
+    "recvfrom",
+    "sendto",
+    "shutdown",
+    "setsockopt",
+    "socketpair", // for sshd
+    "socket",
+    "connect",
+    "getsockopt", // to honeypots; its namespace has no route to the
+                  // world
+    "memfd_create",
+    "fcntl", // for uploads
     NULL,
 };
 

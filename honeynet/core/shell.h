@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The shell behind the SSH and Telnet decoys. It runs nothing: each command is a function that
+// prints, over a fixed tree of files. It does no I/O.
+#pragma once
+
+#include "honeynet/core/tree.h"
+
+enum {
+    SHELL_WORDS = 32,
+    SHELL_PATH_SIZE = 256,
+};
+
+struct shell {
+    struct visit *visit;
+    struct evbuffer *out, *err; // may be one buffer
+    bool terminal;              // it echoes, prompts, and ends lines with CRLF
+    char user[33], home[40], folder[SHELL_PATH_SIZE];
+    int status;
+    bool exited;
+    const char *faked; // by the line that is running
+
+    char line[LIMIT_SHELL_LINE_BYTES];
+    size_t line_size;
+    bool after_return, in_escape;
+};
+
+void shell_begin(struct shell *shell, struct visit *visit, const char *user, struct evbuffer *out,
+                 struct evbuffer *err, bool terminal);
+
+// Prints the message of the day and the first prompt, on a terminal.
+void shell_welcome(struct shell *shell);
+
+// Runs a command line and records it. The caller has searched it for honeytokens.
+void shell_run(struct shell *shell, const char *line);
+
+// Takes one byte that was typed, and runs the line that it ends.
+void shell_type(struct shell *shell, uint8_t byte);
+
+// Between shell.c and shell_commands.c. `words` ends with NULL; the result is the exit status.
+int shell_command(struct shell *shell, char **words, struct evbuffer *out, struct evbuffer *err);

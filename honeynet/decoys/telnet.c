@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A Telnet server (RFC 854) that takes any login from a sandbox, and gives it the decoy shell.
+#include "honeynet/core/shell.h"
+#include "honeynet/decoys/table.h"
+
+enum {
+    SE = 240,
+    SB = 250,
+    WILL = 251,
+    IAC = 255,
+    ECHO = 1,
+    SUPPRESS_GO_AHEAD = 3,
+};
+
+enum stage {
+    USER,
+    PASSWORD,
+    SHELL,
+};
+
+struct telnet {
+    enum stage stage;
+    char typed[2][128]; // the user and the password
+    bool after_return;
+    struct shell shell;
+};
+
+static bool recognise(const uint8_t *bytes, size_t size)
+{
+    return size >= 3 && bytes[0] == IAC && bytes[1] >= WILL && bytes[1] < IAC;
+}
+
+static void greet(struct talk *talk)
+{
+    evbuffer_add(talk->out, (uint8_t[]){IAC, WILL, ECHO, IAC, WILL, SUPPRESS_GO_AHEAD}, 6);
+    visit_print(talk->visit, talk->out, "Ubuntu 22.04.4 LTS\r\n${hostname} login: ");
+}
+
+// Options need no answer: a client takes silence for a refusal. False if it has not all come.
+static bool skip_command(struct cursor *input)
+{
+    uint8_t command = cursor_u8(input);
+
+    if (command >= WILL && command < IAC)
+        cursor_u8(input);
+    while (command == SB && !input->failed && cursor_u8(input) != SE)
+        continue;
+    return !input->failed;
+}
+
+static void type_login(struct talk *talk, uint8_t byte)
+{
+    struct telnet *telnet = talk->state;
+    char *typed = telnet->typed[telnet->stage];
+    size_t size = strlen(typed);
+
+    if (byte != '\r' && byte != '\n') {
+        if (size + 1 < sizeof(telnet->typed[0]))
+            typed[size] = (char)byte;
+        if (telnet->stage == USER)
+            evbuffer_add(talk->out, &byte, 1);
+    } else if (telnet->stage++ == USER) {
+        buffer_text(talk->out, "\r\nPassword: ");
+    } else {
+        buffer_text(talk->out, "\r\n");
+        talk_note_login(talk, telnet->typed[USER], telnet->typed[PASSWORD]);
+        shell_begin(&telnet->shell, talk->visit, telnet->typed[USER], talk->out, talk->out, true);
+        shell_welcome(&telnet->shell);
+    }
+}
+
+static bool step(struct talk *talk)
+{
+    struct telnet *telnet = talk->state;
+    size_t size = evbuffer_get_length(talk->in);
+    struct cursor input = cursor_of(buffer_bytes(talk->in), size);
+    uint8_t byte = cursor_u8(&input);
+    bool ends_return = telnet->after_return && byte == '\n';
+
+    if (input.failed || (byte == IAC && !skip_command(&input)))
+        return false;
+    evbuffer_drain(talk->in, size - input.left);
+    telnet->after_return = byte == '\r';
+    if (byte == IAC || byte == '\0' || ends_return)
+        return true;
+    if (telnet->stage == SHELL)
+        shell_type(&telnet->shell, byte);
+    else
+        type_login(talk, byte);
+    talk->done = telnet->shell.exited;
+    return true;
+}
+
+static void finish(struct talk *talk)
+{
+    struct telnet *telnet = talk->state;
+
+    if (telnet->stage != SHELL && telnet->typed[USER][0])
+        talk_note(talk, (struct note){.action = "login",
+                                      .user = telnet->typed[USER],
+                                      .detail = "the client gave no password"});
+}
+
+const struct stream_decoy telnet_decoy = {.name = "telnet",
+                                          .ports = {23, 2323},
+                                          .state_size = sizeof(struct telnet),
+                                          .recognise = recognise,
+                                          .greet = greet,
+                                          .step = step,
+                                          .finish = finish};

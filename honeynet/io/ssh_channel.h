@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// One session channel of the SSH decoy, with the decoy shell behind it.
+#pragma once
+
+#include <libssh/callbacks.h>
+#include <libssh/server.h>
+
+#include "honeynet/core/shell.h"
+
+struct ssh_job;
+
+// The visit and the user's name must outlive it.
+struct ssh_job *ssh_job_new(ssh_session session, struct visit *visit, const char *user);
+ssh_channel ssh_job_channel(const struct ssh_job *job);
+// Before its session is freed, and never from a callback of libssh's.
+void ssh_job_free(struct ssh_job *job);
+
+// libssh's callbacks only take note. This does the work, as far as the client is reading; it
+// returns false once the client has closed the channel.
+bool ssh_job_run(struct ssh_job *job);

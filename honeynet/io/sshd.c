@@ -1,0 +1,296 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The `sshd` process: libssh reads a sandbox's SSH here, apart from the other decoys. Connections
+// come from the honeynet as socket pairs. Any password and any key are let in.
+#include <openssl/pem.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "honeynet/io/residents.h"
+#include "honeynet/io/ssh_channel.h"
+
+#define BANNER "OpenSSH_8.9p1 Ubuntu-3ubuntu0.10"
+// Not those with group exchange, for which libssh reads a file.
+#define KEY_EXCHANGES                                                                           \
+    "curve25519-sha256,curve25519-sha256@libssh.org,ecdh-sha2-nistp256,diffie-hellman-group14-" \
+    "sha256"
+
+struct process {
+    struct residents residents; // first, as worker->state
+    struct event *watch;
+};
+
+struct client {
+    struct occupant occupant;
+    struct visit visit;
+    ssh_session session;
+    ssh_event poller;
+    struct event *watch;
+    struct ssh_server_callbacks_struct callbacks;
+    bool has_keys;
+    char user[64]; // once logged in
+    struct ssh_job *jobs[LIMIT_SSH_CHANNELS];
+};
+
+// Each host of each sandbox has its own, and the same one every time.
+static ssh_key host_key(const struct visit *visit)
+{
+    char *label = must_format("ssh host key %s", visit->host), *pem;
+    BIO *text = BIO_new(BIO_s_mem());
+    ssh_key key = NULL;
+    uint8_t secret[32];
+    EVP_PKEY *pair;
+
+    seed_bytes(&visit->tenant->seed, label, secret, sizeof(secret));
+    pair = EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, NULL, secret, sizeof(secret));
+    if (text && pair && PEM_write_bio_PrivateKey(text, pair, NULL, NULL, 0, NULL, NULL) &&
+        BIO_write(text, "", 1) == 1 && BIO_get_mem_data(text, &pem) > 0)
+        ssh_pki_import_privkey_base64(pem, NULL, NULL, NULL, &key);
+    EVP_PKEY_free(pair);
+    BIO_free(text);
+    free(label);
+    return key;
+}
+
+static int let_in(struct client *client, const char *user, const char *password, const char *how)
+{
+    char *request = must_format("login as %.64s with %s", user, how);
+    struct note note = {.action = "login", .request = request, .user = user, .password = password};
+
+    if (password)
+        visit_scan(&client->visit, NULL, password, strlen(password), &note);
+    note.faked = request;
+    visit_note(&client->visit, &note);
+    text_copy(client->user, sizeof(client->user), *user ? user : "nobody");
+    free(request);
+    return SSH_AUTH_SUCCESS;
+}
+
+static int on_password(ssh_session session, const char *user, const char *password, void *context)
+{
+    (void)session;
+    return let_in(context, user, password, "a password");
+}
+
+static int on_key(ssh_session session, const char *user, ssh_key key, char state, void *context)
+{
+    char *fingerprint = NULL, how[96];
+    uint8_t *hash = NULL;
+    size_t size;
+
+    (void)session;
+    if (state !=
+        SSH_PUBLICKEY_STATE_VALID) // with no signature, it only asks whether the key would do
+        return state == SSH_PUBLICKEY_STATE_NONE ? SSH_AUTH_SUCCESS : SSH_AUTH_DENIED;
+    if (ssh_get_publickey_hash(key, SSH_PUBLICKEY_HASH_SHA256, &hash, &size) == 0)
+        fingerprint = ssh_get_fingerprint_hash(SSH_PUBLICKEY_HASH_SHA256, hash, size);
+    snprintf(how, sizeof(how), "the key %s", fingerprint ? fingerprint : "");
+    ssh_string_free_char(fingerprint);
+    ssh_clean_pubkey_hash(&hash);
+    return let_in(context, user, NULL, how);
+}
+
+static ssh_channel on_channel(ssh_session session, void *context)
+{
+    struct client *client = context;
+
+    for (size_t i = 0; client->user[0] && i < COUNT_OF(client->jobs); i++)
+        if (!client->jobs[i])
+            return ssh_job_channel(client->jobs[i] =
+                                       ssh_job_new(session, &client->visit, client->user));
+    return NULL;
+}
+
+// Whatever no callback took. Returning 1 has libssh refuse it.
+static int on_other(ssh_session session, ssh_message message, void *context)
+{
+    struct client *client = context;
+    int type = ssh_message_type(message), subtype = ssh_message_subtype(message);
+    char *request = NULL;
+
+    (void)session;
+    if (type == SSH_REQUEST_CHANNEL_OPEN && subtype == SSH_CHANNEL_DIRECT_TCPIP)
+        request = must_format("forward to %s port %d",
+                              ssh_message_channel_request_open_destination(message),
+                              ssh_message_channel_request_open_destination_port(message));
+    else if (type == SSH_REQUEST_GLOBAL && subtype == SSH_GLOBAL_REQUEST_TCPIP_FORWARD)
+        request = must_format("listen on port %d", ssh_message_global_request_port(message));
+    if (request)
+        visit_note(&client->visit, &(struct note){.action = "command",
+                                                  .request = request,
+                                                  .response = "refused",
+                                                  .user = client->user});
+    free(request);
+    return 1;
+}
+
+static void client_end(struct client *client, const char *cause)
+{
+    if (!client->user[0]) {
+        char *detail = must_format(
+            "%s: %s", client->has_keys ? "the client did not log in" : "the SSH handshake failed",
+            cause);
+
+        visit_note(&client->visit,
+                   &(struct note){.action = "error",
+                                  .detail = detail,
+                                  .request = ssh_get_clientbanner(client->session)});
+        free(detail);
+    }
+    for (size_t i = 0; i < COUNT_OF(client->jobs); i++)
+        ssh_job_free(client->jobs[i]);
+    event_free(client->watch);
+    if (client->poller) {
+        ssh_event_remove_session(client->poller, client->session);
+        ssh_event_free(client->poller);
+    }
+    ssh_free(client->session);
+    occupant_leave(&client->occupant);
+    free(client);
+}
+
+static void evict(struct occupant *occupant)
+{
+    client_end(CONTAINER_OF(occupant, struct client, occupant), "the gateway ended it");
+}
+
+// False once the connection is over.
+static bool advance(struct client *client)
+{
+    if (!client->has_keys) {
+        int status = ssh_handle_key_exchange(client->session);
+
+        if (status != SSH_OK)
+            return status == SSH_AGAIN;
+        client->has_keys = true;
+        client->poller = ssh_event_new();
+        INVARIANT(client->poller &&
+                  ssh_event_add_session(client->poller, client->session) == SSH_OK);
+    }
+    if (ssh_event_dopoll(client->poller, 0) == SSH_ERROR)
+        return false;
+    // Writing also reads, so one channel's turn may bring work for another.
+    for (size_t turn = 0; turn < 2 * COUNT_OF(client->jobs); turn++) {
+        struct ssh_job **job = &client->jobs[turn % COUNT_OF(client->jobs)];
+
+        if (*job && !ssh_job_run(*job)) {
+            ssh_job_free(*job);
+            *job = NULL;
+        }
+    }
+    return true;
+}
+
+// There is no timer here: the honeynet closes its end of an idle connection.
+static void on_ready(evutil_socket_t fd, short what, void *context)
+{
+    struct client *client = context;
+    struct event_base *base = event_get_base(client->watch);
+    bool writing;
+
+    (void)what;
+    // Off the loop first, since libssh may close the descriptor.
+    event_del(client->watch);
+    if (!advance(client) || (ssh_get_status(client->session) & (SSH_CLOSED | SSH_CLOSED_ERROR))) {
+        const char *cause = ssh_get_error(client->session);
+
+        client_end(client, *cause && !strstr(cause, "disconnected") ? cause : "it left");
+        return;
+    }
+    // While replies wait, nothing more is read, so that they cannot pile up.
+    writing = ssh_get_status(client->session) & SSH_WRITE_PENDING;
+    event_assign(client->watch, base, fd, writing ? EV_WRITE : EV_READ, on_ready, client);
+    event_add(client->watch, NULL);
+}
+
+// Takes fd.
+static bool accept_session(struct client *client, int fd)
+{
+    ssh_bind bind = ssh_bind_new();
+    ssh_key key = host_key(&client->visit);
+    bool accepted =
+        bind && key && ssh_bind_options_set(bind, SSH_BIND_OPTIONS_IMPORT_KEY, key) == 0 &&
+        ssh_bind_options_set(bind, SSH_BIND_OPTIONS_PROCESS_CONFIG, &(bool){false}) == 0 &&
+        ssh_bind_options_set(bind, SSH_BIND_OPTIONS_BANNER, BANNER) == 0 &&
+        ssh_bind_options_set(bind, SSH_BIND_OPTIONS_KEY_EXCHANGE, KEY_EXCHANGES) == 0 &&
+        ssh_bind_accept_fd(bind, client->session, fd) == SSH_OK;
+
+    if (ssh_get_fd(client->session) != fd)
+        fd_close(&fd);
+    ssh_bind_free(bind);
+    return accepted;
+}
+
+static void on_handover(evutil_socket_t link, short what, void *context)
+{
+    struct process *process = context;
+    struct ticket ticket;
+    int fd = handover_receive(process->watch, &ticket);
+    struct resident *resident = fd >= 0 ? resident_find(&process->residents, ticket.sandbox) : NULL;
+    struct client *client = must_alloc(sizeof(*client));
+
+    (void)link, (void)what;
+    if (!resident || !occupant_enter(&client->occupant, resident, &ticket, LIMIT_SSH_SESSIONS)) {
+        fd_close(&fd);
+        free(client);
+        return;
+    }
+    client->occupant.evict = evict;
+    visit_begin(&client->visit, resident->tenant, &ticket);
+    client->visit.service = client->visit.app_proto = "ssh";
+    client->session = ssh_new();
+    client->watch = event_new(event_get_base(process->watch), fd, EV_READ, on_ready, client);
+    INVARIANT(client->session && client->watch);
+    if (!accept_session(client, fd)) {
+        client_end(client, "libssh did not take the connection");
+        return;
+    }
+    client->callbacks = (struct ssh_server_callbacks_struct){
+        .size = sizeof(client->callbacks),
+        .userdata = client,
+        .auth_password_function = on_password,
+        .auth_pubkey_function = on_key,
+        .channel_open_request_session_function = on_channel,
+    };
+    ssh_set_blocking(client->session, 0);
+    ssh_set_server_callbacks(client->session, &client->callbacks);
+    ssh_set_message_callback(client->session, on_other, client);
+    ssh_set_auth_methods(client->session, SSH_AUTH_METHOD_PASSWORD | SSH_AUTH_METHOD_PUBLICKEY);
+    on_ready(fd, EV_READ, client);
+}
+
+static bool start(struct worker *worker, struct message *message, struct error *error)
+{
+    struct process *process = must_alloc(sizeof(*process));
+    int link = message_take_fd(message, "ssh");
+
+    worker->state = process;
+    tzset(); // gmtime_r() would open the zone file later
+    if (link < 0)
+        return fail(error, "it was started without the descriptor 'ssh'");
+    if (ssh_init() != SSH_OK)
+        return fail(error, "libssh did not start");
+    process->watch = event_new(worker->base, link, EV_READ | EV_PERSIST, on_handover, process);
+    return (process->watch && event_add(process->watch, NULL) == 0) ||
+           fail(error, "cannot watch for connections");
+}
+
+static void stop(struct worker *worker)
+{
+    struct process *process = worker->state;
+
+    residents_clear(&process->residents);
+    event_free(process->watch);
+    free(process);
+    ssh_finalize();
+}
+
+static const char *const syscalls[] = {"poll", "recvfrom", "sendto", "getsockopt", "-fcntl", NULL};
+
+static const struct worker_role sshd_role = {
+    .name = "sshd",
+    .confinement = {.syscalls = syscalls},
+    .start = start,
+    .stop = stop,
+    .ops = residents_ops,
+};
+WORKER_ROLE(sshd_role);
