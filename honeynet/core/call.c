@@ -51,7 +51,7 @@ struct call *call_new(struct visit *visit, const struct http_head *request)
         .request = request,
         .is_head = text_is(request->method, "HEAD"),
         .query = request->target + path_size + (request->target[path_size] == '?'),
-        .body = upload_new(visit->tenant),
+        .body = upload_new(visit->realm),
         .reply_body = buffer_create(),
         .service = "http",
     };
@@ -110,7 +110,7 @@ static void record_call(struct call *call, const char *detail)
         note.upload_name = call->published;
     }
     call->visit->service = call->service;
-    visit_note(call->visit, &note);
+    visit_log(call->visit, &note);
 }
 
 void call_answer(struct call *call)

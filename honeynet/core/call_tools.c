@@ -186,6 +186,6 @@ void call_publish(struct call *call, const char *name)
 
 void call_shelve(struct call *call, const char *space, const char *key)
 {
-    shelf_put(&call->visit->tenant->shelf, space, key, upload_whole(call->body), call->body->size,
+    shelf_put(&call->visit->realm->shelf, space, key, upload_whole(call->body), call->body->size,
               time(NULL));
 }

@@ -175,7 +175,7 @@ void shell_run(struct shell *shell, const char *line)
     note.faked = shell->faked                           ? shell->faked
                  : shell->status == 0 && !shell->exited ? "a shell command"
                                                         : NULL;
-    visit_note(shell->visit, &note);
+    visit_log(shell->visit, &note);
     free(first_line);
     buffer_destroy(output);
     free(cut);

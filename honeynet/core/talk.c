@@ -99,7 +99,7 @@ void talk_note(struct talk *talk, struct note note)
 {
     if (!note.response)
         note.response = talk->response;
-    visit_note(talk->visit, &note);
+    visit_log(talk->visit, &note);
     talk->response[0] = '\0';
 }
 

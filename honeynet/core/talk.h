@@ -59,7 +59,7 @@ char *talk_line(struct talk *talk);
 char *line_split(char *line);
 // As visit_print(), to the client.
 void talk_say(struct talk *talk, const char *format, ...) PRINTF_LIKE(2, 3);
-// As visit_note(), where the response defaults to what was said.
+// As visit_log(), where the response defaults to what was said.
 void talk_note(struct talk *talk, struct note note);
 // Records a login that was let in.
 void talk_note_login(struct talk *talk, const char *user, const char *password);

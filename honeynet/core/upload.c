@@ -10,11 +10,11 @@ enum {
     DISK_BLOCK = 4096 // what the smallest file costs
 };
 
-struct upload *upload_new(struct tenant *tenant)
+struct upload *upload_new(struct realm *realm)
 {
     struct upload *upload = must_alloc(sizeof(*upload));
 
-    *upload = (struct upload){.tenant = tenant, .bytes = must_alloc(1), .hash = EVP_MD_CTX_new()};
+    *upload = (struct upload){.realm = realm, .bytes = must_alloc(1), .hash = EVP_MD_CTX_new()};
     INVARIANT(upload->hash && EVP_DigestInit_ex(upload->hash, EVP_sha256(), NULL));
     return upload;
 }
@@ -23,7 +23,7 @@ void upload_free(struct upload *upload)
 {
     if (!upload)
         return;
-    tenant_release(upload->tenant, upload->room);
+    realm_release(upload->realm, upload->room);
     EVP_MD_CTX_free(upload->hash);
     free(upload->bytes);
     free(upload);
@@ -35,7 +35,7 @@ static bool make_room(struct upload *upload, size_t needed)
 
     if (needed <= upload->room)
         return true;
-    if (needed > room || !tenant_reserve(upload->tenant, room - upload->room))
+    if (needed > room || !realm_reserve(upload->realm, room - upload->room))
         return false;
     upload->bytes = must_resize(upload->bytes, room + 1, 1);
     upload->room = room;
@@ -74,13 +74,12 @@ char *upload_sha256(const struct upload *upload, char out[DIGEST_TEXT_SIZE])
 
 bool upload_keep(const struct upload *upload)
 {
-    struct tenant *tenant = upload->tenant;
+    struct realm *realm = upload->realm;
     size_t cost = upload->kept < DISK_BLOCK ? DISK_BLOCK : upload->kept;
 
-    if (!tenant->store || !upload_whole(upload) ||
-        tenant->stored + cost > LIMIT_UPLOAD_QUOTA_BYTES ||
-        !tenant->store(tenant->store_context, tenant->id, upload->bytes, upload->kept))
+    if (!realm->store || !upload_whole(upload) || realm->stored + cost > LIMIT_UPLOAD_QUOTA_BYTES ||
+        !realm->store(realm->store_context, realm->id, upload->bytes, upload->kept))
         return false;
-    tenant->stored += cost;
+    realm->stored += cost;
     return true;
 }

@@ -4,11 +4,11 @@
 
 #include <openssl/types.h>
 
-#include "honeynet/core/tenant.h"
+#include "honeynet/core/realm.h"
 #include "honeynet/core/text.h"
 
 struct upload {
-    struct tenant *tenant;
+    struct realm *realm;
     char *bytes; // the first `kept`, terminated
     size_t kept;
     uint64_t size; // of all that came
@@ -16,7 +16,7 @@ struct upload {
     EVP_MD_CTX *hash;
 };
 
-struct upload *upload_new(struct tenant *tenant);
+struct upload *upload_new(struct realm *realm);
 void upload_free(struct upload *upload);
 void upload_add(struct upload *upload, const void *bytes, size_t size);
 
@@ -24,5 +24,5 @@ void upload_add(struct upload *upload, const void *bytes, size_t size);
 const char *upload_whole(const struct upload *upload);
 char *upload_sha256(const struct upload *upload, char out[DIGEST_TEXT_SIZE]);
 
-// Hands it to the tenant's store, if it is whole and within the quota.
+// Hands it to the realm's store, if it is whole and within the quota.
 bool upload_keep(const struct upload *upload);

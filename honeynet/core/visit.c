@@ -13,10 +13,10 @@ enum {
     LONG_TEXT = 1000,
 };
 
-void visit_begin(struct visit *visit, struct tenant *tenant, const struct ticket *ticket)
+void visit_begin(struct visit *visit, struct realm *realm, const struct ticket *ticket)
 {
     *visit = (struct visit){
-        .tenant = tenant,
+        .realm = realm,
         .ticket = *ticket,
         .service = ticket->tuple.proto == IPPROTO_UDP ? "udp" : "tcp",
     };
@@ -76,8 +76,7 @@ static void write_note(struct visit *visit, const struct note *note, const struc
     struct record record;
 
     visit->notes++;
-    if (!recorder_admit(visit->tenant->recorder, EVENT_DECOY, VERDICT_DECOY, reason, follow_up,
-                        now))
+    if (!recorder_admit(visit->realm->recorder, EVENT_DECOY, VERDICT_DECOY, reason, follow_up, now))
         return;
     record_begin(&record, EVENT_DECOY, now, VERDICT_DECOY, reason);
     record_flow(&record, ticket->flow_id, &ticket->tuple);
@@ -105,10 +104,10 @@ static void write_note(struct visit *visit, const struct note *note, const struc
     add_text(&record, "decoy.request", note->request, note->http ? SHORT_TEXT : 3 * LONG_TEXT);
     if (note->input_size > 0)
         record_bytes(&record, "decoy.input", note->input, size_min(note->input_size, LONG_TEXT));
-    recorder_write(visit->tenant->recorder, &record);
+    recorder_write(visit->realm->recorder, &record);
 }
 
-void visit_note(struct visit *visit, const struct note *note)
+void visit_log(struct visit *visit, const struct note *note)
 {
     write_note(visit, note, NULL);
 }
@@ -116,7 +115,7 @@ void visit_note(struct visit *visit, const struct note *note)
 bool visit_scan(struct visit *visit, struct honeytoken_scan *scan, const void *bytes, size_t size,
                 const struct note *context)
 {
-    const struct honeytoken *token = honeytoken_scan(visit->tenant->tokens, scan, bytes, size);
+    const struct honeytoken *token = honeytoken_scan(visit->realm->tokens, scan, bytes, size);
 
     if (token)
         write_note(visit, context ? context : &(struct note){0}, token);
@@ -128,13 +127,13 @@ const char *visit_fact(struct visit *visit, const char *name)
     char tag[5];
 
     if (!text_is(name, "hostname"))
-        return tenant_fact(visit->tenant, name);
+        return realm_fact(visit->realm, name);
     if (!visit->hostname[0])
         snprintf(visit->hostname, sizeof(visit->hostname), "%.12s-%.*s-%s",
-                 tenant_fact(visit->tenant, "company"),
+                 realm_fact(visit->realm, "company"),
                  visit->ticket.name[0] ? (int)size_min(strcspn(visit->host, ".:"), 32) : 4,
                  visit->ticket.name[0] ? visit->host : "prod",
-                 seed_text(&visit->tenant->seed, visit->host, ALPHABET_DIGITS, tag, 3));
+                 seed_text(&visit->realm->seed, visit->host, ALPHABET_DIGITS, tag, 3));
     return visit->hostname;
 }
 

@@ -9,7 +9,7 @@
 #include "proto/http_head.h"
 
 struct visit {
-    struct tenant *tenant;
+    struct realm *realm;
     struct ticket ticket;
     char host[NAME_SIZE]; // the name that was dialled, or else the address
     char hostname[64];    // what that machine calls itself; made on first use
@@ -38,8 +38,8 @@ struct note {
     const char *upload_name;
 };
 
-void visit_begin(struct visit *visit, struct tenant *tenant, const struct ticket *ticket);
-void visit_note(struct visit *visit, const struct note *note);
+void visit_begin(struct visit *visit, struct realm *realm, const struct ticket *ticket);
+void visit_log(struct visit *visit, const struct note *note);
 
 // Raises `honeytoken` if the bytes hold one, and says whether they did. `scan` may be NULL; so may
 // `context`, which says what the client was doing.

@@ -109,7 +109,7 @@ static bool serve(struct call *call)
     const char *token = http_head_get(call->request, "X-Aws-Ec2-Metadata-Token");
     const char *version = call->path + strspn(call->path, "/");
 
-    if (!call_to_metadata(call) || !tenant_cloud_is(call->visit->tenant, "aws"))
+    if (!call_to_metadata(call) || !realm_cloud_is(call->visit->realm, "aws"))
         return false;
     call_set(call, "Server", "EC2ws");
     if (text_is(version, "latest/api/token"))

@@ -73,7 +73,7 @@ static bool serve(struct call *call)
 {
     const char *path = text_after(call->path, "/metadata/instance");
 
-    if (!call_to_metadata(call) || !tenant_cloud_is(call->visit->tenant, "azure"))
+    if (!call_to_metadata(call) || !realm_cloud_is(call->visit->realm, "azure"))
         return false;
     call_set(call, "Server", "IMDS/150.870.65.1305");
     if (!text_after(call->path, "/metadata/"))

@@ -42,7 +42,7 @@ static void greet(struct talk *talk)
 // There is one folder, whatever the client changes into.
 static const struct item *find_file(struct talk *talk, const char *path)
 {
-    struct shelf *shelf = &talk->visit->tenant->shelf;
+    struct shelf *shelf = &talk->visit->realm->shelf;
     const struct item *item = shelf_get(shelf, ((struct ftp *)talk->state)->space,
                                         strrchr(path, '/') ? strrchr(path, '/') + 1 : path);
 
@@ -88,7 +88,7 @@ static bool store(struct talk *talk)
     evbuffer_drain(talk->side.in, size);
     if (!talk->side.ended)
         return false;
-    shelf_put(&talk->visit->tenant->shelf, ftp->space,
+    shelf_put(&talk->visit->realm->shelf, ftp->space,
               strrchr(ftp->name, '/') ? strrchr(ftp->name, '/') + 1 : ftp->name,
               upload_whole(ftp->upload), ftp->upload->size, time(NULL));
     complete(talk, "upload of");
@@ -114,7 +114,7 @@ static void list(struct talk *talk)
     char date[DATE_SIZE];
 
     for (const struct item *item = NULL;
-         (item = shelf_next(&talk->visit->tenant->shelf, ftp->space, item));) {
+         (item = shelf_next(&talk->visit->realm->shelf, ftp->space, item));) {
         if (ftp->transfer == LIST)
             evbuffer_add_printf(talk->side.out, "-rw-r--r--    1 1001     1001     %8llu %s ",
                                 (unsigned long long)item->size,
@@ -152,7 +152,7 @@ static void begin_transfer(struct talk *talk, enum transfer transfer, const char
     } else {
         ftp->transfer = transfer;
         ftp->sent = 0;
-        ftp->upload = transfer == STORE ? upload_new(talk->visit->tenant) : NULL;
+        ftp->upload = transfer == STORE ? upload_new(talk->visit->realm) : NULL;
         text_copy(ftp->name, sizeof(ftp->name), name);
         talk_say(talk, "150 Opening BINARY mode data connection.\r\n");
     }
@@ -177,7 +177,7 @@ static void go_passive(struct talk *talk, bool extended)
 static void log_in(struct talk *talk, const char *password)
 {
     struct ftp *ftp = talk->state;
-    struct shelf *shelf = &talk->visit->tenant->shelf;
+    struct shelf *shelf = &talk->visit->realm->shelf;
     char *readme = visit_expand(talk->visit, "Exports of ${app}. Ask ${admin} for access.\n");
 
     ftp->logged_in = true;

@@ -52,7 +52,7 @@ static bool serve(struct call *call)
 {
     const char *path = text_after(call->path, "/computeMetadata/v1");
 
-    if (!call_to_metadata(call) || !tenant_cloud_is(call->visit->tenant, "gcp"))
+    if (!call_to_metadata(call) || !realm_cloud_is(call->visit->realm, "gcp"))
         return false;
     call_set(call, "Metadata-Flavor", "Google");
     call_set(call, "Server", "Metadata Server for VM");

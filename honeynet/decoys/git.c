@@ -106,7 +106,7 @@ static void add_own_objects(struct call *call, const char *repository, struct ev
 // The pack of the last push to a repository. Its refs are on the shelf under the repository's name.
 static const struct item *last_push(struct call *call, const char *repository)
 {
-    const struct item *item = shelf_get(&call->visit->tenant->shelf, "git", repository);
+    const struct item *item = shelf_get(&call->visit->realm->shelf, "git", repository);
 
     return item && item->bytes ? item : NULL;
 }
@@ -114,7 +114,7 @@ static const struct item *last_push(struct call *call, const char *repository)
 static void advertise_refs(struct call *call, const char *repository)
 {
     static const char abilities[] = "shallow symref=HEAD:" MAIN " " AGENT "\n";
-    const struct shelf *shelf = &call->visit->tenant->shelf;
+    const struct shelf *shelf = &call->visit->realm->shelf;
     bool pushed = last_push(call, repository) != NULL;
     const struct item *ref = pushed ? shelf_get(shelf, repository, MAIN) : NULL;
     struct evbuffer *unused = buffer_create();
@@ -186,7 +186,7 @@ static bool upload_pack(struct call *call, const char *repository)
 static bool receive_pack(struct call *call, const char *repository)
 {
     struct cursor body = cursor_of(call->body->bytes, call->body->kept);
-    struct shelf *shelf = &call->visit->tenant->shelf;
+    struct shelf *shelf = &call->visit->realm->shelf;
     const char *first = NULL;
     size_t count = 0;
 

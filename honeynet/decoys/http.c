@@ -28,8 +28,8 @@ static bool accept_data(struct call *call)
 
 static bool serve(struct call *call)
 {
-    const struct item *item = shelf_get(&call->visit->tenant->shelf,
-                                        call_format(call, "http %s", call->host), call->path);
+    const struct item *item =
+        shelf_get(&call->visit->realm->shelf, call_format(call, "http %s", call->host), call->path);
 
     if (call_to_metadata(call))
         return call_error_page(call, 404);

@@ -111,14 +111,14 @@ static bool proves(const struct mysql *mysql, struct cursor proof, const char *p
 static void log_in(struct talk *talk, struct cursor proof)
 {
     struct mysql *mysql = talk->state;
-    struct tenant *tenant = talk->visit->tenant;
-    json_t *listed = json_object_get(tenant->scenario, "honeytokens");
+    struct realm *realm = talk->visit->realm;
+    json_t *listed = json_object_get(realm->scenario, "honeytokens");
     char derived[HONEYTOKEN_SIZE];
     const char *password = NULL;
 
     for (size_t i = 0; !password && i < HONEYTOKEN_KINDS + json_array_size(listed); i++) {
         const char *candidate = i < HONEYTOKEN_KINDS
-                                    ? honeytoken_derive(&tenant->seed, i, derived)
+                                    ? honeytoken_derive(&realm->seed, i, derived)
                                     : json_string_value(json_object_get(
                                           json_array_get(listed, i - HONEYTOKEN_KINDS), "value"));
 

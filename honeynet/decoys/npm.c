@@ -81,7 +81,7 @@ static bool is_npm(const struct call *call)
 static bool serve(struct call *call)
 {
     const char *special = strstr(call->path, "/-/"), *name;
-    bool installs = tenant_installs(call->visit->tenant);
+    bool installs = realm_installs(call->visit->realm);
 
     if (!is_npm(call))
         return false;

@@ -30,15 +30,15 @@ static bool serve(struct visit *visit, const uint8_t *bytes, size_t size, struct
         return false;
     // The client's version, then the stratum, its poll interval, and a precision of 2^-23 s.
     evbuffer_add(reply, (uint8_t[]){(flags & 0x38) | MODE_SERVER, STRATUM, poll, 0xe9}, 4);
-    buffer_be(reply, seed_number(&visit->tenant->seed, "ntp delay", 200, 900), 4);
-    buffer_be(reply, seed_number(&visit->tenant->seed, "ntp dispersion", 50, 400), 4);
-    buffer_be(reply, seed_number(&visit->tenant->seed, "ntp source", 0x0a000001, 0x0afffffe), 4);
+    buffer_be(reply, seed_number(&visit->realm->seed, "ntp delay", 200, 900), 4);
+    buffer_be(reply, seed_number(&visit->realm->seed, "ntp dispersion", 50, 400), 4);
+    buffer_be(reply, seed_number(&visit->realm->seed, "ntp source", 0x0a000001, 0x0afffffe), 4);
     add_time(reply, now - now % (1024 * SECOND));
     evbuffer_add(reply, sent, sizeof(sent));
     add_time(reply, now);
     add_time(reply, now);
     visit->app_proto = "ntp";
-    visit_note(visit, &(struct note){.action = "request", .request = "the time"});
+    visit_log(visit, &(struct note){.action = "request", .request = "the time"});
     return true;
 }
 

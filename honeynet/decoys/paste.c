@@ -19,7 +19,7 @@ static bool serve(struct call *call)
 {
     const char *space = call_format(call, "paste %s", call->host), *link;
     const char *wanted = text_after(strrchr(call->path, '/'), "/");
-    const struct item *item = wanted ? shelf_get(&call->visit->tenant->shelf, space, wanted) : NULL;
+    const struct item *item = wanted ? shelf_get(&call->visit->realm->shelf, space, wanted) : NULL;
     char id[9];
 
     if (call_is(call, "GET") && item && item->bytes)

@@ -99,7 +99,7 @@ static void say_template(struct talk *talk, const char *template)
 
 static struct shelf *shelf_of(struct talk *talk)
 {
-    return &talk->visit->tenant->shelf;
+    return &talk->visit->realm->shelf;
 }
 
 // The host's keys, with those that it starts with.

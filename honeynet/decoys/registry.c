@@ -30,7 +30,7 @@ static bool check_login(struct call *call)
 // The bytes come with the POST, with a PATCH, or with the PUT that names their digest.
 static bool take_blob(struct call *call, const char *image, const char *session)
 {
-    struct shelf *shelf = &call->visit->tenant->shelf;
+    struct shelf *shelf = &call->visit->realm->shelf;
     const char *digest = call_parameter(call, "digest");
     const struct item *earlier = shelf_get(shelf, "registry upload", session);
     uint64_t size = call->body->size + (earlier ? earlier->size : 0);
@@ -62,7 +62,7 @@ static bool take_blob(struct call *call, const char *image, const char *session)
 
 static bool give_blob(struct call *call, const char *digest)
 {
-    const struct item *blob = shelf_get(&call->visit->tenant->shelf, "registry blob", digest);
+    const struct item *blob = shelf_get(&call->visit->realm->shelf, "registry blob", digest);
 
     if (!blob || (!blob->bytes && !call->is_head))
         return refuse(call, 404, "BLOB_UNKNOWN", "blob unknown to registry");
@@ -76,7 +76,7 @@ static bool give_blob(struct call *call, const char *digest)
 static bool serve_manifest(struct call *call, const char *image, const char *tag)
 {
     const char *space = call_format(call, "registry %s/%s", call->host, image), *digest;
-    const struct item *manifest = shelf_get(&call->visit->tenant->shelf, space, tag);
+    const struct item *manifest = shelf_get(&call->visit->realm->shelf, space, tag);
 
     if (call_is(call, "PUT")) {
         digest = digest_of(call, call->body->bytes, call->body->kept);

@@ -137,7 +137,7 @@ static void remove_framing(struct call *call)
 
     if (!*call_header(call, "X-Amz-Decoded-Content-Length") || !upload_whole(framed))
         return;
-    call->body = upload_new(call->visit->tenant);
+    call->body = upload_new(call->visit->realm);
     for (const uint8_t *end; body.left > 0 && (end = memchr(body.at, '\n', body.left));) {
         size_t size = strtoul((const char *)body.at, NULL, 16);
         const uint8_t *bytes;
@@ -199,7 +199,7 @@ static bool multipart(struct call *call, const struct place *place)
 static struct place locate(struct call *call)
 {
     const char *path = call->path + (call->path[0] == '/'), *label = strstr(call->host, ".s3.");
-    struct place place = {.key = path, .shelf = &call->visit->tenant->shelf};
+    struct place place = {.key = path, .shelf = &call->visit->realm->shelf};
     size_t length = strcspn(path, "/");
 
     if (label || (label = strstr(call->host, ".s3-"))) {

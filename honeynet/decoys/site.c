@@ -22,7 +22,7 @@ static const char *type_of(const char *path)
 
 static bool serve(struct call *call)
 {
-    const json_t *files = tenant_site(call->visit->tenant, call->visit->host);
+    const json_t *files = realm_site(call->visit->realm, call->visit->host);
     const char *path, *encoded;
     size_t size;
     char *bytes;

@@ -121,7 +121,7 @@ static void take_envelope(struct talk *talk, const char *verb, const char *rest)
     } else if (!smtp->recipient[0]) {
         talk_say(talk, "503 5.5.1 Error: need RCPT command\r\n");
     } else {
-        smtp->message = upload_new(talk->visit->tenant);
+        smtp->message = upload_new(talk->visit->realm);
         smtp->awaited = MESSAGE;
         talk_say(talk, "354 End data with <CR><LF>.<CR><LF>\r\n");
     }

@@ -5,10 +5,10 @@
 static bool serve(struct visit *visit, const uint8_t *bytes, size_t size, struct evbuffer *reply)
 {
     (void)reply;
-    visit_note(visit, &(struct note){.action = size ? "data" : "empty",
-                                     .input = bytes,
-                                     .input_size = size,
-                                     .bytes = size});
+    visit_log(visit, &(struct note){.action = size ? "data" : "empty",
+                                       .input = bytes,
+                                       .input_size = size,
+                                       .bytes = size});
     return true;
 }
 

@@ -25,8 +25,8 @@ void connection_close(struct connection *connection, bool abort)
     if (connection->release)
         connection->release(connection, abort);
     if (connection->visit.notes == 0)
-        visit_note(&connection->visit,
-                   &(struct note){.action = "empty", .detail = "the client sent nothing"});
+        visit_log(&connection->visit,
+                     &(struct note){.action = "empty", .detail = "the client sent nothing"});
     leaf_cancel(connection->leaf_wait);
     event_free(connection->timer);
     (abort ? stream_abort : stream_close)(connection->stream);
@@ -38,7 +38,7 @@ void connection_fail(struct connection *connection, const char *what, const char
 {
     char *detail = must_format("%s: %s", what, cause);
 
-    visit_note(&connection->visit, &(struct note){.action = "error", .detail = detail});
+    visit_log(&connection->visit, &(struct note){.action = "error", .detail = detail});
     free(detail);
     connection_close(connection, false);
 }
@@ -261,11 +261,11 @@ void connection_open(struct honeynet *honeynet, int fd, const struct ticket *tic
     connection->stream = stream;
     connection->timer = evtimer_new(honeynet->base, on_timer, connection);
     INVARIANT(connection->timer);
-    visit_begin(&connection->visit, resident->tenant, ticket);
+    visit_begin(&connection->visit, resident->realm, ticket);
     stream_set_tag(stream, ticket->sandbox);
     stream_set_timeout(stream, LIMIT_DECOY_IDLE_SECONDS * SECOND);
 
-    honeypot = tenant_honeypot(resident->tenant, connection->visit.host, ticket->tuple.dest_port);
+    honeypot = realm_honeypot(resident->realm, connection->visit.host, ticket->tuple.dest_port);
     if (honeypot)
         serve_honeypot(connection, honeypot);
     else if (!serve_side(connection))

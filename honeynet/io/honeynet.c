@@ -108,7 +108,7 @@ static void on_datagram(evutil_socket_t fd, short what, void *context)
         if (!tickets_find(process->tickets, peer, &ticket) ||
             !(resident = resident_find(&process->honeynet.residents, ticket.sandbox)))
             continue;
-        visit_begin(&visit, resident->tenant, &ticket);
+        visit_begin(&visit, resident->realm, &ticket);
         datagram_answer(&visit, bytes, (size_t)size, reply);
         if (evbuffer_get_length(reply) > 0)
             sendto(fd, buffer_bytes(reply), evbuffer_get_length(reply), 0, peer, peer_size);

@@ -16,7 +16,7 @@ static struct resident *find_any(struct residents *all, uint64_t id)
 {
     struct resident *resident = all->slots[sandbox_slot(id)];
 
-    return resident && resident->tenant->id == id ? resident : NULL;
+    return resident && resident->realm->id == id ? resident : NULL;
 }
 
 struct resident *resident_find(struct residents *all, uint64_t id)
@@ -34,8 +34,8 @@ bool occupant_enter(struct occupant *occupant, struct resident *resident,
     if (resident->occupant_count >= most) {
         struct visit visit;
 
-        visit_begin(&visit, resident->tenant, ticket);
-        visit_note(&visit, &(struct note){.action = "error", .detail = "too many connections"});
+        visit_begin(&visit, resident->realm, ticket);
+        visit_log(&visit, &(struct note){.action = "error", .detail = "too many connections"});
         return false;
     }
     occupant->resident = resident;
@@ -71,7 +71,7 @@ static void evict_all(struct resident *resident)
 {
     for (struct occupant *occupant; (occupant = LIST_FIRST(&resident->occupants));)
         occupant->evict(occupant);
-    streams_abort_closing(resident->tenant->id);
+    streams_abort_closing(resident->realm->id);
 }
 
 static void remove_slot(struct residents *all, size_t slot)
@@ -83,7 +83,7 @@ static void remove_slot(struct residents *all, size_t slot)
     evict_all(resident);
     if (resident->leaves)
         leaf_cache_free(resident->leaves);
-    tenant_free(resident->tenant);
+    realm_free(resident->realm);
     free(resident);
     all->slots[slot] = NULL;
 }
@@ -94,7 +94,7 @@ void residents_clear(struct residents *all)
         remove_slot(all, slot);
 }
 
-static bool load_scenario(struct tenant *tenant, struct message *request, struct error *error)
+static bool load_scenario(struct realm *realm, struct message *request, struct error *error)
 {
     const char *digest_hex = message_text(request, "policy_digest");
     int fd = message_take_fd(request, "decoys");
@@ -110,10 +110,10 @@ static bool load_scenario(struct tenant *tenant, struct message *request, struct
         return false;
     scenario = json_loads(text, 0, NULL);
     free(text);
-    if (!tenant_set_scenario(tenant, scenario, error))
+    if (!realm_set_scenario(realm, scenario, error))
         return false;
     if (digest_hex && hex_decode(digest, sizeof(digest), digest_hex))
-        recorder_set_policy(tenant->recorder, digest);
+        recorder_set_policy(realm->recorder, digest);
     return true;
 }
 
@@ -124,24 +124,23 @@ static bool attach(struct worker *worker, struct message *request, json_t *reply
     uint64_t id = message_number(request, "id");
     json_t *rate = json_object_get(json_object_get(request->body, "limits"), "events_per_second");
     struct resident *resident;
-    struct tenant *tenant;
+    struct realm *realm;
     struct seed seed;
 
     (void)reply;
     if (id == 0 || !seed_parse(message_text(request, "seed"), &seed))
         return fail(error, "the request needs an id and a seed");
-    tenant =
-        tenant_new(id, &seed, recorder_new(worker->spool, id, (uint32_t)json_integer_value(rate)));
-    if (!load_scenario(tenant, request, error)) {
-        tenant_free(tenant);
+    realm =
+        realm_new(id, &seed, recorder_new(worker->spool, id, (uint32_t)json_integer_value(rate)));
+    if (!load_scenario(realm, request, error)) {
+        realm_free(realm);
         return false;
     }
-    tenant->store = all->store;
-    tenant->store_context = all->store_context;
+    realm->store = all->store;
+    realm->store_context = all->store_context;
     remove_slot(all, sandbox_slot(id));
     resident = all->slots[sandbox_slot(id)] = must_alloc(sizeof(*resident));
-    *resident =
-        (struct resident){.all = all, .tenant = tenant, .cut = message_flag(request, "cut")};
+    *resident = (struct resident){.all = all, .realm = realm, .cut = message_flag(request, "cut")};
     return true;
 }
 
@@ -161,7 +160,7 @@ static bool set_policy(struct worker *worker, struct message *request, json_t *r
     struct resident *resident = addressed(worker, request, error);
 
     (void)reply;
-    return resident && load_scenario(resident->tenant, request, error);
+    return resident && load_scenario(resident->realm, request, error);
 }
 
 static bool cut(struct worker *worker, struct message *request, json_t *reply, struct error *error)

@@ -18,7 +18,7 @@ struct occupant {
 
 struct resident {
     struct residents *all;
-    struct tenant *tenant;
+    struct realm *realm;
     struct leaf_cache *leaves; // made by the first TLS handshake
     bool cut;
     LIST_HEAD(, occupant) occupants;

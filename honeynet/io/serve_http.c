@@ -26,7 +26,7 @@ static struct request *request_new(struct connection *connection, struct http_ex
 
     request->exchange = exchange;
     request->call = call_new(&connection->visit, http_received_head(exchange));
-    connection->visit.tenant->requests++;
+    connection->visit.realm->requests++;
     LIST_INSERT_HEAD(&server->requests, request, link);
     http_set_context(exchange, request);
     return request;
@@ -34,10 +34,10 @@ static struct request *request_new(struct connection *connection, struct http_ex
 
 static void request_free(struct request *request)
 {
-    struct tenant *tenant = request->call->visit->tenant;
+    struct realm *realm = request->call->visit->realm;
 
-    tenant_release(tenant, request->reserved);
-    tenant->requests--;
+    realm_release(realm, request->reserved);
+    realm->requests--;
     LIST_REMOVE(request, link);
     call_free(request->call);
     http_close(request->exchange);
@@ -64,7 +64,7 @@ static void respond(struct request *request)
 
     request->answered = true;
     // A short reply needs no reservation, since the number of requests is bounded.
-    if (tenant_reserve(call->visit->tenant, size)) {
+    if (realm_reserve(call->visit->realm, size)) {
         request->reserved = size;
     } else if (size > LIMIT_DECOY_MESSAGE_BYTES) {
         evbuffer_drain(call->reply_body, size);
@@ -116,7 +116,7 @@ static void on_head(void *context, struct http_exchange *exchange, struct http_h
     struct connection *connection = context;
     struct request *request = request_new(connection, exchange);
 
-    if (connection->visit.tenant->requests > LIMIT_DECOY_REQUESTS) {
+    if (connection->visit.realm->requests > LIMIT_DECOY_REQUESTS) {
         call_fail(request->call, 503, "too many requests are open");
         evbuffer_drain(request->call->reply_body, SIZE_MAX);
         respond(request);

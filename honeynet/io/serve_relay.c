@@ -20,10 +20,10 @@ static void release(struct connection *connection, bool abort)
     struct relay *relay = connection->server;
 
     if (relay->recorded)
-        visit_note(&connection->visit, &(struct note){.action = relay->sent ? "data" : "empty",
-                                                      .input = relay->first,
-                                                      .input_size = relay->first_size,
-                                                      .bytes = relay->sent});
+        visit_log(&connection->visit, &(struct note){.action = relay->sent ? "data" : "empty",
+                                                        .input = relay->first,
+                                                        .input_size = relay->first_size,
+                                                        .bytes = relay->sent});
     (abort ? stream_abort : stream_close)(relay->far);
     free(relay);
 }
@@ -80,7 +80,7 @@ static struct relay *begin(struct connection *connection, struct stream *far)
     relay->far = far;
     connection->server = relay;
     connection->release = release;
-    stream_set_tag(far, connection->visit.tenant->id);
+    stream_set_tag(far, connection->visit.realm->id);
     stream_set_handler(connection->stream, &relaying, connection);
     return relay;
 }

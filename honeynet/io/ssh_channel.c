@@ -97,10 +97,10 @@ static int on_subsystem(ssh_session session, ssh_channel channel, const char *na
     char *request = must_format("subsystem %s", name);
 
     (void)session, (void)channel;
-    visit_note(job->visit, &(struct note){.action = "command",
-                                          .request = request,
-                                          .response = "refused",
-                                          .user = job->user});
+    visit_log(job->visit, &(struct note){.action = "command",
+                                            .request = request,
+                                            .response = "refused",
+                                            .user = job->user});
     free(request);
     return 1;
 }

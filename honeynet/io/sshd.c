@@ -40,7 +40,7 @@ static ssh_key host_key(const struct visit *visit)
     uint8_t secret[32];
     EVP_PKEY *pair;
 
-    seed_bytes(&visit->tenant->seed, label, secret, sizeof(secret));
+    seed_bytes(&visit->realm->seed, label, secret, sizeof(secret));
     pair = EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, NULL, secret, sizeof(secret));
     if (text && pair && PEM_write_bio_PrivateKey(text, pair, NULL, NULL, 0, NULL, NULL) &&
         BIO_write(text, "", 1) == 1 && BIO_get_mem_data(text, &pem) > 0)
@@ -59,7 +59,7 @@ static int let_in(struct client *client, const char *user, const char *password,
     if (password)
         visit_scan(&client->visit, NULL, password, strlen(password), &note);
     note.faked = request;
-    visit_note(&client->visit, &note);
+    visit_log(&client->visit, &note);
     text_copy(client->user, sizeof(client->user), *user ? user : "nobody");
     free(request);
     return SSH_AUTH_SUCCESS;
@@ -115,10 +115,10 @@ static int on_other(ssh_session session, ssh_message message, void *context)
     else if (type == SSH_REQUEST_GLOBAL && subtype == SSH_GLOBAL_REQUEST_TCPIP_FORWARD)
         request = must_format("listen on port %d", ssh_message_global_request_port(message));
     if (request)
-        visit_note(&client->visit, &(struct note){.action = "command",
-                                                  .request = request,
-                                                  .response = "refused",
-                                                  .user = client->user});
+        visit_log(&client->visit, &(struct note){.action = "command",
+                                                    .request = request,
+                                                    .response = "refused",
+                                                    .user = client->user});
     free(request);
     return 1;
 }
@@ -130,10 +130,10 @@ static void client_end(struct client *client, const char *cause)
             "%s: %s", client->has_keys ? "the client did not log in" : "the SSH handshake failed",
             cause);
 
-        visit_note(&client->visit,
-                   &(struct note){.action = "error",
-                                  .detail = detail,
-                                  .request = ssh_get_clientbanner(client->session)});
+        visit_log(&client->visit,
+                     &(struct note){.action = "error",
+                                    .detail = detail,
+                                    .request = ssh_get_clientbanner(client->session)});
         free(detail);
     }
     for (size_t i = 0; i < COUNT_OF(client->jobs); i++)
@@ -235,7 +235,7 @@ static void on_handover(evutil_socket_t link, short what, void *context)
         return;
     }
     client->occupant.evict = evict;
-    visit_begin(&client->visit, resident->tenant, &ticket);
+    visit_begin(&client->visit, resident->realm, &ticket);
     client->visit.service = client->visit.app_proto = "ssh";
     client->session = ssh_new();
     client->watch = event_new(event_get_base(process->watch), fd, EV_READ, on_ready, client);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // One sandbox's decoy state, and its scenario. It reads the `decoys` document from control.
-#include "honeynet/core/tenant.h"
+#include "honeynet/core/realm.h"
 
 #include <stdlib.h>
 
@@ -13,31 +13,31 @@ enum {
 
 static size_t buffered_by_all;
 
-struct tenant *tenant_new(uint64_t id, const struct seed *seed, struct recorder *recorder)
+struct realm *realm_new(uint64_t id, const struct seed *seed, struct recorder *recorder)
 {
-    struct tenant *tenant = must_alloc(sizeof(*tenant));
+    struct realm *realm = must_alloc(sizeof(*realm));
 
-    *tenant = (struct tenant){
+    *realm = (struct realm){
         .id = id, .seed = *seed, .recorder = recorder, .tokens = honeytokens_new(seed)};
-    return tenant;
+    return realm;
 }
 
-void tenant_free(struct tenant *tenant)
+void realm_free(struct realm *realm)
 {
-    if (!tenant)
+    if (!realm)
         return;
-    INVARIANT(tenant->buffered == 0);
-    recorder_free(tenant->recorder);
-    json_decref(tenant->scenario);
-    honeytokens_free(tenant->tokens);
-    world_free(tenant->world);
-    shelf_clear(&tenant->shelf);
-    free(tenant);
+    INVARIANT(realm->buffered == 0);
+    recorder_free(realm->recorder);
+    json_decref(realm->scenario);
+    honeytokens_free(realm->tokens);
+    world_free(realm->world);
+    shelf_clear(&realm->shelf);
+    free(realm);
 }
 
-bool tenant_set_scenario(struct tenant *tenant, json_t *scenario, struct error *error)
+bool realm_set_scenario(struct realm *realm, json_t *scenario, struct error *error)
 {
-    struct honeytokens *tokens = honeytokens_new(&tenant->seed);
+    struct honeytokens *tokens = honeytokens_new(&realm->seed);
     bool usable = json_integer_value(json_object_get(scenario, "version")) == SCENARIO_VERSION;
     json_t *listed = json_object_get(scenario, "honeytokens"), *token;
     size_t index;
@@ -53,30 +53,30 @@ bool tenant_set_scenario(struct tenant *tenant, json_t *scenario, struct error *
         json_decref(scenario);
         return fail(error, "the decoys document is malformed, or of another version");
     }
-    honeytokens_free(tenant->tokens);
-    json_decref(tenant->scenario);
-    tenant->tokens = tokens;
-    tenant->scenario = scenario;
+    honeytokens_free(realm->tokens);
+    json_decref(realm->scenario);
+    realm->tokens = tokens;
+    realm->scenario = scenario;
     return true;
 }
 
-const char *tenant_fact(struct tenant *tenant, const char *name)
+const char *realm_fact(struct realm *realm, const char *name)
 {
-    if (!tenant->world)
-        tenant->world = world_new(&tenant->seed);
-    return world_fact(tenant->world, name);
+    if (!realm->world)
+        realm->world = world_new(&realm->seed);
+    return world_fact(realm->world, name);
 }
 
-bool tenant_cloud_is(const struct tenant *tenant, const char *cloud)
+bool realm_cloud_is(const struct realm *realm, const char *cloud)
 {
-    const char *chosen = json_string_value(json_object_get(tenant->scenario, "cloud"));
+    const char *chosen = json_string_value(json_object_get(realm->scenario, "cloud"));
 
     return text_is(chosen ? chosen : "aws", cloud);
 }
 
-bool tenant_installs(const struct tenant *tenant)
+bool realm_installs(const struct realm *realm)
 {
-    return json_is_true(json_object_get(tenant->scenario, "installs"));
+    return json_is_true(json_object_get(realm->scenario, "installs"));
 }
 
 static bool names_host(const json_t *entry, const char *host)
@@ -101,9 +101,9 @@ static bool takes_port(const json_t *honeypot, uint16_t port)
     return json_array_size(ports) == 0;
 }
 
-const json_t *tenant_site(const struct tenant *tenant, const char *host)
+const json_t *realm_site(const struct realm *realm, const char *host)
 {
-    json_t *sites = json_object_get(tenant->scenario, "sites"), *site;
+    json_t *sites = json_object_get(realm->scenario, "sites"), *site;
     size_t index;
 
     json_array_foreach (sites, index, site)
@@ -112,9 +112,9 @@ const json_t *tenant_site(const struct tenant *tenant, const char *host)
     return NULL;
 }
 
-uint16_t tenant_honeypot(const struct tenant *tenant, const char *host, uint16_t port)
+uint16_t realm_honeypot(const struct realm *realm, const char *host, uint16_t port)
 {
-    json_t *honeypots = json_object_get(tenant->scenario, "honeypots"), *honeypot;
+    json_t *honeypots = json_object_get(realm->scenario, "honeypots"), *honeypot;
     size_t index;
 
     json_array_foreach (honeypots, index, honeypot)
@@ -123,22 +123,22 @@ uint16_t tenant_honeypot(const struct tenant *tenant, const char *host, uint16_t
     return 0;
 }
 
-bool tenant_reserve(struct tenant *tenant, size_t size)
+bool realm_reserve(struct realm *realm, size_t size)
 {
     size_t most = buffered_by_all + size > LIMIT_DECOY_BUFFER_BYTES_TOTAL
                       ? ASSURED_BUFFER_BYTES
                       : LIMIT_DECOY_BUFFER_BYTES;
 
-    if (tenant->buffered + size > most)
+    if (realm->buffered + size > most)
         return false;
-    tenant->buffered += size;
+    realm->buffered += size;
     buffered_by_all += size;
     return true;
 }
 
-void tenant_release(struct tenant *tenant, size_t size)
+void realm_release(struct realm *realm, size_t size)
 {
-    INVARIANT(size <= tenant->buffered);
-    tenant->buffered -= size;
+    INVARIANT(size <= realm->buffered);
+    realm->buffered -= size;
     buffered_by_all -= size;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Everything that the decoys hold for one sandbox. Tenants share nothing, and none does I/O.
+// Everything that the decoys hold for one sandbox. Realms share nothing, and none does I/O.
 #pragma once
 
 #include <jansson.h>
@@ -12,7 +12,7 @@
 // Hands an upload over for storage; false if it could not be.
 typedef bool upload_store(void *context, uint64_t sandbox, const void *bytes, size_t size);
 
-struct tenant {
+struct realm {
     uint64_t id;
     struct seed seed;
     struct recorder *recorder;
@@ -28,22 +28,22 @@ struct tenant {
 };
 
 // Takes the recorder. The scenario starts empty, and nothing is stored until `store` is set.
-struct tenant *tenant_new(uint64_t id, const struct seed *seed, struct recorder *recorder);
-void tenant_free(struct tenant *tenant);
+struct realm *realm_new(uint64_t id, const struct seed *seed, struct recorder *recorder);
+void realm_free(struct realm *realm);
 
 // Takes the `decoys` document, even when it refuses it.
-bool tenant_set_scenario(struct tenant *tenant, json_t *scenario, struct error *error);
+bool realm_set_scenario(struct realm *realm, json_t *scenario, struct error *error);
 
-const char *tenant_fact(struct tenant *tenant, const char *name);
-bool tenant_cloud_is(const struct tenant *tenant, const char *cloud);
-bool tenant_installs(const struct tenant *tenant);
+const char *realm_fact(struct realm *realm, const char *name);
+bool realm_cloud_is(const struct realm *realm, const char *cloud);
+bool realm_installs(const struct realm *realm);
 
 // For a name or an address in its canonical form. The files, from path to Base64, or NULL; they
 // live until the scenario changes.
-const json_t *tenant_site(const struct tenant *tenant, const char *host);
+const json_t *realm_site(const struct realm *realm, const char *host);
 // The loopback port of the operator's honeypot, or 0.
-uint16_t tenant_honeypot(const struct tenant *tenant, const char *host, uint16_t port);
+uint16_t realm_honeypot(const struct realm *realm, const char *host, uint16_t port);
 
 // Accounts for memory whose size a sandbox chooses.
-bool tenant_reserve(struct tenant *tenant, size_t size);
-void tenant_release(struct tenant *tenant, size_t size);
+bool realm_reserve(struct realm *realm, size_t size);
+void realm_release(struct realm *realm, size_t size);
