@@ -242,7 +242,9 @@ static void end_message(struct http_exchange *exchange)
         return;
     if (!exchange->has_head) {
         break_stream(exchange, REASON_HTTP_MALFORMED);
-    } else if (exchange->head.has_length && exchange->received != exchange->head.length) {
+    } else if (exchange->owned && exchange->head.has_length &&
+               exchange->received != exchange->head.length) {
+        // Once it has its answer and nobody is listening, a client may stop short, as curl does.
         break_stream(exchange, REASON_HTTP_BAD_LENGTH);
     } else {
         exchange->received_all = true;
