@@ -51,6 +51,7 @@ static enum reason read_server_name(struct cursor data, struct hello *out)
 
     if (!spent(&data) || name.failed)
         return REASON_TLS_MALFORMED;
+    text_printable(out->sent_name, sizeof(out->sent_name), name.at, name.left);
     if (type != 0 || list.left > 0 || name.left == 0)
         return REASON_TLS_BAD_NAME;
     return name_canonical(name.at, name.left, out->name) || is_address(name) ? REASON_NONE
@@ -139,7 +140,8 @@ static enum reason read_message(struct cursor body, struct hello *out)
 
 static enum hello_result refuse(struct hello *out, enum reason reason)
 {
-    *out = (struct hello){.reason = reason};
+    out->reason = reason;
+    out->name[0] = '\0';
     return HELLO_BAD;
 }
 

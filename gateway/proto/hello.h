@@ -21,6 +21,9 @@ struct hello {
     char first_alpn[32];  // the client's first choice, made printable
     uint16_t version;     // the highest offered, such as 0x0304
     bool ech;             // Encrypted Client Hello, real or placeholder, or its forerunner ESNI
+
+    // For the log alone: the SNI as sent, made printable. A refused hello keeps it.
+    char sent_name[NAME_SIZE];
 };
 
 // `bytes` is everything that the client has sent so far: keep it, as the handshake or the relay

@@ -147,6 +147,7 @@ static void ech_is_seen_and_an_address_is_no_name(void **state)
     make_records(200, 200);
     assert_int_equal(hello_read(records.at, records.size, &hello), HELLO_DONE);
     assert_true(hello.ech);
+    assert_string_equal(hello.sent_name, "192.0.2.1");
     assert_string_equal(hello.name, "");
 }
 
