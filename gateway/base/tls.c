@@ -24,7 +24,8 @@ static bool list_has(const uint8_t *list, size_t size, const uint8_t *protocol)
     while (at.left > 0) {
         struct cursor name = cursor_child(&at, cursor_u8(&at));
 
-        if (name.left == protocol[0] && memcmp(name.at, protocol + 1, name.left) == 0)
+        if (!name.failed && name.left == protocol[0] &&
+            memcmp(name.at, protocol + 1, name.left) == 0)
             return true;
     }
     return false;
@@ -129,5 +130,5 @@ bool tls_chose_http2(const SSL *ssl)
 
     if (ssl)
         SSL_get0_alpn_selected(ssl, &name, &size);
-    return size == http2[0] && memcmp(name, http2 + 1, size) == 0;
+    return name && size == http2[0] && memcmp(name, http2 + 1, size) == 0;
 }

@@ -323,9 +323,8 @@ static void run(struct http_session *session)
     write_frames(http2);
     if (http2->fault != REASON_NONE)
         http_session_end(session, http2->fault);
-    else if (session->input_ended && !can_go_on(http2))
-        end_with_input(session);
-    else if (!nghttp2_session_want_read(library) && !nghttp2_session_want_write(library))
+    else if ((session->input_ended && !can_go_on(http2)) ||
+             (!nghttp2_session_want_read(library) && !nghttp2_session_want_write(library)))
         end_with_input(session);
 }
 

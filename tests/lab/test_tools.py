@@ -104,7 +104,7 @@ def test_tools_need_no_settings_under_run(lab, gateway, site, git_server, folder
     result = lab.run("sh", "-ec", f"""
         git ls-remote https://git.test/project.git main
         node fetch.mjs https://site.test/
-        npm view --no-update-notifier --fetch-retries 0 --registry https://site.test greeting version
+        npm view --fetch-retries 0 --registry https://site.test greeting version
         {PYTHON} -m pip index versions --index-url https://site.test/simple/ greeting
         java -XX:TieredStopAtLevel=1 Fetch.java https://site.test/
         /usr/lib/apt/apt-helper -o APT::Sandbox::User=root download-file https://site.test/ by-apt
