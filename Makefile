@@ -25,7 +25,9 @@ LANGUAGE := -std=c11 -D_GNU_SOURCE -DSALLYPORT_VERSION='"$(VERSION)"' -Igateway 
 HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection -fno-strict-aliasing
 DPDK_FLAGS := $(call system_includes,libdpdk) -DALLOW_EXPERIMENTAL_API
 LINK := -pie -pthread -Wl,-z,relro,-z,now,--as-needed
-LIBS := $(shell pkg-config --libs $(LIBRARIES) libdpdk 2>/dev/null) -lm
+# The ring pool registers itself with DPDK when it is loaded, so nothing refers to it.
+LIBS := $(shell pkg-config --libs $(LIBRARIES) libdpdk 2>/dev/null) -lm \
+	-Wl,--push-state,--no-as-needed -lrte_mempool_ring -Wl,--pop-state
 
 SOURCES := $(sort $(shell find gateway honeynet certs -name '*.c' 2>/dev/null))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o)

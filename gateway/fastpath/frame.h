@@ -9,7 +9,8 @@
 enum {
     BURST = 32,
     FRAME_HEADROOM = ETHERNET_HEADER + VLAN_TAG, // at least this is free before the IP header
-    VLAN_TAGGED = 0x8000,                        // or'ed with the 12-bit identifier
+    VLAN_ID_MASK = 0x0fff,
+    VLAN_TAGGED = 0x8000, // or'ed with the identifier
 };
 
 // The ways in and out. The first SERVICE_COUNT are the services, by enum service.

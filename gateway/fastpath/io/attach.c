@@ -1,0 +1,226 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Attaches sandboxes to the fast path, and detaches them.
+#include <stdlib.h>
+
+#include "fastpath/io/capture.h"
+#include "fastpath/io/fastpath.h"
+#include "fastpath/io/port_vhost.h"
+#include "fastpath/io/trunk.h"
+
+// Clones of a guest keep their ARP cache, so it never changes.
+static const uint8_t gateway_mac[MAC_SIZE] = {0x02, 0x53, 0x50, 0, 0, 1};
+
+struct arrival {
+    struct worker *worker;
+    struct message *request;
+    struct attachment *attachment;
+    struct guest_config config;
+    const json_t *port;
+    bool watched;
+};
+
+static struct trunk *trunk_of(const struct arrival *arrival)
+{
+    return ((struct fastpath *)arrival->worker->state)->plant.trunk;
+}
+
+static struct port *open_tap(struct arrival *arrival)
+{
+    return port_tap(message_take_fd(arrival->request, "port"));
+}
+
+static struct port *open_packet(struct arrival *arrival)
+{
+    return port_packet(message_take_fd(arrival->request, "port"));
+}
+
+static struct port *open_vhost(struct arrival *arrival)
+{
+    return port_vhost(arrival->attachment->core, sandbox_slot(arrival->config.id));
+}
+
+static uint16_t vlan_of(const struct arrival *arrival)
+{
+    return (uint16_t)size_min((size_t)json_integer_value(json_object_get(arrival->port, "vlan")),
+                              VLAN_ID_MASK);
+}
+
+static bool claim_vlan(struct arrival *arrival, struct error *error)
+{
+    return trunk_claim_vlan(trunk_of(arrival), arrival->attachment, vlan_of(arrival), error);
+}
+
+static bool claim_sources(struct arrival *arrival, struct error *error)
+{
+    const json_t *prefixes = json_object_get(arrival->port, "prefixes");
+
+    for (size_t i = 0; i < json_array_size(prefixes); i++) {
+        struct prefix prefix;
+
+        if (!prefix_parse(json_string_value(json_array_get(prefixes, i)), &prefix))
+            return fail(error, "a source prefix is malformed");
+        if (!trunk_claim_source(trunk_of(arrival), arrival->attachment, &prefix, error))
+            return false;
+    }
+    return true;
+}
+
+static bool claim_strangers(struct arrival *arrival, struct error *error)
+{
+    return trunk_claim_strangers(trunk_of(arrival), arrival->attachment, error);
+}
+
+// A sandbox has a port of its own, or a claim on the inside port. It gets addresses from us only
+// where the link is its alone.
+static const struct way_in {
+    const char *name;
+    struct port *(*open)(struct arrival *arrival);
+    bool (*claim)(struct arrival *arrival, struct error *error);
+    bool gives_addresses;
+} ways_in[] = {
+    {"tap", open_tap, NULL, true},          {"packet", open_packet, NULL, true},
+    {"vhost", open_vhost, NULL, true},      {"vlan", NULL, claim_vlan, true},
+    {"source", NULL, claim_sources, false}, {"strangers", NULL, claim_strangers, false},
+};
+
+static const struct way_in *find_way_in(const char *name)
+{
+    for (size_t i = 0; name && i < COUNT_OF(ways_in); i++) {
+        if (strcmp(ways_in[i].name, name) == 0)
+            return &ways_in[i];
+    }
+    return NULL;
+}
+
+static uint32_t limit_of(const struct message *request, const char *key)
+{
+    const json_t *limit = json_object_get(json_object_get(request->body, "limits"), key);
+
+    return (uint32_t)size_min((size_t)json_integer_value(limit), UINT32_MAX);
+}
+
+static bool describe(struct arrival *arrival, const struct way_in *way, struct error *error)
+{
+    const struct fastpath *fastpath = arrival->worker->state;
+    struct attachment *attachment = arrival->attachment;
+    struct message *request = arrival->request;
+    struct guest_config *config = &arrival->config;
+    int text = message_take_fd(request, "policy");
+
+    attachment->policy = policy_from_fd(text, error);
+    fd_close(&text);
+    if (!attachment->policy ||
+        !(attachment->pins = pins_open(message_take_fd(request, "pins"), 0, error)))
+        return false;
+
+    *config = (struct guest_config){
+        .id = attachment->id,
+        .policy = attachment->policy,
+        .pins = attachment->pins,
+        .gives_addresses = way->gives_addresses,
+        .on_trunk = way->claim != NULL,
+        .vlan = way->claim == claim_vlan ? VLAN_TAGGED | vlan_of(arrival) : 0,
+        .cut = message_flag(request, "cut"),
+        .max_flows = limit_of(request, "flows") ? limit_of(request, "flows") : UINT32_MAX,
+        .packets_per_second = limit_of(request, "packets_per_second"),
+        .port = attachment,
+    };
+    memcpy(config->gateway.mac, config->on_trunk ? fastpath->inside.mac : gateway_mac, MAC_SIZE);
+    if (!station_from_json(json_object_get(request->body, "link"), &config->gateway, error))
+        return false;
+    if (config->on_trunk)
+        config->gateway.mtu = (uint16_t)size_min(config->gateway.mtu, fastpath->inside.mtu);
+    attachment->mtu = config->gateway.mtu;
+    return true;
+}
+
+static void arrive(struct core *core, void *context)
+{
+    struct arrival *arrival = context;
+    struct attachment *attachment = arrival->attachment;
+
+    arrival->config.recorder = recorder_new(arrival->worker->spool, attachment->id,
+                                            limit_of(arrival->request, "events_per_second"));
+    attachment->guest = engine_attach(core->engine, &arrival->config);
+    arrival->watched = !attachment->port || core_add_port(core, attachment->port);
+}
+
+static bool connect_up(struct arrival *arrival, const struct way_in *way, struct error *error)
+{
+    struct attachment *attachment = arrival->attachment;
+
+    if (way->open) {
+        attachment->port = way->open(arrival);
+        attachment->port->gate = GATE_GUEST;
+        attachment->port->attachment = attachment;
+    }
+    core_call(attachment->core, arrive, arrival);
+    if (!arrival->watched)
+        return fail(error, "cannot watch the sandbox's port");
+    return !way->claim || way->claim(arrival, error);
+}
+
+bool op_attach(struct worker *worker, struct message *request, json_t *reply, struct error *error)
+{
+    struct fastpath *fastpath = worker->state;
+    struct plant *plant = &fastpath->plant;
+    uint64_t id = message_number(request, "id");
+    struct arrival arrival = {worker, request, .port = json_object_get(request->body, "port")};
+    const struct way_in *way =
+        find_way_in(json_string_value(json_object_get(arrival.port, "kind")));
+
+    (void)reply;
+    if (id == 0 || fastpath->attachments[sandbox_slot(id)])
+        return fail(error, "the sandbox's slot is taken");
+    if (!way)
+        return fail(error, "unknown kind of port");
+    if (way->claim && !plant->trunk)
+        return fail(error, "the gateway has no inside port");
+
+    arrival.attachment = must_alloc(sizeof(*arrival.attachment));
+    arrival.attachment->id = id;
+    arrival.attachment->core = &plant->cores[sandbox_slot(id) % plant->core_count];
+    fastpath->attachments[sandbox_slot(id)] = arrival.attachment;
+    if (describe(&arrival, way, error) && connect_up(&arrival, way, error))
+        return true;
+    attachment_detach(fastpath, arrival.attachment);
+    return false;
+}
+
+static void depart(struct core *core, void *context)
+{
+    struct attachment *attachment = context;
+
+    if (attachment->port)
+        core_remove_port(core, attachment->port);
+    engine_detach(core->engine, attachment->guest);
+    capture_stop_all(attachment);
+}
+
+void attachment_detach(struct fastpath *fastpath, struct attachment *attachment)
+{
+    if (port_is_vhost(attachment->port))
+        vhost_disconnect(attachment->port);
+    else if (!attachment->port && fastpath->plant.trunk)
+        trunk_release(fastpath->plant.trunk, attachment);
+    if (attachment->guest)
+        core_call(attachment->core, depart, attachment);
+    fastpath->attachments[sandbox_slot(attachment->id)] = NULL;
+    port_close(attachment->port);
+    pins_free(attachment->pins);
+    policy_release(attachment->policy);
+    free(attachment);
+}
+
+struct attachment *attachment_of(struct worker *worker, const struct message *request,
+                                 struct error *error)
+{
+    const struct fastpath *fastpath = worker->state;
+    uint64_t id = message_number(request, "id");
+    struct attachment *attachment = fastpath->attachments[sandbox_slot(id)];
+
+    if (attachment && attachment->id == id)
+        return attachment;
+    fail(error, "no such sandbox");
+    return NULL;
+}

@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A core: one thread with one engine. It serves each ready port one burst in turn, polls while busy
+// and sleeps while idle.
+#pragma once
+
+#include <pthread.h>
+#include <semaphore.h>
+
+#include "fastpath/engine.h"
+#include "fastpath/io/port.h"
+
+// A sandbox as the ports know it. The main thread owns it, and changes it only by core_call().
+struct attachment {
+    uint64_t id;
+    struct core *core;
+    struct guest *guest;
+    struct port *port; // its own, or NULL on the inside port
+    struct policy *policy;
+    struct pins *pins;
+    uint16_t mtu;
+    uint64_t lost; // frames for it that its port had no room for
+    size_t capture_count;
+    int captures[LIMIT_CAPTURES];
+};
+
+// Frames that wait for the end of the burst, to go out together.
+struct outbox {
+    struct port *port;
+    struct attachment *attachment;
+    size_t count;
+    struct frame frames[BURST];
+};
+
+struct core {
+    struct engine *engine;
+    struct plant *plant;
+    unsigned number;
+    // Where it sends. The ports of descriptors are shared by all cores, and read by one.
+    struct port *gates[GATE_GUEST];
+    struct port *inside;
+    uint64_t now;
+    uint64_t wall;
+    uint64_t lost;
+    bool woke_kernel;  // it wrote to a descriptor, so one may have an answer
+    bool woke_service; // another process has work, and may need this processor
+    size_t outbox_count;
+    struct outbox outboxes[4];
+
+    int epoll;
+    int wake;
+    struct port *hot;        // the polled ports that are being polled
+    struct rte_ring *handed; // frames from other cores
+    _Atomic bool asleep;
+    pthread_t thread;
+    pthread_mutex_t call_lock;
+    sem_t call_done;
+    void (*_Atomic call)(struct core *core, void *context);
+    void *call_context;
+};
+
+// What all cores share.
+struct plant {
+    unsigned core_count;
+    struct core cores[LIMIT_FAST_PATH_CORES];
+    struct trunk *trunk; // or NULL
+    struct ring *samples;
+    pthread_mutex_t samples_lock;
+    sem_t go;
+};
+
+// Starts the thread, on `cpu` if that is not negative. It waits for a post to plant->go, and then
+// runs until the process ends.
+bool core_start(struct core *core, int cpu, struct error *error);
+
+// From another thread: runs a function on the core between two bursts. By the time it returns, all
+// that the function caused to be sent has gone out.
+void core_call(struct core *core, void (*function)(struct core *core, void *context),
+               void *context);
+
+// On the core, or before it runs. A port's gate says what its frames are.
+bool core_add_port(struct core *core, struct port *port);
+void core_remove_port(struct core *core, struct port *port);
+// Polls a port until it has been idle for a while.
+void core_heat(struct core *core, struct port *port);
+
+// From another core: takes the frame.
+void core_hand(struct core *core, const struct frame *frame);
+
+static inline int core_epoll(const struct core *core)
+{
+    return core->epoll;
+}

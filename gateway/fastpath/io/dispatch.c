@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Moves frames between ports and the engine. It decides nothing: a frame goes where `to` says.
+#include "fastpath/io/dispatch.h"
+
+#include "base/cursor.h"
+#include "fastpath/io/capture.h"
+#include "fastpath/io/dpdk.h"
+#include "fastpath/io/trunk.h"
+
+static void insert_tag(struct frame *frame)
+{
+    frame->data = memmove(frame->data - VLAN_TAG, frame->data, 2 * (size_t)MAC_SIZE);
+    store_be16(frame->data + 12, ETHER_VLAN);
+    store_be16(frame->data + 14, frame->vlan & VLAN_ID_MASK);
+    frame->length += VLAN_TAG;
+    frame->network += VLAN_TAG;
+    frame->transport += VLAN_TAG;
+    frame->payload += VLAN_TAG;
+}
+
+static void count_lost(struct core *core, struct attachment *attachment, size_t count)
+{
+    core->lost += count;
+    if (attachment)
+        attachment->lost += count;
+}
+
+static void send_outbox(struct core *core, struct outbox *outbox)
+{
+    struct port *port = outbox->port;
+    size_t count = outbox->count;
+
+    if (outbox->attachment && outbox->attachment->capture_count > 0)
+        capture_frames(outbox->attachment, outbox->frames, count, core->wall);
+    for (size_t i = 0; port == core->inside && i < count; i++) {
+        if (outbox->frames[i].vlan)
+            insert_tag(&outbox->frames[i]);
+    }
+    count_lost(core, outbox->attachment, count - port->kind->send(port, outbox->frames, count));
+    outbox->count = 0;
+    core->woke_kernel |= !port->kind->polled;
+    core->woke_service |= port->gate < GATE_UPLINK;
+}
+
+void dispatch_flush(struct core *core)
+{
+    for (size_t i = 0; i < core->outbox_count; i++) {
+        if (core->outboxes[i].count > 0)
+            send_outbox(core, &core->outboxes[i]);
+    }
+    core->outbox_count = 0;
+}
+
+// The outbox for this port and sandbox, with room for a frame.
+static inline struct outbox *outbox_for(struct core *core, struct port *port,
+                                        struct attachment *attachment)
+{
+    for (size_t i = 0; i < core->outbox_count; i++) {
+        struct outbox *outbox = &core->outboxes[i];
+
+        if (outbox->port == port && outbox->attachment == attachment) {
+            if (outbox->count == BURST)
+                send_outbox(core, outbox);
+            return outbox;
+        }
+    }
+    if (core->outbox_count == COUNT_OF(core->outboxes))
+        dispatch_flush(core);
+
+    struct outbox *outbox = &core->outboxes[core->outbox_count++];
+    outbox->port = port;
+    outbox->attachment = attachment;
+    return outbox;
+}
+
+struct way {
+    struct core *core;
+    struct port *port;
+    struct attachment *attachment;
+};
+
+static uint8_t *room_for_piece(void *context, const struct frame *piece)
+{
+    const struct way *way = context;
+    struct outbox *outbox = outbox_for(way->core, way->port, way->attachment);
+    struct frame *frame = &outbox->frames[outbox->count];
+
+    *frame = *piece;
+    if (!frame_allocate(frame)) {
+        count_lost(way->core, way->attachment, 1);
+        return NULL;
+    }
+    outbox->count++;
+    return frame->data;
+}
+
+static bool make_fit(struct way *way, struct frame *frame, size_t mtu)
+{
+    struct fitting fitting = {way->port->offloads, mtu, room_for_piece, way};
+
+    // An mbuf cannot describe the very largest frames.
+    if (way->port->kind->polled && frame->length > UINT16_MAX - VLAN_TAG)
+        fitting.offloads &= OFFLOAD_CHECKSUM;
+    return fit(frame, &fitting);
+}
+
+static inline void route(struct core *core, struct frame *frame)
+{
+    struct way way = {.core = core};
+    size_t mtu;
+
+    if (frame->to < GATE_GUEST) {
+        way.port = core->gates[frame->to];
+        mtu = way.port->mtu;
+    } else if (frame->to == GATE_GUEST) {
+        way.attachment = guest_config(frame->guest)->port;
+        way.port = way.attachment->port ? way.attachment->port : core->inside;
+        mtu = way.attachment->mtu;
+    } else {
+        if (frame->to == GATE_SHARD)
+            core_hand(&core->plant->cores[frame->shard], frame);
+        else
+            frame_release(frame);
+        return;
+    }
+    if (fits_as_it_is(frame, mtu) || make_fit(&way, frame, mtu)) {
+        struct outbox *outbox = outbox_for(core, way.port, way.attachment);
+
+        outbox->frames[outbox->count++] = *frame;
+    } else {
+        frame_release(frame);
+    }
+}
+
+void dispatch_emit(void *context, const struct frame *frame)
+{
+    struct core *core = context;
+    struct frame copy = *frame;
+
+    if (!frame_allocate(&copy)) {
+        core->lost++;
+        return;
+    }
+    memcpy(copy.data, frame->data, frame->length);
+    route(core, &copy);
+}
+
+void dispatch_sample(void *context, const struct sample *sample, const uint8_t *ip, size_t size)
+{
+    struct plant *plant = ((struct core *)context)->plant;
+
+    pthread_mutex_lock(&plant->samples_lock);
+    ring_push(plant->samples, sample, sizeof(*sample), ip, size, false);
+    pthread_mutex_unlock(&plant->samples_lock);
+}
+
+static void from_attachment(struct core *core, struct attachment *attachment, struct frame *frames,
+                            size_t count)
+{
+    if (attachment->capture_count > 0)
+        capture_frames(attachment, frames, count, core->wall);
+    engine_from_guest(core->engine, attachment->guest, frames, count);
+}
+
+static void from_inside(struct core *core, struct frame *frames, size_t count)
+{
+    struct attachment *owners[BURST];
+
+    trunk_sort(core->plant->trunk, core, frames, count, owners);
+    for (size_t start = 0, end; start < count; start = end) {
+        for (end = start + 1; end < count && owners[end] == owners[start];)
+            end++;
+        if (owners[start])
+            from_attachment(core, owners[start], frames + start, end - start);
+    }
+}
+
+void dispatch(struct core *core, enum gate from, struct attachment *attachment,
+              struct frame *frames, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        frames[i].from = (uint8_t)from;
+    if (attachment)
+        from_attachment(core, attachment, frames, count);
+    else if (from == GATE_GUEST)
+        from_inside(core, frames, count);
+    else if (from == GATE_UPLINK)
+        engine_from_uplink(core->engine, frames, count);
+    else
+        engine_from_service(core->engine, (enum service)from, frames, count);
+    for (size_t i = 0; i < count; i++)
+        route(core, &frames[i]);
+    dispatch_flush(core);
+}

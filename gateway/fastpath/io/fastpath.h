@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The fast path's process, as its main thread sees it. That thread serves control's requests and
+// does whatever is slow, such as compiling a policy; the cores only move frames.
+#pragma once
+
+#include "base/worker.h"
+#include "fastpath/io/core.h"
+
+struct fastpath {
+    struct plant plant;
+    struct site *site;
+    struct tickets *tickets[SERVICE_COUNT];
+    struct uplink_config uplink;
+    struct station inside;
+    struct attachment *attachments[LIMIT_SANDBOXES]; // by slot
+};
+
+bool fastpath_start(struct worker *worker, struct message *start, struct error *error);
+
+// Reads "ipv4", "ipv6", "mtu" and "mac", each optional, over what the station already has.
+bool station_from_json(const json_t *json, struct station *station, struct error *error);
+
+// The sandbox that a request names.
+struct attachment *attachment_of(struct worker *worker, const struct message *request,
+                                 struct error *error);
+
+bool op_attach(struct worker *worker, struct message *request, json_t *reply, struct error *error);
+void attachment_detach(struct fastpath *fastpath, struct attachment *attachment);

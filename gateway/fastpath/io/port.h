@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A port: bursts of frames in and out. Each kind is one file.
+#pragma once
+
+#include "base/error.h"
+#include "fastpath/fit.h"
+
+struct port;
+
+struct port_kind {
+    // Fills up to BURST frames, which the caller then owns.
+    size_t (*receive)(struct port *port, struct frame *frames);
+    // Takes all the frames, and returns how many of them went out. They fit the port's offloads.
+    size_t (*send)(struct port *port, struct frame *frames, size_t count);
+    // Only for a kind that is polled while busy: asks to be woken, or not to be. Without it, a
+    // polled port is looked at every millisecond while idle.
+    void (*want_wake)(struct port *port, bool wanted);
+    void (*close)(struct port *port);
+    bool polled; // otherwise `fd` is readable while frames wait
+};
+
+struct port {
+    const struct port_kind *kind;
+    int fd;
+    unsigned offloads;
+    bool failed; // it will never give a frame again
+
+    // The core's own.
+    enum gate gate;
+    uint16_t mtu;
+    struct attachment *attachment; // NULL on the uplink, the inside port and the services'
+    struct port *next_hot;
+    bool hot;
+    uint64_t last_busy;
+};
+
+// Each takes the descriptor. A TAP port also serves a TUN device.
+struct port *port_tap(int fd);
+struct port *port_packet(int fd);
+
+// Starts a DPDK device, and gives a port for each core.
+bool port_ethdev(const char *device, uint16_t mtu, unsigned cores, struct port **ports,
+                 uint8_t mac[MAC_SIZE], struct error *error);
+
+static inline void port_close(struct port *port)
+{
+    if (port)
+        port->kind->close(port);
+}

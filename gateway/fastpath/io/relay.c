@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Relays vhost-user messages. It reads a VMM's bytes, but only the size in each header.
+#include "fastpath/io/relay.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+#include "base/channel.h"
+#include "base/cursor.h"
+
+enum {
+    HEADER_SIZE = 12, // request, flags and size, 4 bytes each
+    FDS_MAX = 8,
+};
+
+struct leg {
+    struct relay *relay;
+    struct event *readable;
+    int from;
+    int to;
+    size_t have;
+    size_t fd_count;
+    int fds[FDS_MAX];
+    uint8_t message[LIMIT_VHOST_MESSAGE_BYTES];
+};
+
+struct relay {
+    struct leg legs[2];
+    void (*ended)(void *context);
+    void *context;
+};
+
+static size_t message_size(const struct leg *leg)
+{
+    struct cursor header = cursor_of(leg->message, leg->have);
+
+    cursor_skip(&header, 8);
+    return HEADER_SIZE + cursor_le(&header, 4);
+}
+
+static void forget_message(struct leg *leg)
+{
+    while (leg->fd_count > 0)
+        fd_close(&leg->fds[--leg->fd_count]);
+    leg->have = 0;
+}
+
+// Moves at most one message. A peer that does not take it at once is not keeping to the protocol.
+static bool advance(struct leg *leg)
+{
+    for (size_t wanted; leg->have < (wanted = message_size(leg));) {
+        size_t count = FDS_MAX - leg->fd_count;
+
+        if (wanted > sizeof(leg->message))
+            return false;
+
+        ssize_t got = receive_with_fds(leg->from, leg->message + leg->have, wanted - leg->have,
+                                       leg->fds + leg->fd_count, &count);
+        if (got <= 0)
+            return got < 0 && errno == EAGAIN;
+        leg->have += (size_t)got;
+        leg->fd_count += count;
+    }
+    bool sent = send_with_fds(leg->to, leg->message, leg->have, leg->fds, leg->fd_count) ==
+                (ssize_t)leg->have;
+
+    forget_message(leg);
+    return sent;
+}
+
+static void on_readable(evutil_socket_t socket, short what, void *context)
+{
+    struct leg *leg = context;
+
+    (void)socket;
+    (void)what;
+    if (!advance(leg))
+        leg->relay->ended(leg->relay->context);
+}
+
+struct relay *relay_new(struct event_base *base, int vmm, int library, void (*ended)(void *context),
+                        void *context)
+{
+    struct relay *relay = must_alloc(sizeof(*relay));
+
+    relay->ended = ended;
+    relay->context = context;
+    for (size_t i = 0; i < COUNT_OF(relay->legs); i++) {
+        struct leg *leg = &relay->legs[i];
+
+        leg->relay = relay;
+        leg->from = i == 0 ? vmm : library;
+        leg->to = i == 0 ? library : vmm;
+        evutil_make_socket_nonblocking(leg->from);
+        leg->readable = event_new(base, leg->from, EV_READ | EV_PERSIST, on_readable, leg);
+        INVARIANT(leg->readable && event_add(leg->readable, NULL) == 0);
+    }
+    return relay;
+}
+
+void relay_free(struct relay *relay)
+{
+    for (size_t i = 0; relay && i < COUNT_OF(relay->legs); i++) {
+        struct leg *leg = &relay->legs[i];
+
+        event_free(leg->readable);
+        forget_message(leg);
+        shutdown(leg->from, SHUT_RDWR);
+        fd_close(&leg->from);
+    }
+    free(relay);
+}

@@ -1,0 +1,321 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The fast path as a worker: control's requests. Each is carried out on the sandbox's core, and has
+// taken effect before its reply.
+#include "fastpath/io/capture.h"
+#include "fastpath/io/fastpath.h"
+#include "fastpath/io/port_vhost.h"
+
+// A request on its way to a core, while the main thread waits.
+struct errand {
+    struct attachment *attachment;
+    struct message *request;
+    json_t *reply;
+    struct error *error;
+    bool failed;
+};
+
+static bool run_errand(struct worker *worker, struct message *request, json_t *reply,
+                       struct error *error, void (*function)(struct core *, void *))
+{
+    struct errand errand = {attachment_of(worker, request, error), request, reply, error, false};
+
+    if (!errand.attachment)
+        return false;
+    core_call(errand.attachment->core, function, &errand);
+    return !errand.failed;
+}
+
+static bool op_detach(struct worker *worker, struct message *request, json_t *reply,
+                      struct error *error)
+{
+    struct attachment *attachment = attachment_of(worker, request, error);
+
+    (void)reply;
+    if (attachment)
+        attachment_detach(worker->state, attachment);
+    return true;
+}
+
+static void apply_policy(struct core *core, void *context)
+{
+    struct attachment *attachment = context;
+
+    engine_set_policy(core->engine, attachment->guest, attachment->policy);
+}
+
+static bool op_policy(struct worker *worker, struct message *request, json_t *reply,
+                      struct error *error)
+{
+    struct attachment *attachment = attachment_of(worker, request, error);
+    int text = message_take_fd(request, "policy");
+    struct policy *policy = attachment ? policy_from_fd(text, error) : NULL;
+
+    (void)reply;
+    fd_close(&text);
+    if (!policy)
+        return false;
+
+    struct policy *old = attachment->policy;
+    attachment->policy = policy;
+    core_call(attachment->core, apply_policy, attachment);
+    policy_release(old);
+    return true;
+}
+
+static void apply_site(struct core *core, void *context)
+{
+    engine_set_site(core->engine, context);
+}
+
+static void on_every_core(struct plant *plant, void (*function)(struct core *, void *),
+                          void *context)
+{
+    for (unsigned i = 0; i < plant->core_count; i++)
+        core_call(&plant->cores[i], function, context);
+}
+
+static bool op_site(struct worker *worker, struct message *request, json_t *reply,
+                    struct error *error)
+{
+    struct fastpath *fastpath = worker->state;
+    struct site *site = site_from_json(json_object_get(request->body, "site"), error);
+
+    (void)reply;
+    if (!site)
+        return false;
+    on_every_core(&fastpath->plant, apply_site, site);
+    site_free(fastpath->site);
+    fastpath->site = site;
+    return true;
+}
+
+static void apply_cut(struct core *core, void *context)
+{
+    struct errand *errand = context;
+
+    engine_set_cut(core->engine, errand->attachment->guest, message_flag(errand->request, "cut"));
+}
+
+static bool op_cut(struct worker *worker, struct message *request, json_t *reply,
+                   struct error *error)
+{
+    return run_errand(worker, request, reply, error, apply_cut);
+}
+
+static bool op_vhost(struct worker *worker, struct message *request, json_t *reply,
+                     struct error *error)
+{
+    struct attachment *attachment = attachment_of(worker, request, error);
+
+    (void)reply;
+    if (!attachment)
+        return false;
+    if (!port_is_vhost(attachment->port))
+        return fail(error, "the sandbox's port is not vhost-user");
+
+    int socket = message_take_fd(request, "socket");
+    return socket >= 0 ? vhost_connect(attachment->port, worker->base, socket, error)
+                       : fail(error, "no socket came with the request");
+}
+
+struct census {
+    const struct attachment *attachment; // or NULL for all
+    struct traffic traffic;
+    uint64_t lost;
+    bool cut;
+};
+
+static void take_census(struct core *core, void *context)
+{
+    struct census *census = context;
+    const struct attachment *attachment = census->attachment;
+
+    engine_count(core->engine, attachment ? attachment->guest : NULL, &census->traffic);
+    census->lost += attachment ? attachment->lost : core->lost;
+    census->cut = attachment && guest_config(attachment->guest)->cut;
+}
+
+static void set_number(json_t *object, const char *key, uint64_t number)
+{
+    json_object_set_new(object, key, json_integer((json_int_t)number));
+}
+
+static bool op_stats(struct worker *worker, struct message *request, json_t *reply,
+                     struct error *error)
+{
+    struct fastpath *fastpath = worker->state;
+    struct census census = {0};
+    char digest[2 * DIGEST_SIZE + 1];
+
+    if (message_number(request, "id") == 0) {
+        on_every_core(&fastpath->plant, take_census, &census);
+        set_number(reply, "unsolicited", census.traffic.unsolicited);
+    } else if ((census.attachment = attachment_of(worker, request, error))) {
+        const struct port *port = census.attachment->port;
+
+        core_call(census.attachment->core, take_census, &census);
+        hex_encode(digest, policy_digest(census.attachment->policy), DIGEST_SIZE);
+        json_object_set_new(reply, "policy_digest", json_string(digest));
+        json_object_set_new(reply, "cut", json_boolean(census.cut));
+        json_object_set_new(
+            reply, "connected",
+            json_boolean(port_is_vhost(port) ? vhost_is_connected(port) : !port || !port->failed));
+    } else {
+        return false;
+    }
+    set_number(reply, "packets_in", census.traffic.packets_in);
+    set_number(reply, "bytes_in", census.traffic.bytes_in);
+    set_number(reply, "packets_out", census.traffic.packets_out);
+    set_number(reply, "bytes_out", census.traffic.bytes_out);
+    set_number(reply, "packets_lost", census.lost);
+    set_number(reply, "housekeeping", census.traffic.housekeeping);
+    set_number(reply, "flows", census.traffic.flows);
+    set_number(reply, "flows_total", census.traffic.flows_total);
+    return true;
+}
+
+static void apply_probe(struct core *core, void *context)
+{
+    struct errand *errand = context;
+    struct tuple tuple = {.proto = (uint8_t)message_number(errand->request, "proto"),
+                          .dest_port = (uint16_t)message_number(errand->request, "port")};
+    char name[NAME_SIZE];
+
+    if (!addr_parse(message_text(errand->request, "address"), &tuple.dest)) {
+        errand->failed = !fail(errand->error, "the probe has no address");
+        return;
+    }
+    struct ruling ruling = engine_probe(core->engine, errand->attachment->guest, &tuple, name);
+
+    json_object_set_new(errand->reply, "verdict", json_string(verdict_name(ruling.verdict)));
+    json_object_set_new(errand->reply, "reason", json_string(reason_name(ruling.reason)));
+    if (ruling.rule)
+        json_object_set_new(errand->reply, "rule", json_string(rule_name(ruling.rule)));
+}
+
+static bool op_probe(struct worker *worker, struct message *request, json_t *reply,
+                     struct error *error)
+{
+    return run_errand(worker, request, reply, error, apply_probe);
+}
+
+static void apply_capture(struct core *core, void *context)
+{
+    struct errand *errand = context;
+    int socket = message_take_fd(errand->request, "socket");
+
+    (void)core;
+    if (!capture_start(errand->attachment, socket)) {
+        fd_close(&socket);
+        errand->failed =
+            !fail(errand->error, "a sandbox can have %d captures at once", LIMIT_CAPTURES);
+    }
+}
+
+static bool op_capture(struct worker *worker, struct message *request, json_t *reply,
+                       struct error *error)
+{
+    return run_errand(worker, request, reply, error, apply_capture);
+}
+
+static void apply_forward(struct core *core, void *context)
+{
+    struct errand *errand = context;
+    const char *given = message_text(errand->request, "address");
+    struct addr address;
+    struct addr outer;
+    uint16_t outer_port;
+    char text[ADDR_TEXT_SIZE];
+
+    if (given && !addr_parse(given, &address)) {
+        errand->failed = !fail(errand->error, "\"%s\" is not an address", given);
+        return;
+    }
+    errand->failed = !engine_forward(
+        core->engine, errand->attachment->guest, given ? &address : NULL,
+        (uint16_t)message_number(errand->request, "port"), &outer, &outer_port, errand->error);
+    if (!errand->failed) {
+        json_object_set_new(errand->reply, "address", json_string(addr_format(&outer, text)));
+        set_number(errand->reply, "port", outer_port);
+    }
+}
+
+static bool op_forward(struct worker *worker, struct message *request, json_t *reply,
+                       struct error *error)
+{
+    return run_errand(worker, request, reply, error, apply_forward);
+}
+
+static void flush_counts(struct core *core, void *context)
+{
+    (void)context;
+    recorders_flush(core->wall);
+}
+
+static bool op_flush(struct worker *worker, struct message *request, json_t *reply,
+                     struct error *error)
+{
+    (void)request;
+    (void)reply;
+    (void)error;
+    on_every_core(&((struct fastpath *)worker->state)->plant, flush_counts, NULL);
+    return true;
+}
+
+static void release_cores(struct worker *worker)
+{
+    struct plant *plant = &((struct fastpath *)worker->state)->plant;
+
+    for (unsigned i = 0; i < plant->core_count; i++)
+        sem_post(&plant->go);
+}
+
+static void stop(struct worker *worker)
+{
+    struct fastpath *fastpath = worker->state;
+
+    for (size_t slot = 0; slot < LIMIT_SANDBOXES; slot++) {
+        if (fastpath->attachments[slot])
+            attachment_detach(fastpath, fastpath->attachments[slot]);
+    }
+    on_every_core(&fastpath->plant, flush_counts, NULL);
+}
+
+// A ping goes round the cores too, so that control notices one that is stuck.
+static const struct worker_op ops[] = {
+    {"attach", op_attach}, {"detach", op_detach},   {"policy", op_policy},
+    {"site", op_site},     {"cut", op_cut},         {"vhost", op_vhost},
+    {"stats", op_stats},   {"probe", op_probe},     {"capture", op_capture},
+    {"flush", op_flush},   {"forward", op_forward}, {"ping", op_flush},
+    {NULL, NULL},
+};
+
+static const char *const syscalls[] = {
+    // The relay's private socket, and librte_vhost.
+    "socket:unix",
+    "bind",
+    "listen",
+    "accept4",
+    "connect",
+    "unlinkat",
+    "shutdown",
+    "getsockopt",
+    "fcntl",
+    "poll",
+    "-get_mempolicy",
+    // DPDK's virtual devices.
+    "readv",
+    "writev",
+    "sendto",
+    NULL,
+};
+
+static const struct worker_role fastpath_role = {
+    .name = "fastpath",
+    .confinement = {.syscalls = syscalls, .writable_root = true},
+    .start = fastpath_start,
+    .confined = release_cores,
+    .stop = stop,
+    .ops = ops,
+};
+WORKER_ROLE(fastpath_role);
