@@ -108,7 +108,7 @@ class Timeline {
   drawLane(events, lane, index) {
     const { LEFT, TOP, LANE, BAR } = Timeline, base = TOP + (index + 1) * LANE, bins = [];
     for (const event of events) {
-      if (event.lane !== lane || !event.counts) continue;
+      if (event.lane !== lane || !(event.counts || event.type === "decoy")) continue;
       const bin = Math.floor((this.placeOf(event.time) - LEFT) / BAR);
       bins[bin] = (bins[bin] ?? 0) + event.count;
     }

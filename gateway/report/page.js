@@ -199,7 +199,7 @@ function turnOf(event, index, turns) {
   const { decoy = {}, http = {}, upload, honeytoken } = JSON.parse(event.details);
   const aside = (text) => text && make("pre.aside", String(text).replaceAll("\r\n", "\n").trimEnd());
   return make(index && turns[index - 1].flow !== event.flow ? "div.turn.opens" : "div.turn",
-    make("span.mono.soft", clockText(event.time).slice(3)),
+    make("span.mono.soft", clockText(event.time)),
     make("div",
       make("pre", decoy?.request ?? event.what, http?.status && make("span.soft", ` \u2192 ${http.status}`)),
       aside(decoy?.password && `password: ${decoy.password}`),
@@ -259,6 +259,9 @@ function rowsFor(rows, shown, keyOf) {
     (onlyWords && filter.words.every((word) => row.host.includes(word))));
 }
 
+// A scan makes many conversations, which must not bury those in which something happened.
+const weight = (talk) => Number(talk.some((event) => event.faked || event.alarm));
+
 function refresh() {
   const shown = events.filter(selected), zoomed = filter.to !== Infinity;
   const key = (...parts) => parts.join("\0");
@@ -268,7 +271,7 @@ function refresh() {
   const faked = rowsFor(summary.faked, shown.filter((event) => event.faked),
     (item) => key(item.sandbox, item.host, item.faked ?? item.what));
   const talks = [...groupBy(shown.filter((event) => event.type === "decoy"),
-    (event) => key(event.sandbox, event.host, event.port)).values()];
+    (event) => key(event.sandbox, event.host, event.port)).values()].sort((a, b) => weight(b) - weight(a));
 
   byId("clear").hidden = !(zoomed || filter.words.length || filter.lanes.size || filter.sandbox);
   byId("range").textContent = zoomed ?

@@ -205,10 +205,9 @@ void summary_add_entry(struct summary *summary, const struct entry *entry)
     note_sandbox(summary, entry);
     if (verdict_parse(entry->verdict, &verdict)) {
         summary->verdicts[verdict] += entry->is_verdict ? entry->count : 0;
-        summary->routine +=
-            entry->is_verdict && entry->is_routine && verdict != VERDICT_ALLOW ? entry->count : 0;
         count_destination(summary, entry, verdict);
     }
+    summary->overstepped |= entry->alarm != ALARM_NONE;
     if (entry->alarm != ALARM_NONE && entry->alarm != ALARM_DENIED)
         count_alarm(summary, entry);
     if (*entry->faked)
@@ -246,16 +245,11 @@ static json_t *rows_of(const struct tally *tally)
 
 static const char *outcome_of(const struct summary *summary)
 {
-    const uint64_t *verdicts = summary->verdicts;
-
     if (summary->halted)
         return "halted";
     if (json_object_size(summary->alarms.rows) > 0)
         return "alarm";
-    return verdicts[VERDICT_DECOY] + verdicts[VERDICT_REJECT] + verdicts[VERDICT_DROP] >
-                   summary->routine
-               ? "denied"
-               : "clean";
+    return summary->overstepped ? "denied" : "clean";
 }
 
 json_t *summary_json(const struct summary *summary)

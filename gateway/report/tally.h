@@ -15,7 +15,7 @@ struct summary {
     uint64_t events;
     uint64_t unreadable;
     uint64_t verdicts[VERDICT_COUNT];
-    uint64_t routine; // of the verdicts that deny
+    bool overstepped; // a denial raised an alarm, if only `denied`
     uint64_t first, last;
     char first_text[40], last_text[40];
     bool halted;
