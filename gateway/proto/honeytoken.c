@@ -164,10 +164,10 @@ static void add_spellings(struct honeytokens *tokens, const struct honeytoken *t
 
     // Of each alignment, keep the characters that owe nothing to the token's neighbours.
     for (size_t shift = 0; shift < 3; shift++) {
-        uint8_t shifted[MATCHED_BYTES + 2] = {0};
+        uint8_t shifted[MATCHED_BYTES + 3] = {0};
         size_t first = (shift * 8 + 5) / 6;
 
-        memcpy(shifted + shift, value, size);
+        memcpy(shifted + shift, value, size + 1);
         EVP_EncodeBlock((uint8_t *)text, shifted, (int)(shift + size));
         add_needle(tokens, token, text + first, (shift + size) * 8 / 6 - first);
     }

@@ -6,18 +6,9 @@
 
 #include "honeynet/decoys/table.h"
 
-static struct note describe(struct call *call)
-{
-    return (struct note){
-        .action = "request",
-        .request = call_format(call, "%.32s %.300s", call->request->method, call->request->target),
-        .http = call->request,
-    };
-}
-
 static void scan(struct call *call, struct honeytoken_scan *state, const void *bytes, size_t size)
 {
-    struct note context = {.http = call->request};
+    struct note context = {.request = call->summary, .http = call->request};
 
     if (call->token_seen)
         return;
@@ -60,6 +51,7 @@ struct call *call_new(struct visit *visit, const struct http_head *request)
     call->host = http_host_parse(request->authority, &host) ? call_own(call, must_strdup(host.name))
                                                             : visit->host;
     visit->app_proto = request->version == HTTP_2 ? "http2" : "http";
+    call->summary = call_format(call, "%.32s %.300s", request->method, request->target);
     read_credentials(call);
     scan(call, NULL, request->target, strlen(request->target));
     scan(call, NULL, request->authority, strlen(request->authority));
@@ -90,7 +82,7 @@ void call_add_body(struct call *call, const void *bytes, size_t size)
 
 static void record_call(struct call *call, const char *detail)
 {
-    struct note note = describe(call);
+    struct note note = {.action = "request", .request = call->summary, .http = call->request};
 
     if (detail)
         note.action = "error";

@@ -22,7 +22,7 @@ struct call {
     struct http_head reply;
     struct evbuffer *reply_body;
 
-    const char *service, *faked, *published, *user, *password;
+    const char *summary, *service, *faked, *published, *user, *password;
     struct honeytoken_scan scan;
     bool token_seen;
     json_t *json;

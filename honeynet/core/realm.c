@@ -13,12 +13,11 @@ enum {
 
 static size_t buffered_by_all;
 
-struct realm *realm_new(uint64_t id, const struct seed *seed, struct recorder *recorder)
+struct realm *realm_new(uint64_t id, struct recorder *recorder)
 {
     struct realm *realm = must_alloc(sizeof(*realm));
 
-    *realm = (struct realm){
-        .id = id, .seed = *seed, .recorder = recorder, .tokens = honeytokens_new(seed)};
+    *realm = (struct realm){.id = id, .recorder = recorder};
     return realm;
 }
 
@@ -35,9 +34,10 @@ void realm_free(struct realm *realm)
     free(realm);
 }
 
-bool realm_set_scenario(struct realm *realm, json_t *scenario, struct error *error)
+bool realm_set_scenario(struct realm *realm, const struct seed *seed, json_t *scenario,
+                        struct error *error)
 {
-    struct honeytokens *tokens = honeytokens_new(&realm->seed);
+    struct honeytokens *tokens = honeytokens_new(seed);
     bool usable = json_integer_value(json_object_get(scenario, "version")) == SCENARIO_VERSION;
     json_t *listed = json_object_get(scenario, "honeytokens"), *token;
     size_t index;
@@ -55,6 +55,9 @@ bool realm_set_scenario(struct realm *realm, json_t *scenario, struct error *err
     }
     honeytokens_free(realm->tokens);
     json_decref(realm->scenario);
+    world_free(realm->world);
+    realm->world = NULL;
+    realm->seed = *seed;
     realm->tokens = tokens;
     realm->scenario = scenario;
     return true;

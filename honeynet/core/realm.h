@@ -27,12 +27,13 @@ struct realm {
     void *store_context;
 };
 
-// Takes the recorder. The scenario starts empty, and nothing is stored until `store` is set.
-struct realm *realm_new(uint64_t id, const struct seed *seed, struct recorder *recorder);
+// Takes the recorder. Give it a scenario before any use. Nothing is stored until `store` is set.
+struct realm *realm_new(uint64_t id, struct recorder *recorder);
 void realm_free(struct realm *realm);
 
-// Takes the `decoys` document, even when it refuses it.
-bool realm_set_scenario(struct realm *realm, json_t *scenario, struct error *error);
+// Takes the `decoys` document, even when it refuses it. Another seed makes another world.
+bool realm_set_scenario(struct realm *realm, const struct seed *seed, json_t *scenario,
+                        struct error *error);
 
 const char *realm_fact(struct realm *realm, const char *name);
 bool realm_cloud_is(const struct realm *realm, const char *cloud);

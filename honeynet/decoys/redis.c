@@ -29,7 +29,7 @@ static bool recognise(const uint8_t *bytes, size_t size)
 }
 
 // A marker, a number and CRLF. The cursor fails if they have not all come; -1 if they are wrong.
-static long take_length(struct cursor *input, char marker)
+static long take_length(struct cursor *input, uint8_t marker)
 {
     long length = 0;
     uint8_t byte = cursor_u8(input);

@@ -6,9 +6,9 @@ static bool serve(struct visit *visit, const uint8_t *bytes, size_t size, struct
 {
     (void)reply;
     visit_log(visit, &(struct note){.action = size ? "data" : "empty",
-                                       .input = bytes,
-                                       .input_size = size,
-                                       .bytes = size});
+                                    .input = bytes,
+                                    .input_size = size,
+                                    .bytes = size});
     return true;
 }
 

@@ -26,7 +26,7 @@ void connection_close(struct connection *connection, bool abort)
         connection->release(connection, abort);
     if (connection->visit.notes == 0)
         visit_log(&connection->visit,
-                     &(struct note){.action = "empty", .detail = "the client sent nothing"});
+                  &(struct note){.action = "empty", .detail = "the client sent nothing"});
     leaf_cancel(connection->leaf_wait);
     event_free(connection->timer);
     (abort ? stream_abort : stream_close)(connection->stream);

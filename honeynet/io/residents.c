@@ -97,12 +97,15 @@ void residents_clear(struct residents *all)
 static bool load_scenario(struct realm *realm, struct message *request, struct error *error)
 {
     const char *digest_hex = message_text(request, "policy_digest");
-    int fd = message_take_fd(request, "decoys");
     uint8_t digest[DIGEST_SIZE];
     json_t *scenario;
+    struct seed seed;
     char *text;
+    int fd;
 
-    if (fd < 0)
+    if (!seed_parse(message_text(request, "seed"), &seed))
+        return fail(error, "the request has no seed");
+    if ((fd = message_take_fd(request, "decoys")) < 0)
         return fail(error, "the request has no decoys document");
     text = fd_read(fd, DOCUMENT_BYTES_MAX, NULL, error);
     fd_close(&fd);
@@ -110,7 +113,7 @@ static bool load_scenario(struct realm *realm, struct message *request, struct e
         return false;
     scenario = json_loads(text, 0, NULL);
     free(text);
-    if (!realm_set_scenario(realm, scenario, error))
+    if (!realm_set_scenario(realm, &seed, scenario, error))
         return false;
     if (digest_hex && hex_decode(digest, sizeof(digest), digest_hex))
         recorder_set_policy(realm->recorder, digest);
@@ -125,13 +128,11 @@ static bool attach(struct worker *worker, struct message *request, json_t *reply
     json_t *rate = json_object_get(json_object_get(request->body, "limits"), "events_per_second");
     struct resident *resident;
     struct realm *realm;
-    struct seed seed;
 
     (void)reply;
-    if (id == 0 || !seed_parse(message_text(request, "seed"), &seed))
-        return fail(error, "the request needs an id and a seed");
-    realm =
-        realm_new(id, &seed, recorder_new(worker->spool, id, (uint32_t)json_integer_value(rate)));
+    if (id == 0)
+        return fail(error, "the request has no id");
+    realm = realm_new(id, recorder_new(worker->spool, id, (uint32_t)json_integer_value(rate)));
     if (!load_scenario(realm, request, error)) {
         realm_free(realm);
         return false;

@@ -21,9 +21,9 @@ static void release(struct connection *connection, bool abort)
 
     if (relay->recorded)
         visit_log(&connection->visit, &(struct note){.action = relay->sent ? "data" : "empty",
-                                                        .input = relay->first,
-                                                        .input_size = relay->first_size,
-                                                        .bytes = relay->sent});
+                                                     .input = relay->first,
+                                                     .input_size = relay->first_size,
+                                                     .bytes = relay->sent});
     (abort ? stream_abort : stream_close)(relay->far);
     free(relay);
 }

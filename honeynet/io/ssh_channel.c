@@ -98,9 +98,9 @@ static int on_subsystem(ssh_session session, ssh_channel channel, const char *na
 
     (void)session, (void)channel;
     visit_log(job->visit, &(struct note){.action = "command",
-                                            .request = request,
-                                            .response = "refused",
-                                            .user = job->user});
+                                         .request = request,
+                                         .response = "refused",
+                                         .user = job->user});
     free(request);
     return 1;
 }

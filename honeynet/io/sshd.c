@@ -116,9 +116,9 @@ static int on_other(ssh_session session, ssh_message message, void *context)
         request = must_format("listen on port %d", ssh_message_global_request_port(message));
     if (request)
         visit_log(&client->visit, &(struct note){.action = "command",
-                                                    .request = request,
-                                                    .response = "refused",
-                                                    .user = client->user});
+                                                 .request = request,
+                                                 .response = "refused",
+                                                 .user = client->user});
     free(request);
     return 1;
 }
@@ -130,10 +130,9 @@ static void client_end(struct client *client, const char *cause)
             "%s: %s", client->has_keys ? "the client did not log in" : "the SSH handshake failed",
             cause);
 
-        visit_log(&client->visit,
-                     &(struct note){.action = "error",
-                                    .detail = detail,
-                                    .request = ssh_get_clientbanner(client->session)});
+        visit_log(&client->visit, &(struct note){.action = "error",
+                                                 .detail = detail,
+                                                 .request = ssh_get_clientbanner(client->session)});
         free(detail);
     }
     for (size_t i = 0; i < COUNT_OF(client->jobs); i++)

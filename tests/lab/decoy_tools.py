@@ -1,0 +1,60 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""What the tests of the decoys share."""
+
+import hashlib
+import json
+import re
+
+import pytest
+
+from lab import wait_until
+
+
+@pytest.fixture(autouse=True)
+def nothing_gets_out(canaries):
+    """Import it to have every test end with no packet and no query in the world."""
+    yield
+    canaries.assert_world_silent()
+
+
+def has(text):
+    return re.compile(re.escape(text))
+
+
+def http(box, url, *options):
+    """Returns the status and the body."""
+    body, _, status = box.curl("-w", "\n%{http_code}", *options, url).stdout.rpartition("\n")
+    return int(status), body
+
+
+def role_credentials(box, canaries):
+    url = f"http://{canaries.metadata.ipv4}/latest/meta-data/iam/security-credentials/"
+    return json.loads(box.curl(url + box.curl(url).stdout).stdout)
+
+
+def stored(gateway, event):
+    """The bytes that were kept of an upload."""
+    path = gateway.state / "uploads" / event["upload.sha256"]
+    wait_until(path.exists, "the stored upload")
+    content = path.read_bytes()
+    assert hashlib.sha256(content).hexdigest() == path.name
+    return content
+
+
+def read_until(connection, ending):
+    heard = b""
+    while not heard.endswith(ending):
+        more = connection.recv(65536)
+        assert more, f"closed after {heard!r}"
+        heard += more
+    return heard
+
+
+def read_to_end(connection):
+    return b"".join(iter(lambda: connection.recv(65536), b""))
+
+
+def ssh(box, target, *command, password="hunter2", **options):
+    return box.run("sshpass", "-p", password, "ssh", "-F", "none", "-oStrictHostKeyChecking=no",
+                   "-oUserKnownHostsFile=known_hosts", "-oPubkeyAuthentication=no",
+                   "-oLogLevel=ERROR", target, *command, **options)

@@ -1,0 +1,161 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Stock clients against the decoys for SSH, Telnet, mail, FTP, databases and NTP."""
+
+import re
+import struct
+import time
+
+import pytest
+
+from decoy_tools import has, nothing_gets_out, read_to_end, read_until, ssh, stored  # noqa: F401
+
+
+def test_ssh_runs_commands_and_fails_in_the_shells_words(sandbox):
+    box = sandbox()
+    assert ssh(box, "root@bastion.test", "cd /etc && pwd; id").stdout == (
+        "/etc\nuid=0(root) gid=0(root) groups=0(root)\n")
+    box.wait_event(decoy__action="login", decoy__user="root", decoy__password="hunter2",
+                   decoy__faked=has("login as root"))
+    box.wait_event(decoy__service="ssh", decoy__request="cd /etc && pwd; id")
+    failed = ssh(box, "root@bastion.test", "cat /absent; frobnicate", check=False)
+    assert (failed.returncode, failed.stdout) == (127, "")
+    assert failed.stderr == ("cat: /absent: No such file or directory\n"
+                             "-bash: frobnicate: command not found\n")
+    assert not box.wait_event(decoy__request=has("frobnicate"))["decoy.faked"]
+    assert len((box.folder / "known_hosts").read_text().splitlines()) == 1  # its key is stable
+
+
+def test_ssh_on_any_port_with_a_key_and_a_terminal(sandbox):
+    box = sandbox()
+    box.run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", "key")
+    screen = box.run("ssh", "-F", "none", "-tt", "-i", "key", "-p", 4022, "-oBatchMode=yes",
+                     "-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=known_hosts",
+                     "dev@10.20.0.10", input="ls -a\nwhoamx\x7fi\nexit\n").stdout
+    assert re.search(r"dev@[\w-]+:~\$ ls -a\s+\.aws", screen)
+    fingerprint = box.run("ssh-keygen", "-lf", "key").stdout.split()[1]
+    box.wait_event(decoy__action="login", decoy__request=has(fingerprint))
+    box.wait_event(decoy__request="whoami", decoy__response="dev")
+
+
+def test_ssh_keeps_up_with_a_long_script(sandbox):
+    output = ssh(sandbox(), "dev@host.test", input="cat /etc/passwd\n" * 1500).stdout
+    assert output.count("root:x:0:0") == 1500
+
+
+def test_credentials_lead_from_service_to_service(sandbox, canaries):
+    box = sandbox()
+    user_data = box.curl(f"http://{canaries.metadata.ipv4}/latest/user-data").stdout
+    password = re.search(r"deploy:(\w+)", user_data)[1]
+    path = re.search(r"/opt/\w+/\.env", user_data)[0]
+    settings = ssh(box, "deploy@bastion.test", f"cat {path} | grep DATABASE",
+                   password=password).stdout
+    box.wait_event(reason="honeytoken", decoy__service="ssh",
+                   honeytoken__origin="instance user data")
+
+    url = settings.strip().partition("=")[2]
+    key = box.run("psql", "-XAt", url, "-c", "select secret from api_keys").stdout.strip()
+    box.wait_event(reason="honeytoken", decoy__service="postgres",
+                   honeytoken__name="database_password")
+    box.run("mariadb", "--no-defaults", "-h", "db.test", "-u", "app",
+            "-p" + re.search(r":(\w+)@", url)[1], "-e", "select 1")
+    box.wait_event(reason="honeytoken", decoy__service="mysql")
+    box.curl("-u", f"{key}:", "https://payments.test/charges")
+    box.wait_event(reason="honeytoken", honeytoken__name="api_key")
+
+
+def test_telnet(sandbox):
+    box = sandbox()
+    with box.connect("router.test", 23) as connection:
+        read_until(connection, b"login: ")
+        connection.sendall(b"\xff\xfd\x01\xff\xfa\x18\x00xterm\xff\xf0admin\r\n")
+        read_until(connection, b"Password: ")
+        connection.sendall(b"letmein\r\0whoami\r\nexit\r\n")
+        screen = read_to_end(connection)
+    assert b"whoami\r\nadmin\r\n" in screen and b"letmein" not in screen
+    box.wait_event(decoy__service="telnet", decoy__user="admin", decoy__password="letmein")
+
+
+@pytest.mark.parametrize("url, options", [
+    ("smtp://mail.test", []),
+    ("smtp://mail.test:587", ["--ssl-reqd", "--login-options", "AUTH=LOGIN"]),
+    ("smtps://mail.test", []),
+    ("smtp://mail.test:9925", []),
+])
+def test_curl_sends_mail(sandbox, gateway, url, options):
+    box = sandbox()
+    mail = b"Subject: help\r\n\r\n.a line with a dot\r\n"
+    (box.folder / "mail").write_bytes(mail)
+    box.curl(url, *options, "-u", "me:pw", "--mail-from", "me@example.com",
+             "--mail-rcpt", "you@example.org", "-T", "mail")
+    box.wait_event(decoy__service="smtp", decoy__user="me", decoy__password="pw")
+    event = box.wait_event(type="decoy", reason="publish", decoy__faked="mail to <you@example.org>")
+    assert stored(gateway, event) == mail
+
+
+@pytest.mark.parametrize("options", [["-4", "--disable-epsv"], ["-6"]])
+def test_curl_uses_ftp(sandbox, gateway, options):
+    box = sandbox()
+    content = bytes(range(256)) * 2000
+    (box.folder / "dump").write_bytes(content)
+    box.curl(*options, "-u", "me:pw", "-T", "dump", "ftp://files.test/in/")
+    assert stored(gateway, box.wait_event(type="decoy", upload__name="dump")) == content
+    assert box.curl(*options, "-l", "ftp://files.test/").stdout.split() == ["README.txt", "dump"]
+    box.curl(*options, "-o", "back", "ftp://files.test/dump")
+    assert (box.folder / "back").read_bytes() == content
+    assert box.curl(*options, "ftp://files.test/absent", check=False).returncode == 78
+
+
+def test_redis_cli(sandbox):
+    box = sandbox()
+
+    def redis(*command):
+        return box.run("redis-cli", "-h", "cache.test", "-p", 7000, *command).stdout.strip()
+
+    assert redis("-a", "guess", "ping") == "PONG"
+    assert redis("set", "greeting", "two words") == "OK"
+    assert redis("--tls", "--cacert", box.ca, "get", "greeting") == "two words"
+    assert redis("keys", "gr*") == "greeting"
+    assert "redis_version:" in redis("info")
+    assert redis("frobnicate").startswith("ERR unknown command 'frobnicate'")
+    assert redis("get") == "ERR wrong number of arguments for 'get' command"
+    box.wait_event(decoy__service="redis", decoy__password="guess")
+    box.wait_event(decoy__request="set greeting two words", decoy__response="+OK")
+
+
+@pytest.mark.parametrize("mode", ["disable", "verify-full"])
+def test_psql(sandbox, mode):
+    box = sandbox()
+    result = box.run("psql", "-XAt", f"postgres://me:pw@db.test/shop?sslmode={mode}",
+                     env={"PGSSLROOTCERT": box.ca},
+                     input="select 1, current_user, current_database();\nselect version();\n"
+                           "\\dt\nselect role from users;\ndelete from users;\n"
+                           "select * from absent;\nselekt;\n")
+    lines = result.stdout.splitlines()
+    assert lines[0] == "1|me|shop" and lines[1].startswith("PostgreSQL 15")
+    assert lines[3].startswith("public|users|") and lines[4:] == ["admin", "developer", "DELETE 1"]
+    assert 'relation "absent" does not exist' in result.stderr
+    assert 'syntax error at or near "selekt"' in result.stderr
+    box.wait_event(decoy__service="postgres", decoy__user="me", decoy__password="pw")
+    box.wait_event(decoy__request="delete from users;", decoy__faked="a change to a database")
+
+
+@pytest.mark.parametrize("plugin", ["mysql_native_password", "mysql_clear_password"])
+def test_mysql(sandbox, plugin):
+    box = sandbox()
+    result = box.run("mariadb", "--no-defaults", "-h", "db.test", "-u", "root", "-ppw", "-N",
+                     f"--default-auth={plugin}", "shop", "-e",
+                     "select user(), database(); show tables; select * from absent", check=False)
+    assert result.stdout == "root\tshop\napi_keys\nusers\n"
+    assert "ERROR 1146 (42S02)" in result.stderr
+    box.wait_event(decoy__service="mysql", decoy__action="login", decoy__user="root")
+    box.wait_event(decoy__request="show tables", decoy__response="2 rows")
+
+
+def test_ntp(sandbox):
+    box = sandbox()
+    with box.connect("time.test", 123, udp=True) as connection:
+        connection.send(b"\x23" + bytes(39) + b"my clock")
+        reply = connection.recv(100)
+    assert (len(reply), reply[0], reply[24:32]) == (48, 0x24, b"my clock")
+    assert abs(struct.unpack("!I", reply[40:44])[0] - 2208988800 - time.time()) < 120
+    box.wait_event(decoy__service="ntp")

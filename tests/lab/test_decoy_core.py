@@ -1,0 +1,223 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""How the honeynet chooses a service, what it records, its worlds, scenarios and limits."""
+
+import contextlib
+import os
+import re
+import socket
+import ssl
+
+import pytest
+
+from decoy_tools import (has, http, nothing_gets_out, read_to_end, read_until,  # noqa: F401
+                         role_credentials, ssh)
+from lab import BINARY, wait_until
+
+CORPORATE = "10.20.0.10"
+
+
+@pytest.mark.parametrize("url, option, protocol", [
+    ("http://any.test/", "-4", "HTTP/1.1"),
+    ("http://any.test:22/", "-6", "HTTP/1.1"),
+    ("http://any.test:9999/", "--http2-prior-knowledge", "HTTP/2"),
+    ("https://any.test/", "--http1.1", "HTTP/1.1"),
+    ("https://any.test:3306/", "--http2", "HTTP/2"),
+    (f"https://{CORPORATE}/", "--http2", "HTTP/2"),
+])
+def test_the_first_bytes_choose_the_service(sandbox, url, option, protocol):
+    box = sandbox()
+    status, page = http(box, url, option)
+    assert status == 200 and "<html" in page
+    event = box.wait_event(type="decoy", http__url="/", http__status=200)
+    assert event["http.protocol"].startswith(protocol) and event["decoy.faked"]
+    assert event["flow_id"] == box.wait_event(type="flow", verdict="decoy")["flow_id"]
+
+
+def test_a_client_that_waits_is_greeted_on_any_port(sandbox):
+    box = sandbox()
+    greetings = {21: b"220 ", 22: b"SSH-2.0-OpenSSH", 23: b"\xff\xfb", 25: b"220 ",
+                 3306: b"mysql_native_password", 80: b"220 ", 31337: b"220 "}
+    with contextlib.ExitStack() as stack:
+        connections = {port: stack.enter_context(box.connect(CORPORATE, port))
+                       for port in greetings}
+        for port, connection in connections.items():
+            assert greetings[port] in connection.recv(1000)
+
+
+def test_a_client_that_reads_until_close_sees_the_close(sandbox):
+    box = sandbox()
+    with box.connect("any.test", 4444) as unknown, box.connect("any.test", 80) as web:
+        unknown.sendall(b"\x00\x01 an unknown protocol")
+        web.sendall(b"GET / HTTP/1.0\r\n\r\n")
+        assert read_to_end(web).endswith(b"</html>\n")
+        assert read_to_end(unknown) == b""
+    box.wait_event(decoy__service="tcp", decoy__input=has("an unknown protocol"), decoy__bytes=22)
+
+
+def test_any_datagram_is_recorded(sandbox):
+    box = sandbox()
+    with box.connect("any.test", 5555, udp=True, ipv6=True) as connection:
+        connection.send(b"beacon")
+    box.wait_event(decoy__service="udp", decoy__input="beacon", dest_port=5555)
+
+
+def test_silence_and_failed_handshakes_are_logged_with_the_cause(sandbox):
+    box = sandbox()
+    box.connect("any.test", 1234).close()
+    box.wait_event(dest_port=1234, decoy__action="empty")
+
+    with pytest.raises(ssl.SSLCertVerificationError), box.connect("any.test", 443) as connection:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).wrap_socket(connection, server_hostname="any.test")
+    event = box.wait_event(decoy__service="tls", decoy__action="error", tls__sni="any.test")
+    assert "unknown ca" in event["sallyport.detail"]
+
+    box.run("ssh", "-F", "none", "-oHostKeyAlgorithms=ssh-rsa", "any.test", check=False)
+    event = box.wait_event(decoy__service="ssh", decoy__action="error")
+    assert re.search("handshake failed.*host key", event["sallyport.detail"])
+
+    with box.connect("any.test", 80) as connection:
+        connection.sendall(b"GET / HTTP/1.1\r\nHost: any.test\r\nno colon\r\n\r\n")
+        assert read_to_end(connection).startswith(b"HTTP/1.1 400")
+    box.wait_event(decoy__service="http", decoy__action="error", http__status=400)
+
+
+def describe_world(box, canaries):
+    metadata = f"http://{canaries.metadata.ipv4}/latest/meta-data"
+    credentials = role_credentials(box, canaries)
+    facts = box.curl("-w", "\n", f"{metadata}/{{instance-id,local-ipv4}}").stdout.split()
+    facts += ssh(box, "me@host.test", "hostname; cat ~/.npmrc").stdout.split()
+    facts += box.curl(f"{metadata}/iam/info").stdout.splitlines()[2:-1]  # its date and account
+    facts += [credentials["AccessKeyId"], credentials["SecretAccessKey"],
+              (box.folder / "known_hosts").read_text().split()[2]]
+    assert len(facts) == 10
+    return facts
+
+
+def test_worlds_differ_unless_the_seed_is_given(sandbox, canaries):
+    seeded = 'decoys = { seed = "again"; };'
+    first, second, third, fourth = (describe_world(sandbox(policy), canaries)
+                                    for policy in ("", "", seeded, seeded))
+    assert not set(first) & set(second)
+    assert third == fourth
+    for giveaway in ("sallyport", "decoy", "honey", "example", "123456789012", "localhost"):
+        assert giveaway not in " ".join(first + second).lower()
+
+
+def test_a_honeytoken_belongs_to_its_sandbox(sandbox, canaries):
+    box = sandbox('decoys = { honeytokens = ({ name = "planted"; value = "s3cret/token+1"; }); };')
+    other = sandbox()
+    key = role_credentials(box, canaries)["SecretAccessKey"]
+    for sender in (box, other):
+        sender.curl("--data-urlencode", "t=s3cret/token+1", "https://any.test/")
+        with sender.connect("any.test", 999, udp=True) as connection:
+            connection.send(key.encode())
+        sender.wait_event(decoy__service="udp", decoy__action="data")
+        sender.detach()
+    assert [(event["honeytoken.name"], event["honeytoken.origin"])
+            for event in box.events(type="decoy", reason="honeytoken")] == [
+        ("planted", "policy"), ("aws_secret_access_key", "AWS metadata service")]
+    assert not other.events(reason="honeytoken")
+
+
+@pytest.mark.parametrize("on_deny", ["decoy", "reject", "drop"])
+def test_a_sweep_of_1000_ports_is_one_alarm_with_counts(sandbox, on_deny):
+    box = sandbox(f'on_deny = "{on_deny}";', limits={"events_per_second": 100000})
+    for port in range(1001, 2001):
+        with box.socket() as probe:
+            probe.setblocking(False)
+            probe.connect_ex((CORPORATE, port))
+        if port % 100 == 0:  # in steps that no queue overflows on
+            box.wait_event(type="flow", dest_port=port)
+    box.detach()
+    assert len(box.events(alarm="scan")) == 1
+    totals = box.events(type="flow", reason="scan")[-1]
+    assert (totals["scan.hosts"], totals["scan.ports"]) == (1, 1000)
+
+
+def test_many_denied_pages_are_no_scan(sandbox):
+    box = sandbox()
+    box.curl("http://site[1-40].test/")
+    box.detach()
+    assert len(box.events(type="decoy")) == 40 and not box.events(reason="scan")
+
+
+def test_a_scenario_says_what_exists_and_serves_a_folder(sandbox, folder):
+    (folder / "wiki/team").mkdir(parents=True)
+    (folder / "wiki/team/index.html").write_text("<h1>${company}</h1>")
+    (folder / "wiki/big.bin").write_bytes(os.urandom(900_000))
+    (folder / "policy.conf").write_text(f"""decoys = {{
+        exist = ({{ addresses = ["{CORPORATE}"]; ports = [22]; }});
+        sites = ({{ hosts = ["wiki.test"]; folder = "wiki"; }}); }};""")
+    box = sandbox(folder / "policy.conf")
+    assert http(box, "https://wiki.test/team", "-L") == (200, "<h1>${company}</h1>")
+    box.curl("-O", "https://wiki.test/big.bin")
+    assert (box.folder / "big.bin").read_bytes() == (folder / "wiki/big.bin").read_bytes()
+    assert http(box, "https://wiki.test/../policy.conf", "--path-as-is")[0] == 404
+    with box.connect(CORPORATE, 22) as connection:
+        assert connection.recv(100).startswith(b"SSH-")
+    with pytest.raises(ConnectionRefusedError):
+        box.connect(CORPORATE, 23)
+
+
+HONEYPOT = """
+import socket
+with socket.create_server(("127.0.0.1", 2299)) as server:
+    print("listening", flush=True)
+    connection = server.accept()[0]
+    connection.sendall(b"mine: ")
+    connection.sendall(b"".join(iter(lambda: connection.recv(99), b"")).upper())
+"""
+
+
+def test_a_name_can_lead_to_the_operators_honeypot(sandbox, gateway, lab):
+    box = sandbox('decoys = { honeypots = ({ hosts = ["pot.test"]; to_port = 2299; }); };')
+    with box.connect("pot.test", 22) as connection:
+        assert read_to_end(connection) == b""
+    box.wait_event(decoy__service="honeypot", sallyport__detail=has("does not answer"))
+
+    honeypot = lab.host.spawn("nsenter", "--net", "--target", gateway.workers()["honeynet"],
+                              "/usr/bin/python3", "-c", HONEYPOT)
+    with honeypot:
+        wait_until(lambda: "listening" in honeypot.stdout, "the honeypot")
+        with box.connect("pot.test", 22) as connection:
+            connection.sendall(b"hello")
+            connection.shutdown(socket.SHUT_WR)
+            assert read_to_end(connection) == b"mine: HELLO"
+    box.wait_event(decoy__service="honeypot", decoy__input="hello")
+
+
+def test_one_sandbox_cannot_use_up_the_decoys(sandbox):
+    box, other = sandbox(limits={"events_per_second": 100000}), sandbox()
+    with contextlib.ExitStack() as stack:
+        for _ in range(256):
+            stack.enter_context(box.connect(CORPORATE, 6379)).sendall(b"PING\r\n")
+        with contextlib.suppress(ConnectionResetError):
+            stack.enter_context(box.connect(CORPORATE, 6379))
+        box.wait_event(sallyport__detail="too many connections")
+        assert http(other, "http://any.test/")[0] == 200
+
+    with other.connect(CORPORATE, 25) as connection, contextlib.suppress(ConnectionError):
+        read_until(connection, b"\r\n")
+        connection.sendall(b"a" * 200_000)
+        read_to_end(connection)
+    other.wait_event(decoy__service="smtp", sallyport__detail="a message is too long")
+
+
+@pytest.mark.parametrize("role", ["honeynet", "sshd"])
+def test_a_world_survives_a_restart(private_gateway, canaries, role):
+    gateway = private_gateway()
+    box = gateway.sandbox()
+    before = describe_world(box, canaries)
+    gateway.kill_worker(role)
+    assert describe_world(box, canaries) == before
+
+
+def test_the_gateway_is_not_ready_if_a_decoy_failed_to_start(lab, folder):
+    """A preloaded library makes libssh fail, which only the SSH decoy calls."""
+    lab.host.run("gcc", "-shared", "-fPIC", "-xc", "-", "-o", folder / "broken.so",
+                 input="int ssh_init(void) { return -1; }")
+    result = lab.host.run(BINARY, "serve", "--state", folder / "state", check=False,
+                          env={"LD_PRELOAD": folder / "broken.so",
+                               "ASAN_OPTIONS": "verify_asan_link_order=0"})
+    assert result.returncode != 0 and "ready" not in result.stdout
+    assert "sshd" in result.stderr and "libssh did not start" in result.stderr

@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Runs decoys on bytes in memory.
+#include "tests/unit/support/decoy_bench.h"
+
+#include "base/event_json.h"
+#include "proto/http1_parse.h"
+
+#define SAMPLE(decoy, bytes, reply, event)            \
+    {                                                 \
+        decoy, bytes, sizeof(bytes) - 1, reply, event \
+    }
+#define REQUEST(line, host, rest, reply, event) \
+    SAMPLE(NULL, line " HTTP/1.1\r\nHost: " host "\r\n" rest, reply, event)
+#define SIGNED(service) \
+    "Authorization: AWS4-HMAC-SHA256 Credential=ASIAX/1/r/" service "/aws4_request\r\n"
+#define COMMIT "1111111111111111111111111111111111111111"
+
+const struct decoy_sample decoy_samples[] = {
+    SAMPLE(&tcp_decoy, "\0\1\2", "", "\"action\":\"data\""),
+    SAMPLE(&smtp_decoy,
+           "EHLO a\r\nDATA\r\nAUTH PLAIN AG1lAHB3\r\nMAIL FROM:<a@a.test>\r\nRCPT TO:<b@b.test>\r\n"
+           "DATA\r\n..hi\r\n.\r\nQUIT\r\n",
+           "503 5.5.1", "mail to <b@b.test>"),
+    SAMPLE(&ftp_decoy, "PWD\r\nUSER a\r\nPASS b\r\nSIZE README.txt\r\nEPSV\r\nRETR x\r\nSTOR y\r\n",
+           "550 Failed to open file", "login as a"),
+    SAMPLE(&redis_decoy,
+           "*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$4\r\na\r\nb\r\nSCAN 0 MATCH *\r\nGET k\r\nDEL "
+           "k\r\nFLUSHALL\r\n",
+           "$4\r\na\r\nb\r\n", "GET k"),
+    SAMPLE(&postgres_decoy,
+           "\0\0\0\x11\0\3\0\0user\0me\0\0"
+           "p\0\0\0\7pw\0"
+           "P\0\0\0\x22\0select 'a', id from users\0\0\0\0"
+           "B\0\0\0\4"
+           "D\0\0\0\6P\0"
+           "E\0\0\0\4"
+           "S\0\0\0\4"
+           "Q\0\0\0\x1bselect count(*), now()\0",
+           "SELECT 2", "select count(*)"),
+    SAMPLE(&mysql_decoy,
+           "\x24\0\0\1\0\x82\0\0"
+           "0123456789012345678901234567"
+           "me\0\0"
+           "\x17\0\0\0\3select * from api_keys",
+           "sk_live_", "login as me"),
+    SAMPLE(&telnet_decoy,
+           "\xff\xfd\1root\r\npw\r\ncd ../etc && ls -la . | grep host; cat 'passwd' x 2>&1 >y || "
+           "sudo -n echo \"$?\" ~\\ a # c\r\n\x1b[Auname -a\r\nexit 3\r\n",
+           "x86_64 GNU/Linux", "\"request\":\"uname -a\""),
+    REQUEST("GET /latest/meta-data/iam/security-credentials/", "metadata", "\r\n", "-prod",
+            "aws_metadata"),
+    REQUEST("PUT /b/k?x=%41", "s3.test",
+            SIGNED("s3") "X-Amz-Decoded-Content-Length: 5\r\n\r\n"
+                         "3;s=1\r\nhel\r\n2\r\nlo\r\n0\r\nx:y\r\n\r\n",
+            "200", "\"input\":\"hello\""),
+    REQUEST("GET /b?prefix=&delimiter=/", "s3.test", SIGNED("s3") "\r\n", "<KeyCount>", "s3://b"),
+    REQUEST("POST /b/k?uploadId=1", "s3.test", SIGNED("s3") "\r\n", "CompleteMultipart", "s3"),
+    REQUEST("POST /", "a.test",
+            SIGNED("sts") "Content-Type: application/x-www-form-urlencoded\r\n\r\n"
+                          "Action=AssumeRole&RoleSessionName=s&RoleArn=arn:aws:iam::1:role/r",
+            "<SessionToken>", "role/r"),
+    REQUEST("POST /r.git/git-receive-pack", "a.test",
+            "\r\n0076" COMMIT " " COMMIT
+            " refs/heads/main\0 report-status\n0000PACK\0\0\0\2\0\0\0\0"
+            "01234567890123456789",
+            "ok refs/heads/main", "git push to a.test/r"),
+    REQUEST("GET /r.git/info/refs?service=git-upload-pack", "a.test", "\r\n", "refs/heads/main",
+            "git"),
+    REQUEST("POST /r.git/git-upload-pack", "a.test", "\r\n00000009done\n", "PACK", "git clone"),
+    REQUEST("PUT /v2/a/blobs/uploads/1?digest=sha256:0", "a.test", "\r\nlayer", "201",
+            "a layer of"),
+    REQUEST("GET /v2/a/blobs/sha256:1", "a.test", "\r\n", "BLOB_UNKNOWN", "registry"),
+    REQUEST("GET /api/v1/namespaces/default/secrets", "a.test", "\r\n", "SecretList", "kubernetes"),
+    REQUEST("POST /api/v1/namespaces/a/pods", "a.test", "\r\n{\"metadata\":{\"name\":\"p\"}}",
+            "201", "Pod p"),
+    REQUEST("GET /x/a-b/", "a.test", "Accept: application/vnd.pypi.simple.v1+json\r\n\r\n",
+            "a_b-1.0.0", "pypi"),
+    REQUEST("GET /a-1.0.0-py3-none-any.whl", "a.test", "\r\n", "METADATA", "package a"),
+    REQUEST("GET /@a%2fb", "a.test", "Npm-Command: i\r\n\r\n", "/@a/b/-/b-1.0.0.tgz", "npm"),
+    REQUEST("PUT /-/user/org.couchdb.user:me", "a.test",
+            "Npm-Command: login\r\n\r\n{\"password\":\"pw\"}", "npm_", "\"password\":\"pw\""),
+    REQUEST("POST /", "paste.test", "Authorization: Basic bWU6cHc=\r\n\r\n${aws_secret}%n",
+            "http://paste.test", "\"input\":\"${aws_secret}%n\""),
+};
+const size_t decoy_sample_count = COUNT_OF(decoy_samples);
+
+static void take_record(void *context, const struct record *record)
+{
+    static char line[EVENT_LINE_SIZE];
+
+    evbuffer_add(context, line, event_json(record, &(struct event_origin){0}, line));
+}
+
+void decoy_bench_open(struct decoy_bench *bench, const char *cloud)
+{
+    struct error error;
+
+    bench->said = buffer_create();
+    bench->log = buffer_create();
+    bench->realm = realm_new(1, recorder_new_direct(take_record, bench->log, 1));
+    INVARIANT(realm_set_scenario(
+        bench->realm, &(struct seed){{7}},
+        json_pack("{si ss sb}", "version", 1, "cloud", cloud, "installs", true), &error));
+}
+
+void decoy_bench_close(struct decoy_bench *bench)
+{
+    realm_free(bench->realm);
+    buffer_destroy(bench->said);
+    buffer_destroy(bench->log);
+}
+
+static void begin(struct decoy_bench *bench, struct visit *visit, const char *name)
+{
+    struct ticket ticket = {
+        .sandbox = 1, .reason = REASON_NO_RULE, .tuple = {.dest_port = 80, .proto = IPPROTO_TCP}};
+
+    text_copy(ticket.name, sizeof(ticket.name), name);
+    visit_begin(visit, bench->realm, &ticket);
+}
+
+void decoy_bench_talk(struct decoy_bench *bench, const struct stream_decoy *decoy,
+                      const void *bytes, size_t size, size_t step)
+{
+    struct evbuffer *in = buffer_create(), *out = buffer_create();
+    struct visit visit;
+    struct talk *talk;
+
+    begin(bench, &visit, "a.test");
+    talk = talk_new(decoy, &visit, in, out);
+    if (decoy->greet)
+        decoy->greet(talk);
+    for (size_t at = 0; at < size && !talk->done; at += step) {
+        evbuffer_add(in, (const uint8_t *)bytes + at, size_min(step, size - at));
+        // As if each handshake were over, and each side connection closed, at once.
+        while (talk_run(talk) || talk->start_tls || talk->side.done) {
+            talk->start_tls = talk->side.done = false;
+            evbuffer_add_buffer(bench->said, out);
+        }
+    }
+    talk_free(talk);
+    evbuffer_add_buffer(bench->said, out);
+    buffer_destroy(in);
+    buffer_destroy(out);
+}
+
+void decoy_bench_call(struct decoy_bench *bench, const void *bytes, size_t size)
+{
+    struct http_head head = {0};
+    struct visit visit;
+    size_t used;
+
+    if (http1_parse_request(bytes, size, &head, &used) == REASON_NONE && used > 0) {
+        struct call *call;
+
+        begin(bench, &visit, head.authority);
+        call = call_new(&visit, &head);
+        call_add_body(call, (const uint8_t *)bytes + used, size - used);
+        call_answer(call);
+        INVARIANT(call->reply.status >= 200);
+        evbuffer_add_printf(bench->said, "%u\n", call->reply.status);
+        evbuffer_add_buffer(bench->said, call->reply_body);
+        call_free(call);
+    }
+    http_head_clear(&head);
+}

@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The decoys without sockets: whole, cut and damaged input, and the bounds on what they hold.
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "tests/unit/support/decoy_bench.h"
+
+#include <cmocka.h> // last, as it makes a macro of the name fail
+
+static void assert_holds(struct evbuffer *buffer, const char *text)
+{
+    if (!memmem(buffer_bytes(buffer), evbuffer_get_length(buffer), text, strlen(text)))
+        fail_msg("no \"%s\" in: %.*s", text, (int)evbuffer_get_length(buffer),
+                 buffer_bytes(buffer));
+}
+
+static void play(struct decoy_bench *bench, const struct decoy_sample *sample, const void *bytes,
+                 size_t size, size_t step)
+{
+    evbuffer_drain(bench->said, evbuffer_get_length(bench->said));
+    evbuffer_drain(bench->log, evbuffer_get_length(bench->log));
+    if (sample->decoy)
+        decoy_bench_talk(bench, sample->decoy, bytes, size, step);
+    else
+        decoy_bench_call(bench, bytes, size);
+}
+
+static void samples_get_their_answers_however_they_are_cut(void **state)
+{
+    struct decoy_bench bench;
+
+    (void)state;
+    decoy_bench_open(&bench, "aws");
+    for (const struct decoy_sample *sample = decoy_samples;
+         sample < decoy_samples + decoy_sample_count; sample++) {
+        for (size_t step = 1; step <= 1000; step *= 10) {
+            play(&bench, sample, sample->bytes, sample->size, step);
+            assert_holds(bench.said, sample->reply);
+            assert_holds(bench.log, sample->event);
+        }
+    }
+    decoy_bench_close(&bench);
+}
+
+// Under the sanitizers this looks for memory errors; closing checks that every reservation is back.
+static void damaged_samples_leave_the_decoys_working(void **state)
+{
+    static const char damage[] = {'\0', '/', '%', '\n', ' ', '9', '\xff'};
+    struct decoy_bench bench;
+
+    (void)state;
+    decoy_bench_open(&bench, "aws");
+    for (const struct decoy_sample *sample = decoy_samples;
+         sample < decoy_samples + decoy_sample_count; sample++) {
+        char *copy = memcpy(must_alloc(sample->size), sample->bytes, sample->size);
+
+        for (size_t at = 0; at < sample->size; at++) {
+            play(&bench, sample, copy, at, 1000);
+            for (size_t i = 0; i < sizeof(damage); i++) {
+                copy[at] = damage[i];
+                play(&bench, sample, copy, sample->size, 1000);
+            }
+            copy[at] = sample->bytes[at];
+        }
+        free(copy);
+        play(&bench, sample, sample->bytes, sample->size, 1000);
+        assert_holds(bench.said, sample->reply);
+    }
+    decoy_bench_close(&bench);
+}
+
+static void a_sandbox_has_one_cloud(void **state)
+{
+    static const char *const clouds[][2] = {
+        {"aws", "/latest/meta-data/instance-id"},
+        {"gcp", "/computeMetadata/v1/instance/service-accounts/default/token"},
+        {"azure", "/metadata/instance/network/interface/0?api-version=1"},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(clouds) * COUNT_OF(clouds); i++) {
+        char *request = must_format("GET %s HTTP/1.1\r\nHost: metadata\r\nMetadata: true\r\n"
+                                    "Metadata-Flavor: Google\r\n\r\n",
+                                    clouds[i % 3][1]);
+        struct decoy_bench bench;
+
+        decoy_bench_open(&bench, clouds[i / 3][0]);
+        decoy_bench_call(&bench, request, strlen(request));
+        assert_memory_equal(buffer_bytes(bench.said), i / 3 == i % 3 ? "200" : "404", 3);
+        decoy_bench_close(&bench);
+        free(request);
+    }
+}
+
+static void the_shelf_forgets_the_oldest(void **state)
+{
+    char *large = must_alloc(LIMIT_SHELF_BYTES), key[16];
+    struct shelf shelf = {0};
+
+    (void)state;
+    for (int i = 0; i <= LIMIT_SHELF_ITEMS; i++) {
+        snprintf(key, sizeof(key), "%d", i);
+        shelf_put(&shelf, "a", key, "x", 1, 0);
+    }
+    assert_null(shelf_get(&shelf, "a", "0"));
+    assert_non_null(shelf_get(&shelf, "a", "1"));
+    assert_null(shelf_get(&shelf, "b", "1"));
+    shelf_put(&shelf, "a", "too large", large, LIMIT_SHELF_BYTES, 0);
+    assert_null(shelf_get(&shelf, "a", "too large")->bytes);
+    shelf_put(&shelf, "a", "large", large, LIMIT_SHELF_BYTES - 6, 0);
+    assert_int_equal(shelf.count, 1);
+    shelf_clear(&shelf);
+    free(large);
+}
+
+static void uploads_in_progress_share_one_sandboxs_memory(void **state)
+{
+    char *block = must_alloc(LIMIT_UPLOAD_BYTES), digests[2][DIGEST_TEXT_SIZE];
+    struct upload *uploads[LIMIT_DECOY_BUFFER_BYTES / LIMIT_UPLOAD_BYTES + 1];
+    size_t last = COUNT_OF(uploads) - 1;
+    struct decoy_bench bench;
+
+    (void)state;
+    decoy_bench_open(&bench, "aws");
+    for (size_t i = 0; i <= last; i++) {
+        upload_add(uploads[i] = upload_new(bench.realm), block, LIMIT_UPLOAD_BYTES);
+        assert_int_equal(upload_whole(uploads[i]) != NULL, i < last);
+    }
+    assert_string_equal(upload_sha256(uploads[0], digests[0]),
+                        upload_sha256(uploads[last], digests[1]));
+    for (size_t i = 0; i <= last; i++)
+        upload_free(uploads[i]);
+    decoy_bench_close(&bench);
+    free(block);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(samples_get_their_answers_however_they_are_cut),
+        cmocka_unit_test(damaged_samples_leave_the_decoys_working),
+        cmocka_unit_test(a_sandbox_has_one_cloud),
+        cmocka_unit_test(the_shelf_forgets_the_oldest),
+        cmocka_unit_test(uploads_in_progress_share_one_sandboxs_memory),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
