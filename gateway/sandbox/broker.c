@@ -18,6 +18,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
+#include <sys/uio.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -33,7 +34,6 @@ struct job {
     int listener;
     struct seccomp_notif call;
     int process; // a pidfd
-    int memory;
     uid_t user;
     gid_t group;
     int socket;
@@ -58,7 +58,6 @@ static void answer(struct job *job, int result)
     fd_close(&job->socket);
     fd_close(&job->node);
     fd_close(&job->process);
-    fd_close(&job->memory);
     (void)ioctl(job->listener, SECCOMP_IOCTL_NOTIF_SEND, &reply); // fails if the caller has died
     free(job);
 }
@@ -94,10 +93,18 @@ static bool find_caller(struct job *job)
     job->user = status_number(status, "\nUid:", 1);
     job->group = status_number(status, "\nGid:", 1);
     job->process = pidfd_open((pid_t)status_number(status, "\nTgid:", 0), 0);
-    job->memory = open_of_caller(job, "mem", O_RDWR);
     // If the call still waits, the number has not passed to another process.
-    return ok && job->process >= 0 && job->memory >= 0 &&
+    return ok && job->process >= 0 &&
            ioctl(job->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &job->call.id) == 0;
+}
+
+static bool transfer(const struct job *job, __typeof__(process_vm_readv) *copy, void *ours,
+                     uint64_t theirs, size_t size)
+{
+    struct iovec local = {ours, size};
+    struct iovec remote = {(void *)(uintptr_t)theirs, size}; // NOLINT(performance-no-int-to-ptr)
+
+    return copy((pid_t)job->call.pid, &local, 1, &remote, 1, 0) == (ssize_t)size;
 }
 
 struct lookup {
@@ -194,7 +201,7 @@ static int copy_arguments(struct job *job)
     job->length = (socklen_t)arguments[2];
     if (job->length >= sizeof(job->address.bytes))
         return -EINVAL;
-    if (pread(job->memory, &job->address, job->length, (off_t)arguments[1]) != job->length)
+    if (!transfer(job, process_vm_readv, &job->address, arguments[1], job->length))
         return -EFAULT;
     if (job->address.any.sa_family == AF_UNIX && job->address.local.sun_path[0] != '\0')
         return pin_path(job);
@@ -274,7 +281,7 @@ static int make_sockets(const struct job *job)
     pair[1] = hand_over(job, pair[1]);
     if (pair[0] < 0 || pair[1] < 0)
         return -EMFILE;
-    if (pwrite(job->memory, pair, sizeof(pair), (off_t)job->call.data.args[3]) != sizeof(pair))
+    if (!transfer(job, process_vm_writev, pair, job->call.data.args[3], sizeof(pair)))
         return -EFAULT;
     return 0;
 }

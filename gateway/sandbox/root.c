@@ -244,9 +244,10 @@ static bool make_dev(struct error *error)
 
 // hidepid keeps this process, and with it the gateway's command line, out of sight. The entries
 // that are about the host become read-only, or are covered if only root may read them.
-static bool make_proc(struct error *error)
+static bool make_proc(const struct view *view, struct error *error)
 {
-    if (!mount_new("proc", "/proc", MS_NODEV, "hidepid=ptraceable", error))
+    if (!mount_new("proc", "/proc", MS_NODEV | (view->proc_read_only ? MS_RDONLY : 0),
+                   "hidepid=ptraceable", error))
         return false;
     DIR *folder = opendir(ROOT "/proc");
     bool ok = true;
@@ -281,7 +282,7 @@ static bool make_own_folders(struct builder *builder)
     if (builder->identity->kind != IDENTITY_UNSHIFTED)
         (void)mount_new("sysfs", "/sys", MS_RDONLY | MS_NODEV, NULL, &ignored);
     return make_node(ROOT, "/run/lock", S_IFDIR | 01777, builder->error) &&
-           make_dev(builder->error) && make_proc(builder->error);
+           make_dev(builder->error) && make_proc(builder->view, builder->error);
 }
 
 // A mount point that the overlays would not show needs folders that we can write, and gets them

@@ -36,9 +36,12 @@ static int receive_report(const struct sandbox *sandbox, struct sandbox_report *
 
 bool sandbox_create(struct sandbox *sandbox, struct error *error)
 {
+    struct seccomp_data injection = {.nr = SYS_process_vm_writev, .arch = seccomp_arch_native()};
     struct sandbox_report report;
     int ends[2];
 
+    // Writing to /proc/PID/mem does the same, and a filter cannot see it.
+    sandbox->view.proc_read_only = filter_forbids(&sandbox->filter, &injection);
     if (!streams_plan(&sandbox->streams, error))
         return false;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)

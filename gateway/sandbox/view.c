@@ -201,12 +201,12 @@ static void hide_aliases(struct view *view, const struct strings *origins, const
 {
     const struct strings *mounts = &view->mounts;
 
-    for (size_t i = 0; i < mounts->count; i++) {
+    for (size_t i = 0; i < origins->count; i++) {
         if (!path_within(secret, mounts->items[i]))
             continue;
         char *origin = path_join(origins->items[i], secret + strlen(mounts->items[i]));
 
-        for (size_t j = 0; j < mounts->count; j++) {
+        for (size_t j = 0; j < origins->count; j++) {
             if (j == i || !path_within(origin, origins->items[j]))
                 continue;
             char *alias = path_join(mounts->items[j], origin + strlen(origins->items[j]));

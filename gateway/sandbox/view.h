@@ -34,6 +34,7 @@ struct view {
     struct strings omitted;  // left out of the read-only part
     struct strings fixed;    // names in shared folders that cannot be renamed or removed
     struct strings mounts;   // the host's mount points
+    bool proc_read_only;
 };
 
 // Folders that are the sandbox's own. Ends with NULL.
