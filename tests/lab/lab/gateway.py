@@ -57,7 +57,7 @@ class Gateway:
                                            self.config, env=self.env, stderr=stderr)
         wait_until(lambda: "ready" in self.process.output or not self.process.running,
                    lambda: f"the gateway to be ready:\n{self.diagnostics}")
-        assert self.process.running, f"the gateway did not start:\n{self.diagnostics}"
+        assert self.process.running, f"the gateway did not start:\n{self._unread()}"
         self.running, self.crashed = True, False
         self.ca.write_text(self.api("GET", "/v1/ca"))
         self._workers = self.workers()
@@ -144,6 +144,11 @@ class Gateway:
         """All that it has written to standard error."""
         return self._stderr.read_text(errors="replace")
 
+    def _unread(self) -> str:
+        text = self.diagnostics
+        fresh, self._checked = text[self._checked:], len(text)
+        return fresh
+
     def expect(self, pattern: str) -> None:
         """Lets diagnostics that match pass the next check()."""
         self._expected.append(pattern)
@@ -154,8 +159,7 @@ class Gateway:
         self.crashed |= died
         before, self.running = self._workers, self.running and not died
         self._workers = self._settled_workers() if self.running else {}
-        text = self.diagnostics
-        fresh, self._checked = text[self._checked:], len(text)
+        fresh = self._unread()
         expected, self._expected = self._expected, []
         assert not died, f"the gateway died with {self.process.wait()}:\n{fresh}"
         assert not SANITIZER_REPORT.search(fresh), f"a sanitizer reported:\n{fresh}"
