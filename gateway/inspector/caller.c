@@ -28,15 +28,22 @@ static void abort_caller(struct visit *visit, enum reason reason)
     caller_free(caller);
 }
 
+// Whether a reply that counts as finished is now denied, and may not all have left.
+static bool tail_is_denied(const struct caller *caller)
+{
+    if (!caller->delivering.method ||
+        screen_judge(caller->visit, &caller->delivering, caller->is_tls).verdict == VERDICT_ALLOW)
+        return false;
+    return http_session_exchanges(http_link_session(caller->http)) > caller->request_count ||
+           socket_has_unsent(http_link_stream(caller->http));
+}
+
 static void review(struct visit *visit)
 {
     struct caller *caller = visit->state;
-    bool tail_is_denied =
-        caller->delivering.method &&
-        screen_judge(visit, &caller->delivering, caller->is_tls).verdict != VERDICT_ALLOW &&
-        socket_has_unsent(http_link_stream(caller->http));
 
-    if (tail_is_denied || visit_judge(visit).verdict != VERDICT_ALLOW || !requests_review(caller))
+    if (visit_judge(visit).verdict != VERDICT_ALLOW || tail_is_denied(caller) ||
+        !requests_review(caller))
         abort_caller(visit, REASON_REVOKED);
 }
 
@@ -45,7 +52,7 @@ static bool tick(struct visit *visit)
 {
     struct caller *caller = visit->state;
 
-    if (!LIST_EMPTY(&caller->requests) || visit->quiet <= LIMIT_REQUEST_WAIT_SECONDS)
+    if (caller->request_count > 0 || visit->quiet <= LIMIT_REQUEST_WAIT_SECONDS)
         return true;
     if (visit->quiet <= LIMIT_REQUEST_WAIT_SECONDS + LIMIT_STREAM_LINGER_SECONDS) {
         http_session_finish(http_link_session(caller->http));

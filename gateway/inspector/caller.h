@@ -11,6 +11,7 @@ struct caller {
     bool is_tls;
     enum http_version version;
     LIST_HEAD(, request) requests;
+    size_t request_count;
     struct upstream_list fleet;
     // The last request with a long reply. That may still be in our buffers, and so be revoked.
     struct http_head delivering;

@@ -51,6 +51,7 @@ static void request_free(struct request *request)
     upstream_leave(&request->rider);
     http_close(request->exchange);
     LIST_REMOVE(request, link);
+    request->caller->request_count--;
     request->caller->visit->quiet = 0;
     free(request);
 }
@@ -282,6 +283,7 @@ void request_begin(struct caller *caller, struct http_exchange *exchange, enum r
                                     .transport = transport_for(caller, request->head)};
     http_set_context(exchange, request);
     LIST_INSERT_HEAD(&caller->requests, request, link);
+    caller->request_count++;
     caller->visit->quiet = 0;
 
     struct ruling ruling =

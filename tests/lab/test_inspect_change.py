@@ -1,0 +1,224 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""A new policy, a quarantine and a detach, while the inspector carries bytes."""
+
+import contextlib
+import fcntl
+import itertools
+import queue
+import socket
+import struct
+import termios
+import threading
+
+import pytest
+from inspection import Client, Cut, allow, ask, both_versions, descriptors, read_to_end
+
+from lab import Reply, wait_until
+
+KEPT = 'name = "kept"; hosts = ["other.origin.test"];'
+BLOCK = bytes(1 << 16)
+
+
+def queued(connection):
+    """Bytes that the connection's own kernel has received, and the test has not read."""
+    return struct.unpack("i", fcntl.ioctl(connection, termios.FIONREAD, bytes(4)))[0]
+
+
+def until_stalled(connection):
+    """Writes until back-pressure has filled every buffer on the way."""
+    connection.settimeout(0.3)
+    with contextlib.suppress(TimeoutError):
+        for _ in range(4096):
+            connection.sendall(BLOCK)
+        raise AssertionError("nothing held the sender back")
+
+
+@contextlib.contextmanager
+def bystander(box, origin, version):
+    """A stream that must be whole after the change."""
+    pieces = queue.Queue()
+    origin.routes["/kept"] = Reply(iter(pieces.get, None))
+    with Client(box, "other.origin.test", version) as client:
+        client.start("/kept")
+        assert client.head().status == 200
+        yield
+        pieces.put(b"still here")
+        pieces.put(None)
+        assert b"".join(iter(client.piece, b"")) == b"still here"
+
+
+@pytest.mark.parametrize("narrowed", ["", 'hosts = ["origin.test"]; paths = ["/else"];'],
+                         ids=["host", "path"])
+@both_versions
+def test_no_byte_of_a_download_follows_the_change(sandbox, origin, version, narrowed):
+    stalled = threading.Event()
+
+    def flood(request):
+        request.connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 9999999999\r\n\r\n")
+        until_stalled(request.connection)
+        stalled.set()
+        request.connection.settimeout(30)
+        request.connection.recv(1)
+
+    origin.routes["/big"] = flood
+    box = sandbox(allow('hosts = ["origin.test"];', KEPT))
+    with bystander(box, origin, version), Client(box, "origin.test", version) as client:
+        if version == "h2":  # so that it is the sockets that fill
+            client.h2.update_settings({4: 1 << 30})
+            client.h2.increment_flow_control_window(1 << 30)
+        client.start("/big")
+        wait_until(stalled.is_set)
+        box.set_policy(allow(*filter(None, [KEPT, narrowed])))
+        with socket.socket(fileno=client.socket.detach()) as below_tls:
+            below_tls.settimeout(30)
+            arrived = queued(below_tls)
+            assert arrived > 0 and len(read_to_end(below_tls)) <= arrived
+    box.wait_event(type="http", http__url="/big", verdict="allow", sallyport__ended="revoked")
+    box.wait_event(type="http", http__url="/big", reason="revoked")
+
+
+@pytest.mark.parametrize("change", ["policy", "halt", "detach"])
+@pytest.mark.parametrize("mode", ["inspect", "raw", "raw-closed"])
+def test_no_byte_of_an_upload_follows_the_change(gateway, sandbox, world, mode, change):
+    host, accepted, done = world.add_host("sink.test"), queue.Queue(), threading.Event()
+    world.listen(host, 80, lambda connection: (accepted.put(connection), done.wait(60)))
+    box = sandbox(allow(f'hosts = ["sink.test"]; ports = [80]; mode = "{mode.split("-")[0]}";'))
+    with box.connect("sink.test", 80) as client:
+        client.sendall(b"PUT / HTTP/1.1\r\nHost: sink.test\r\nContent-Length: 9999999999\r\n\r\n")
+        server = accepted.get(timeout=30)
+        if mode == "raw-closed":  # both have finished, and the upload waits in the gateway's kernel
+            server.shutdown(socket.SHUT_WR)
+            client.sendall(BLOCK * 6)
+            client.shutdown(socket.SHUT_WR)
+            box.wait_event(type="flow", flow__state="closed")
+        else:
+            until_stalled(client)
+        {"policy": lambda: box.set_policy(""), "detach": box.detach,
+         "halt": lambda: gateway.cli("halt", box.name)}[change]()
+        server.settimeout(30)
+        arrived = queued(server)
+        assert arrived > 0 and len(read_to_end(server)) <= arrived
+    done.set()
+    reason = {"policy": "revoked", "halt": "quarantined", "detach": "detached"}[change]
+    box.wait_event(verdict="allow", sallyport__ended=reason)
+
+
+def test_a_finished_reply_that_is_still_queued_is_revoked_too(sandbox, origin):
+    origin.routes["/file"] = BLOCK * 6
+    box = sandbox(allow('hosts = ["origin.test"];'))
+    with box.socket() as client:
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        client.connect((box.resolve("origin.test"), 80))
+        client.sendall(b"GET /file HTTP/1.1\r\nHost: origin.test\r\n\r\n")
+        box.wait_event(type="http", http__length=len(BLOCK) * 6)
+        box.set_policy(allow('hosts = ["origin.test"]; paths = ["/else"];'))
+        assert len(read_to_end(client)) < len(BLOCK)
+
+
+def test_datagrams_stop_with_their_rule(sandbox, world):
+    host = world.add_host("udp.test")
+    heard = [world.echo_udp(host, port) for port in (7, 8)]
+    rule = 'hosts = ["udp.test"]; mode = "raw"; protocol = "udp"; ports = [%s];'
+    box = sandbox(allow(rule % "7, 8", on_deny="drop"))
+    with box.connect("udp.test", 7, udp=True) as lost, box.connect("udp.test", 8, udp=True) as kept:
+        for flow in (lost, kept):
+            flow.send(b"before")
+            assert flow.recv(10) == b"before"
+        box.set_policy(allow(rule % "8", on_deny="drop"))
+        lost.send(b"after")
+        kept.send(b"after")
+        assert kept.recv(10) == b"after"
+    assert heard == [[b"before"], [b"before", b"after"]]
+    box.wait_event(flow__state="relayed", dest_port=7, reason="revoked")
+
+
+@both_versions
+def test_an_open_connection_gets_the_new_rules(sandbox, origin, version):
+    box = sandbox(allow('hosts = ["origin.test"]; paths = ["/old"];'))
+    with Client(box, "origin.test", version) as client:
+        assert [client.ask(path).status for path in ("/old", "/new")] == [200, 403]
+        box.set_policy(allow('hosts = ["origin.test"]; paths = ["/new"];'))
+        assert [client.ask(path).status for path in ("/old", "/new")] == [403, 200]
+        box.set_policy("")
+        with pytest.raises(Cut):
+            client.ask("/new")
+    assert origin.paths == ["/old", "/new"]
+
+
+def test_a_new_pin_ends_a_download_that_it_did_not_check(sandbox, world, origin):
+    origin.routes["/"] = Reply(itertools.repeat(BLOCK, 1 << 14))
+    box = sandbox(allow('hosts = ["origin.test"];'))
+    with Client(box, "origin.test") as client:
+        client.start()
+        assert client.head().status == 200
+        box.set_policy(allow(f'hosts = ["origin.test"]; pins = ["sha256//{world.ca.issue("x").pin}"];'))
+        with pytest.raises(Cut):
+            all(iter(client.piece, b""))
+    assert ask(box, "origin.test").outcome == (502, "upstream_pin")
+
+
+def test_a_raw_flow_ends_when_its_rule_turns_to_inspection(sandbox, origin):
+    box = sandbox(allow('hosts = ["origin.test"]; ports = [80]; mode = "raw";'))
+    with Client(box, "origin.test", tls=False) as client:
+        assert client.ask("/raw", "DELETE").status == 200
+        box.set_policy(allow('hosts = ["origin.test"]; methods = ["GET"];'))
+        with pytest.raises(Cut):
+            client.ask("/unseen", "DELETE")
+    assert origin.paths == ["/raw"]
+
+
+@pytest.mark.parametrize("still_allowed", [True, False])
+def test_a_request_that_waits_for_its_server_is_judged_again(sandbox, world, still_allowed):
+    host, go, heard = world.add_host("late.test"), threading.Event(), queue.Queue()
+    context = world.ca.issue("late.test").server_context()
+
+    def late(connection):
+        go.wait(30)
+        try:
+            with context.wrap_socket(connection, server_side=True) as secure:
+                heard.put(secure.recv(4096))
+                secure.sendall(b"HTTP/1.1 204 No Content\r\n\r\n")
+        except OSError:
+            heard.put(b"")
+
+    listener = world.listen(host, 443, late)
+    box = sandbox(allow('name = "old"; hosts = ["late.test"];'))
+    with Client(box, "late.test", "h2") as client:
+        client.start("/a")
+        wait_until(lambda: listener.connections)
+        box.set_policy(allow(f'name = "new"; hosts = ["late.test"]; paths = ["/{"ba"[still_allowed]}"];'))
+        go.set()
+        if still_allowed:
+            assert client.answer().status == 204
+            box.wait_event(type="http", rule="new", http__status=204)
+        else:
+            assert heard.get(timeout=30) == b""
+            box.wait_event(type="http", reason="revoked")
+
+
+def test_detach_leaves_no_socket(gateway, sandbox, origin, web):
+    before = descriptors(gateway)
+    box = sandbox(allow('hosts = ["origin.test", "ok.test"]; methods = ["GET"];', on_deny="decoy"))
+    clients = [Client(box, name, version) for name in ("origin.test", "ok.test")
+               for version in ("http/1.1", "h2")]
+    for client in clients:
+        assert client.ask().status == 200
+        client.start("/to-a-decoy", "POST", more=True)
+    with box.connect("ok.test", 443):
+        wait_until(lambda: len(box.events(type="http", verdict="decoy")) == len(clients))
+        assert descriptors(gateway) > before + 2 * len(clients)
+        box.detach()
+        assert descriptors(gateway) <= before
+
+
+def test_a_request_in_flight_is_on_record_if_the_inspector_dies(private_gateway, origin):
+    gateway, done = private_gateway(), threading.Event()
+    origin.routes["/slow"] = lambda request: str(done.wait(30))
+    box = gateway.sandbox(allow('hosts = ["origin.test"];'))
+    with Client(box, "origin.test") as client:
+        client.start("/slow")
+        wait_until(lambda: origin.requests)
+        gateway.kill_worker("inspector")
+    done.set()
+    box.wait_event(type="http", verdict="allow", http__url="/slow")
+    assert ask(box, "origin.test").status == 200
