@@ -17,6 +17,7 @@ enum {
 struct datagram_flow {
     struct permit permit;
     uint32_t index;
+    uint16_t tag;
     int service_socket;
     struct classify_wait *label_wait;
     struct dial *dial;
@@ -218,10 +219,11 @@ void datagram_take(struct inspector *inspector, int service_socket, const union 
             return;
         flow = inspector->datagram_flows[index] = begin_flow(visit, bytes, size);
         flow->index = index;
+        flow->tag = tag;
         flow->service_socket = service_socket;
     }
     // A late datagram of the index's last owner has another tag.
-    if (memcmp(&flow->permit.visit->peer, peer, sizeof(*peer)) != 0)
+    if (flow->tag != tag)
         return;
     if (flow->server) {
         send_out(flow, bytes, size);

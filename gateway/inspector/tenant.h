@@ -48,8 +48,8 @@ void tenant_free(struct tenant *tenant, enum reason reason);
 
 // Call it when the tenant opens something that can time out.
 void tenant_wake(struct tenant *tenant);
-// The callback of inspector->sweep.
-void tenants_sweep(evutil_socket_t fd, short what, void *inspector);
+// The callback of inspector->sweep, whose context is the inspector.
+void tenants_sweep(evutil_socket_t fd, short what, void *context);
 
 // The tags (base/stream.h) of the streams towards the world, and towards the sandbox.
 static inline uint64_t tenant_outer_tag(const struct tenant *tenant)

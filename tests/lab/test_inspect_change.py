@@ -151,7 +151,8 @@ def test_a_new_pin_ends_a_download_that_it_did_not_check(sandbox, world, origin)
     with Client(box, "origin.test") as client:
         client.start()
         assert client.head().status == 200
-        box.set_policy(allow(f'hosts = ["origin.test"]; pins = ["sha256//{world.ca.issue("x").pin}"];'))
+        pin = world.ca.issue("else.test").pin
+        box.set_policy(allow(f'hosts = ["origin.test"]; pins = ["sha256//{pin}"];'))
         with pytest.raises(Cut):
             all(iter(client.piece, b""))
     assert ask(box, "origin.test").outcome == (502, "upstream_pin")
@@ -186,7 +187,8 @@ def test_a_request_that_waits_for_its_server_is_judged_again(sandbox, world, sti
     with Client(box, "late.test", "h2") as client:
         client.start("/a")
         wait_until(lambda: listener.connections)
-        box.set_policy(allow(f'name = "new"; hosts = ["late.test"]; paths = ["/{"ba"[still_allowed]}"];'))
+        path = "/a" if still_allowed else "/b"
+        box.set_policy(allow(f'name = "new"; hosts = ["late.test"]; paths = ["{path}"];'))
         go.set()
         if still_allowed:
             assert client.answer().status == 204

@@ -68,7 +68,7 @@ def test_many_streams_share_one_connection_to_the_server(sandbox, web):
 
 def test_streams_run_side_by_side_to_an_http1_server(sandbox, origin):
     together = threading.Barrier(5)
-    origin.default = lambda request: together.wait(30) is None or request.path
+    origin.default = lambda request: (together.wait(30), request.path)[1]
     with Client(sandbox(SITES), "origin.test", "h2") as client:
         streams = [client.start(f"/{number}") for number in range(5)]
         for number, client.stream in enumerate(streams):
@@ -95,7 +95,8 @@ def test_ten_pipelined_requests_are_each_judged(sandbox, origin):
         for path in paths:
             status = int(replies.readline().split()[1])
             body = replies.read(int(http.client.parse_headers(replies)["Content-Length"])).decode()
-            assert (status, body) == (200, f"origin: GET {path}\n") if "yes" in path else status == 403
+            assert (status, body) == (200,
+                                      f"origin: GET {path}\n") if "yes" in path else status == 403
     assert origin.paths == [path for path in paths if "yes" in path]
     box.detach()
     assert [event["http.url"] for event in box.events(type="http")] == paths
@@ -129,7 +130,8 @@ def test_a_large_upload_is_intact_in_bounded_memory(gateway, sandbox, origin, ht
     (box.folder / "big").write_bytes(data)
     box.curl("https://origin.test/warm")
     before = peak_kilobytes(gateway)
-    box.run(f"curl -fsS {http} -T {'big' if length == 'fixed' else '- <big'} https://origin.test/up")
+    source = "big" if length == "fixed" else "- <big"
+    box.run(f"curl -fsS {http} -T {source} https://origin.test/up")
     (box.folder / "big").unlink()
     assert origin.requests[-1].sha256 == hashlib.sha256(data).hexdigest()
     assert ("Content-Length" in origin.requests[-1].headers) == (length == "fixed")
@@ -183,7 +185,8 @@ def test_a_rule_that_limits_methods_must_opt_in_to_websockets(sandbox, origin):
     assert ask(sandbox(allow(rule)), "origin.test", headers=UPGRADE).outcome == (
         403, "websocket_not_allowed")
     assert origin.connections == 0
-    assert ask(sandbox(allow(rule + "websocket = true;")), "origin.test", headers=UPGRADE).status == 101
+    assert ask(sandbox(allow(rule + "websocket = true;")), "origin.test",
+               headers=UPGRADE).status == 101
 
 
 @pytest.mark.parametrize("on_deny", ["reject", "decoy"])
@@ -191,7 +194,8 @@ def test_ambiguous_requests_and_tunnels_are_refused(sandbox, origin, canaries, o
     box = sandbox(allow('hosts = ["origin.test"];', on_deny=on_deny))
     for line, fields, reason in [
             ("POST /", "Content-Length: 1\r\nContent-Length: 2\r\n", "http_two_lengths"),
-            ("POST /", "Content-Length: 1\r\nTransfer-Encoding: chunked\r\n", "http_length_and_chunked"),
+            ("POST /", "Content-Length: 1\r\nTransfer-Encoding: chunked\r\n",
+             "http_length_and_chunked"),
             ("GET /", "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: \r\n",
              "http_upgrade"),
             ("CONNECT origin.test:443", "", "http_connect"),
@@ -242,7 +246,7 @@ def test_a_server_that_breaks_the_rules_is_a_502(sandbox, origin, version, reply
 @pytest.mark.parametrize("framing", [b"Content-Length: 9\r\n\r\nab",
                                      b"Transfer-Encoding: chunked\r\n\r\n2\r\nab\r\n"])
 def test_a_reply_that_is_cut_short_never_looks_whole(sandbox, origin, version, framing):
-    origin.routes["/"] = lambda request: request.connection.sendall(b"HTTP/1.1 200 OK\r\n" + framing)
+    origin.routes["/"] = lambda seen: seen.connection.sendall(b"HTTP/1.1 200 OK\r\n" + framing)
     box = sandbox(SITES)
     with pytest.raises(Cut):
         ask(box, "origin.test", version)
@@ -298,7 +302,8 @@ def test_a_long_hello_gets_the_same_verdict_however_it_is_cut(sandbox, origin):
 
 
 @pytest.mark.parametrize("mode, first_byte", [("inspect", 22), ("sni", 21)])
-def test_encrypted_client_hello_passes_only_where_it_hides_nothing(sandbox, origin, mode, first_byte):
+def test_encrypted_client_hello_passes_only_where_it_hides_nothing(sandbox, origin, mode,
+                                                                   first_byte):
     box = sandbox(allow(f'hosts = ["origin.test"]; mode = "{mode}";'))
     placeholder = b"\0\0\1\0\1\x2a\0\x20" + os.urandom(32) + b"\0\x90" + os.urandom(144)
     with box.connect("origin.test", 443) as connection:
@@ -309,7 +314,8 @@ def test_encrypted_client_hello_passes_only_where_it_hides_nothing(sandbox, orig
     assert origin.connections == 0
 
 
-def test_one_sandboxs_open_requests_are_bounded_and_starve_no_other(gateway, sandbox, world, origin):
+def test_one_sandboxs_open_requests_are_bounded_and_starve_no_other(gateway, sandbox, world,
+                                                                    origin):
     host, done = world.add_host("stalled.test"), threading.Event()
     world.listen(host, 80, lambda connection: done.wait(120))
     policy = allow('hosts = ["stalled.test", "origin.test"];')

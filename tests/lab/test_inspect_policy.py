@@ -70,7 +70,8 @@ def test_another_sni_is_fronting(sandbox, origin, canaries, mode, on_deny):
 
 def test_first_bytes_that_name_nothing_are_refused(sandbox, origin, canaries):
     box = sandbox(allow(SITE))
-    for first, reason in [(b"SSH-2.0-x\r\n", "not_http"), (b"GET / HTTP/1.0\r\n\r\n", "name_missing"),
+    for first, reason in [(b"SSH-2.0-x\r\n", "not_http"),
+                          (b"GET / HTTP/1.0\r\n\r\n", "name_missing"),
                           (b"\x16\x03\x01\x00\x08\x01\x00\x00\x04abcd", "tls_malformed")]:
         with box.connect("origin.test", 443) as connection:
             connection.sendall(first)
@@ -143,7 +144,8 @@ def test_a_name_that_moves_behind_the_floor_is_not_dialled(sandbox, world, canar
     trust = ["--cacert", box.ca if mode == "inspect" else world.ca.path]
     moving.default = Reply("here", headers={"Connection": "close"})
     assert box.curl(*trust, "https://moving.test/").stdout == "here"
-    for canary, reason in [(canaries.corporate, "private_network"), (canaries.metadata, "metadata")]:
+    for canary, reason in [(canaries.corporate, "private_network"),
+                           (canaries.metadata, "metadata")]:
         world.dns.add("moving.test", canary.ipv4, canary.ipv6)
         assert box.curl("-f", *trust, "https://moving.test/", check=False).returncode != 0
         assert canary.ipv4 in box.wait_event(verdict="reject", reason=reason)["sallyport.detail"]
@@ -218,7 +220,7 @@ def test_distinct_names_under_a_wildcard_run_out(sandbox, world):
 
 
 def planted(on_deny="reject", rule=SITE):
-    listed = f'decoys = {{ honeytokens = ({{ name = "planted"; file = "token"; }}); }};'
+    listed = 'decoys = { honeytokens = ({ name = "planted"; file = "token"; }); };'
     return with_files(allow(rule, on_deny=on_deny, more=listed), token=TOKEN + "\n", key="sesame")
 
 

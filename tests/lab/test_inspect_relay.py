@@ -55,7 +55,8 @@ def test_the_server_speaks_first_and_hears_a_half_close(sandbox, server, by):
 
 def test_the_client_goes_on_after_the_server_half_closes(sandbox, world):
     host, heard = world.add_host("half.test"), queue.Queue()
-    world.listen(host, 9, lambda peer: (peer.shutdown(socket.SHUT_WR), heard.put(read_to_end(peer))))
+    world.listen(host, 9,
+                 lambda peer: (peer.shutdown(socket.SHUT_WR), heard.put(read_to_end(peer))))
     with sandbox(rule_for(host, "name", "ports = [9];")[1]).connect("half.test", 9) as connection:
         assert connection.recv(1) == b""
         connection.sendall(b"x" * 500_000)
@@ -171,7 +172,8 @@ def test_an_app_rule_on_udp_goes_by_the_first_datagram(sandbox, server):
 @pytest.mark.parametrize("tls", ["1.2", "1.3"])
 def test_sni_mode_shows_the_servers_own_certificate(sandbox, world, web, tls):
     box = sandbox(allow('hosts = ["ok.test"]; mode = "sni";'))
-    assert box.curl("--tls-max", tls, "--cacert", world.ca.path, "https://ok.test/").stdout == web.PAGE
+    assert box.curl("--tls-max", tls, "--cacert", world.ca.path,
+                    "https://ok.test/").stdout == web.PAGE
     box.wait_event(type="tls", tls__sni="ok.test", verdict="allow", sallyport__mode="sni")
     box.wait_event(flow__state="relayed", verdict="allow", sallyport__mode="sni")
     assert ask(box, "ok.test", tls=False).status == 200
@@ -196,14 +198,15 @@ def test_sni_mode_judges_the_hello_that_follows_a_retry_request(sandbox, world, 
             except ssl.SSLWantReadError:
                 flight = outgoing.read()
                 hellos += b"retry.test" in flight
-                connection.sendall(flight.replace(b"retry.test", second_name) if hellos > 1 else flight)
+                connection.sendall(flight.replace(b"retry.test",
+                                                  second_name) if hellos > 1 else flight)
             if hellos > 1 and second_name == b"other.test":
                 assert read_to_end(connection) == b""
                 box.wait_event(verdict="reject", reason="fronting")
                 break
             incoming.write(connection.recv(65536))
     assert hellos == 2 and set(names) == {"retry.test"}
-    assert (client.getpeercert() if second_name == b"retry.test" else True)
+    assert (client.version() == "TLSv1.3") == (second_name == b"retry.test")
 
 
 def test_one_sandboxs_connections_are_bounded(sandbox, origin):

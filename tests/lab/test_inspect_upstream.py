@@ -21,7 +21,8 @@ def doubtful(world):
     return {
         "upstream_expired": Origin(world, "old.test", certificate=world.ca.expired("old.test")),
         "upstream_wrong_name": Origin(world, "other.test", certificate=world.ca.issue("else.test")),
-        "upstream_untrusted": Origin(world, "self.test", certificate=Authority().issue("self.test")),
+        "upstream_untrusted": Origin(world, "self.test",
+                                     certificate=Authority().issue("self.test")),
         "upstream_pin": Origin(world, "pinned.test"),
     }
 
@@ -52,9 +53,9 @@ def test_a_pin_may_name_the_leaf_or_its_authority(sandbox, world, origin):
 def test_a_private_ca_replaces_the_usual_trust_for_its_rule_alone(sandbox, world, origin):
     ours = Authority()
     Origin(world, "ours.test", certificate=ours.issue("ours.test"))
-    box = sandbox(with_files(allow('hosts = ["ours.test", "origin.test"]; paths = ["/own"]; ca = "ca";',
-                                   'hosts = ["*.test"]; paths = ["/usual"];'),
-                             ca=ours.path.read_text()))
+    policy = allow('hosts = ["ours.test", "origin.test"]; paths = ["/own"]; ca = "ca";',
+                   'hosts = ["*.test"]; paths = ["/usual"];')
+    box = sandbox(with_files(policy, ca=ours.path.read_text()))
     # In this order, a connection or a session that crossed from rule to rule would show.
     assert ask(box, "ours.test", "h2", "/own").status == 200
     assert ask(box, "ours.test", "h2", "/usual").outcome == (502, "upstream_untrusted")
@@ -66,7 +67,8 @@ def test_each_failure_to_connect_is_a_502_with_its_cause(sandbox, world):
     world.add_host("closed.test")
     world.listen(world.add_host("babbler.test"), 443, lambda peer: peer.sendall(b"220 no TLS\r\n"))
     box = sandbox(allow('hosts = ["*.test"];'))
-    for name, reason in [("nowhere.test", "upstream_unknown"), ("closed.test", "upstream_unreachable"),
+    for name, reason in [("nowhere.test", "upstream_unknown"),
+                         ("closed.test", "upstream_unreachable"),
                          ("babbler.test", "upstream_handshake")]:
         assert ask(box, name).outcome == (502, reason)
     assert "refused" in box.wait_event(reason="upstream_unreachable")["sallyport.detail"]
@@ -94,7 +96,8 @@ def test_an_alias_works_and_its_target_stays_denied(sandbox, world):
     assert target.paths == ["/alias"]
 
 
-def test_look_ups_use_the_hosts_file_the_next_server_and_no_search_list(lab, private_gateway, world):
+def test_look_ups_use_the_hosts_file_the_next_server_and_no_search_list(lab, private_gateway,
+                                                                        world):
     listed, folder = Origin(world, "unlisted.test", "listed.test"), new_folder()
     (folder / "hosts").write_text(f"# a comment\nbad line\n{listed.ipv4}\tfirst  Listed.Test # x\n")
     usual = lab.host.resolv_conf.read_text()
@@ -106,7 +109,8 @@ def test_look_ups_use_the_hosts_file_the_next_server_and_no_search_list(lab, pri
         lab.host.resolv_conf.write_text(usual)
     box = gateway.sandbox(allow('hosts = ["*.test"];'))
     world.dns.clear()
-    assert [ask(box, f"{name}.test").status for name in ("listed", "unlisted", "no")] == [200, 200, 502]
+    assert [ask(box, f"{name}.test").status for name in ("listed", "unlisted", "no")] == [200, 200,
+                                                                                          502]
     assert set(world.dns.queries()) == {"unlisted.test", "no.test"}
 
 
@@ -133,7 +137,8 @@ def test_an_answer_is_kept_for_its_sandbox_alone(private_gateway, world, origin)
 def test_a_secret_goes_out_on_verified_tls_only(gateway, sandbox, origin, version):
     secret = 'secret = { header = "Authorization"; prefix = "Bearer "; file = "key"; };'
     value = unique("sesame")
-    box = sandbox(with_files(allow(f'{SITE} paths = ["/api"]; {secret}', f'{SITE} paths = ["/web"];'),
+    box = sandbox(with_files(allow(f'{SITE} paths = ["/api"]; {secret}',
+                                   f'{SITE} paths = ["/web"];'),
                              key=value + "\n"))
     own = [("authorization", "mine"), ("authorization", "too")]
     with Client(box, "origin.test", version) as client:
@@ -152,7 +157,7 @@ def test_a_secret_goes_out_on_verified_tls_only(gateway, sandbox, origin, versio
 def test_connect_to_publishes_one_local_service(lab, sandbox, world, canaries):
     def serve(connection):
         connection.recv(4096)
-        connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\nConnection: close\r\n\r\nlocal")
+        connection.sendall(b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\nlocal")
 
     Listener(lab.host, ("127.0.0.1",), 8080, serve)
     Listener(lab.host, ("127.0.0.1",), 8443, serve, world.ca.issue("model.test").server_context())
@@ -177,9 +182,11 @@ def test_connections_are_reused_within_one_sandbox_and_name(sandbox, origin):
 
 
 def test_sessions_with_a_server_are_resumed_within_one_sandbox(sandbox, origin):
-    origin.default = lambda request: Reply(str(request.connection.session_reused), 200, CLOSING.headers)
+    origin.default = lambda request: Reply(str(request.connection.session_reused), 200,
+                                           CLOSING.headers)
     one, two = sandbox(allow(SITE)), sandbox(allow(SITE))
-    assert [ask(box, "origin.test").body for box in (one, one, two)] == [b"False", b"True", b"False"]
+    assert [ask(box, "origin.test").body for box in (one, one, two)] == [b"False", b"True",
+                                                                         b"False"]
 
 
 @pytest.mark.parametrize("newest", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
@@ -239,7 +246,8 @@ def test_a_parent_proxy_carries_what_is_allowed(private_gateway, world, squid, o
         f'hosts = ["*.test", "{canaries.corporate.name}"]; ports = [80, 81, 443];',
         'hosts = ["greeter.test"]; ports = [25]; mode = "raw";'))
     origin.default = CLOSING
-    assert ask(box, "origin.test", "h2").body == ask(box, "origin.test", tls=False).body == b"closed"
+    assert ask(box, "origin.test", "h2").body == ask(box, "origin.test",
+                                                     tls=False).body == b"closed"
     assert not {request.peer[0] for request in origin.requests} & {"192.0.2.1", "2001:db8:1::1"}
     wait_until(lambda: f"CONNECT {origin.ipv4}:443" in log.read_text())
     with box.connect("greeter.test", 25) as connection:
@@ -263,6 +271,7 @@ def test_a_dead_parent_proxy_means_no_direct_connection(private_gateway, origin)
 
 if scale(False, True):  # this waits for the real limit
     def test_a_server_that_never_shakes_hands_times_out(sandbox, world):
-        world.listen(world.add_host("mute.test"), 443, lambda peer: peer.recv(1 << 20, socket.MSG_WAITALL))
+        world.listen(world.add_host("mute.test"), 443,
+                     lambda peer: peer.recv(1 << 20, socket.MSG_WAITALL))
         assert ask(sandbox(allow('hosts = ["mute.test"];')), "mute.test").outcome == (
             502, "upstream_timeout")
