@@ -46,7 +46,8 @@ static void note(const struct greeting *greeting, const struct ruling *ruling, c
     }
     visit_record(greeting->visit, &record, EVENT_TLS, ruling, detail);
     record_text(&record, "app_proto", "tls");
-    record_text(&record, "tls.sni", greeting->hello.name);
+    record_text(&record, "tls.sni",
+                greeting->hello.name[0] ? greeting->hello.name : greeting->hello.sent_name);
     if (ruling->verdict == VERDICT_ALLOW)
         record_text(&record, "sallyport.mode", mode_name(ruling->mode));
     if (ssl && SSL_is_init_finished(ssl)) {
