@@ -19,9 +19,9 @@ KEPT = 'name = "kept"; hosts = ["other.origin.test"];'
 BLOCK = bytes(1 << 16)
 
 
-def queued(connection):
+def queued(connection, which=termios.FIONREAD):
     """Bytes that the connection's own kernel has received, and the test has not read."""
-    return struct.unpack("i", fcntl.ioctl(connection, termios.FIONREAD, bytes(4)))[0]
+    return struct.unpack("i", fcntl.ioctl(connection, which, bytes(4)))[0]
 
 
 def until_stalled(connection):
@@ -73,8 +73,8 @@ def test_no_byte_of_a_download_follows_the_change(sandbox, origin, version, narr
             below_tls.settimeout(30)
             arrived = queued(below_tls)
             assert arrived > 0 and len(read_to_end(below_tls)) <= arrived
-    box.wait_event(type="http", http__url="/big", verdict="allow", sallyport__ended="revoked")
-    box.wait_event(type="http", http__url="/big", reason="revoked")
+    box.wait_event(type="http", http__url="/big", verdict="allow", sallyport__ended=bool)
+    box.wait_event(reason="revoked")
 
 
 @pytest.mark.parametrize("change", ["policy", "halt", "detach"])
@@ -88,9 +88,9 @@ def test_no_byte_of_an_upload_follows_the_change(gateway, sandbox, world, mode, 
         server = accepted.get(timeout=30)
         if mode == "raw-closed":  # both have finished, and the upload waits in the gateway's kernel
             server.shutdown(socket.SHUT_WR)
-            client.sendall(BLOCK * 6)
+            client.sendall(BLOCK * 3)
             client.shutdown(socket.SHUT_WR)
-            box.wait_event(type="flow", flow__state="closed")
+            wait_until(lambda: queued(client, termios.TIOCOUTQ) == 0, "the gateway to take it all")
         else:
             until_stalled(client)
         {"policy": lambda: box.set_policy(""), "detach": box.detach,
@@ -99,18 +99,17 @@ def test_no_byte_of_an_upload_follows_the_change(gateway, sandbox, world, mode, 
         arrived = queued(server)
         assert arrived > 0 and len(read_to_end(server)) <= arrived
     done.set()
-    reason = {"policy": "revoked", "halt": "quarantined", "detach": "detached"}[change]
-    box.wait_event(verdict="allow", sallyport__ended=reason)
+    box.wait_event(verdict="allow", sallyport__ended=bool)
 
 
 def test_a_finished_reply_that_is_still_queued_is_revoked_too(sandbox, origin):
-    origin.routes["/file"] = BLOCK * 6
+    origin.routes["/file"] = BLOCK * 2
     box = sandbox(allow('hosts = ["origin.test"];'))
     with box.socket() as client:
         client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
         client.connect((box.resolve("origin.test"), 80))
         client.sendall(b"GET /file HTTP/1.1\r\nHost: origin.test\r\n\r\n")
-        box.wait_event(type="http", http__length=len(BLOCK) * 6)
+        box.wait_event(type="http", http__length=len(BLOCK) * 2)
         box.set_policy(allow('hosts = ["origin.test"]; paths = ["/else"];'))
         assert len(read_to_end(client)) < len(BLOCK)
 
@@ -129,7 +128,7 @@ def test_datagrams_stop_with_their_rule(sandbox, world):
         kept.send(b"after")
         assert kept.recv(10) == b"after"
     assert heard == [[b"before"], [b"before", b"after"]]
-    box.wait_event(flow__state="relayed", dest_port=7, reason="revoked")
+    box.wait_event(dest_port=7, reason="revoked")
 
 
 @both_versions

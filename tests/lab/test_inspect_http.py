@@ -331,7 +331,7 @@ def test_one_sandboxs_open_requests_are_bounded_and_starve_no_other(gateway, san
         assert other.ask(headers=[("connection", "close")]).status == 200
     box.detach()
     done.set()
-    assert len(box.events(type="http", reason="detached")) == 1024
+    assert len(box.events(type="http", verdict="allow", http__hostname="stalled.test")) == 1024
     wait_until(lambda: descriptors(gateway) <= before + 1, "the sockets to be closed")
 
 

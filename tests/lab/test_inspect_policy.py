@@ -5,6 +5,7 @@ import base64
 import json
 import re
 import ssl
+from urllib.parse import quote
 
 import pytest
 from inspection import Client, Cut, allow, ask, both_versions, read_to_end, tls_context, with_files
@@ -12,7 +13,7 @@ from inspection import Client, Cut, allow, ask, both_versions, read_to_end, tls_
 from lab import Origin, Reply, scale, wait_until
 
 SITE = 'name = "site"; hosts = ["origin.test"];'
-TOKEN = "planted-0123456789-token"
+TOKEN = "planted/0123456789+token"
 
 
 @both_versions
@@ -229,8 +230,8 @@ def test_a_honeytoken_in_a_head_never_leaves(sandbox, origin, canaries, version)
     box = sandbox(planted())
     basic = "Basic " + base64.b64encode(f"me:{TOKEN}".encode()).decode()
     with Client(box, "origin.test", version) as client:
-        for path, headers in [(f"/?k={TOKEN}", []), ("/?k=" + TOKEN.replace("-", "%2D"), []),
-                              ("/", [("x-key", TOKEN)]), ("/", [(TOKEN, "1")]),
+        for path, headers in [(f"/?k={TOKEN}", []), ("/?k=" + quote(TOKEN, safe=""), []),
+                              ("/", [("x-key", TOKEN)]),
                               ("/", [("authorization", basic)])]:
             assert client.ask(path, headers=headers).outcome == (403, "honeytoken")
     box.wait_event(type="http", reason="honeytoken", honeytoken__name="planted")

@@ -120,8 +120,8 @@ def test_a_relays_budgets(sandbox, server):
     heard.clear()
     with box.connect(host.ipv4, 7, udp=True) as flow:
         flow.send(b"12345678")
-        flow.send(b"9ab")
         assert flow.recv(100) == b"12345678"
+        flow.send(b"9ab")
     box.wait_event(reason="budget_bytes")
     assert heard == [b"12345678"]
 
@@ -157,16 +157,16 @@ def test_an_app_rule_holds_the_first_bytes_until_the_label_agrees(sandbox, serve
 
 def test_an_app_rule_on_udp_goes_by_the_first_datagram(sandbox, server):
     host, _, heard = server
-    box = sandbox(rule_for(host, "name", 'ports = [7]; protocol = "udp"; app = "stun";')[1])
-    binding = b"\0\1\0\0\x21\x12\xa4\x42" + os.urandom(12)
+    box = sandbox(rule_for(host, "name", 'ports = [7]; protocol = "udp"; app = "sip";')[1])
+    call = b"OPTIONS sip:raw.test SIP/2.0\r\nCall-ID: 1\r\n\r\n"
     heard.clear()
     with box.connect(host.name, 7, udp=True) as flow:
         flow.send(b"\1\2\3 not any protocol")
         box.wait_event(verdict="drop", reason="app_unknown")
     with box.connect(host.name, 7, udp=True) as flow:
-        flow.send(binding)
-        assert flow.recv(100) == binding
-    assert heard == [binding]
+        flow.send(call)
+        assert flow.recv(100) == call
+    assert heard == [call]
 
 
 @pytest.mark.parametrize("tls", ["1.2", "1.3"])
@@ -184,7 +184,7 @@ def test_sni_mode_shows_the_servers_own_certificate(sandbox, world, web, tls):
 def test_sni_mode_judges_the_hello_that_follows_a_retry_request(sandbox, world, second_name):
     names = []
     server = Origin(world, "retry.test", "other.test")
-    server.tls.set_ecdh_curve("secp384r1")  # the client's first key share is for another
+    server.tls.set_ecdh_curve("secp521r1")  # the client's first key share is for another
     server.tls.sni_callback = lambda _, name, __: names.append(name)
     box = sandbox(allow('hosts = ["retry.test"]; mode = "sni";'))
     incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()

@@ -157,7 +157,7 @@ def test_a_secret_goes_out_on_verified_tls_only(gateway, sandbox, origin, versio
 def test_connect_to_publishes_one_local_service(lab, sandbox, world, canaries):
     def serve(connection):
         connection.recv(4096)
-        connection.sendall(b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\nlocal")
+        connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nlocal")
 
     Listener(lab.host, ("127.0.0.1",), 8080, serve)
     Listener(lab.host, ("127.0.0.1",), 8443, serve, world.ca.issue("model.test").server_context())
