@@ -13,7 +13,7 @@ import threading
 import pytest
 from inspection import Client, Cut, allow, ask, both_versions, descriptors, read_to_end
 
-from lab import Reply, wait_until
+from lab import Reply, scale, wait_until
 
 KEPT = 'name = "kept"; hosts = ["other.origin.test"];'
 BLOCK = bytes(1 << 16)
@@ -195,6 +195,18 @@ def test_a_request_that_waits_for_its_server_is_judged_again(sandbox, world, sti
         else:
             assert heard.get(timeout=30) == b""
             box.wait_event(type="http", reason="revoked")
+
+
+@pytest.mark.parametrize("flags", [["--h1"], ["-m20"]], ids=["http/1.1", "h2"])
+def test_changes_that_still_allow_it_cost_a_busy_client_nothing(sandbox, web, flags):
+    rules = itertools.cycle(['name = "a"; hosts = ["ok.test"];', 'name = "b"; hosts = ["*.test"];'])
+    box, count = sandbox(allow(next(rules))), scale(3000, 50_000)
+    with box.spawn("h2load", *flags, "-c8", "-n", count, "https://ok.test/") as load:
+        wait_until(lambda: (box.set_policy(allow(next(rules))), not load.running)[1], timeout=200)
+        assert f"{count} 2xx" in load.output
+    box.detach()
+    allowed = box.events(type="http", verdict="allow", http__status=200)
+    assert len(allowed) == count and {event["rule"] for event in allowed} == {"a", "b"}
 
 
 def test_detach_leaves_no_socket(gateway, sandbox, origin, web):

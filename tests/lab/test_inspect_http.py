@@ -327,12 +327,13 @@ def test_one_sandboxs_open_requests_are_bounded_and_starve_no_other(gateway, san
     box.wait_event(reason="too_many_requests", http__status=503)
     assert ask(box, "origin.test").outcome == (503, "too_many_requests")
     assert origin.connections == 0
-    with Client(sandbox(policy), "origin.test") as other:
-        assert other.ask(headers=[("connection", "close")]).status == 200
+    other = sandbox(policy)
+    assert ask(other, "origin.test").status == 200
+    other.detach()
     box.detach()
     done.set()
     assert len(box.events(type="http", verdict="allow", http__hostname="stalled.test")) == 1024
-    wait_until(lambda: descriptors(gateway) <= before + 1, "the sockets to be closed")
+    assert descriptors(gateway) <= before
 
 
 if scale(False, True):  # these wait for the real limits

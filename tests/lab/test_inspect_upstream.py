@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The inspector's side towards servers: look-ups, dialling, trust, secrets, reuse and proxies."""
 
+import json
 import socket
 import ssl
+import threading
 from pathlib import Path
 
 import pytest
@@ -117,6 +119,33 @@ def test_look_ups_use_the_hosts_file_the_next_server_and_no_search_list(lab, pri
 def test_no_name_server_is_a_502(private_gateway, origin):
     box = private_gateway(f'nameservers = ["{origin.ipv4}"];').sandbox(allow(SITE))
     assert ask(box, "origin.test").outcome == (502, "upstream_dns")
+
+
+def test_open_look_ups_are_bounded_and_hold_no_other_sandbox_up(private_gateway, world, origin):
+    host, heard = world.add_host(), []
+
+    def ignore_all_but_the_origin(server):
+        while True:
+            query, sender = server.recvfrom(512)
+            heard.append(query)
+            if b"origin" in query:
+                server.sendto(query[:2] + b"\x81\x83" + query[4:], sender)
+
+    server = world.socket(kind=socket.SOCK_DGRAM)
+    server.settimeout(None)
+    server.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 20)
+    server.bind((host.ipv4, 53))
+    threading.Thread(target=ignore_all_but_the_origin, args=(server,), daemon=True).start()
+    gateway = private_gateway(f"nameservers = {json.dumps([host.ipv4] * 4)};")  # 16 s of tries
+    policy = allow('hosts = ["*.test"];')
+    box = gateway.sandbox(policy)
+    waiting = [Client(box, f"n{number}.test", tls=False) for number in range(128)]
+    for client in waiting:
+        client.start()
+    wait_until(lambda: len({query[12:] for query in heard}) == 2 * 128, "both questions for each")
+    assert ask(box, "origin.test").outcome == (503, "too_many_lookups")
+    assert not any(b"origin" in query for query in heard)
+    assert ask(gateway.sandbox(policy), "origin.test").outcome == (502, "upstream_unknown")
 
 
 def test_an_answer_is_kept_for_its_sandbox_alone(private_gateway, world, origin):
