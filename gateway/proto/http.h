@@ -105,7 +105,7 @@ void http_close(struct http_exchange *exchange);
 
 enum http_input_end {
     HTTP_INPUT_CLEAN, // the peer half-closed: what it asked for is still answered
-    HTTP_INPUT_CUT,   // the same, but it cannot be the end of a reply that runs until close
+    HTTP_INPUT_CUT,   // the same without close_notify, which over HTTP/2 means that it has left
     HTTP_INPUT_LOST,  // the connection is gone both ways
 };
 

@@ -313,9 +313,8 @@ static bool read_body(struct http1_session *http1, struct http_exchange *exchang
     if (evbuffer_get_length(session->transport.input) > 0)
         return unframed ? move_body(http1, exchange, UINT64_MAX) > 0
                         : read_counted(http1, exchange);
-    // A WebSocket has its own closing frame, so it needs no close_notify to prove its end.
-    if (!unframed || !session->input_ended || session->input_end == HTTP_INPUT_LOST ||
-        (session->input_end == HTTP_INPUT_CUT && http1->reading != HTTP1_TUNNEL))
+    // Many small servers end such a reply without close_notify, and their clients accept it.
+    if (!unframed || !session->input_ended || session->input_end == HTTP_INPUT_LOST)
         return starved(http1, exchange);
     http1_end_message(exchange);
     return true;

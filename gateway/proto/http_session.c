@@ -181,8 +181,8 @@ void http_session_run(struct http_session *session)
 
 void http_session_input_ended(struct http_session *session, enum http_input_end how)
 {
-    // A reply that has ended cleanly stays whole, whatever befalls the connection afterwards.
-    if (session->input_ended && session->input_end == HTTP_INPUT_CLEAN &&
+    // A reply that has ended stays whole, whatever befalls the connection afterwards.
+    if (session->input_ended && session->input_end != HTTP_INPUT_LOST &&
         session->role == HTTP_CLIENT && evbuffer_get_length(session->transport.input) > 0)
         return;
     session->input_ended = true;

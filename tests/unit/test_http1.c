@@ -197,15 +197,15 @@ static void a_half_closed_client_is_still_answered(void **state)
     peer_free(server);
 }
 
-static void only_a_clean_end_completes_an_unframed_reply(void **state)
+static void a_reset_does_not_complete_an_unframed_reply(void **state)
 {
     (void)state;
     for (enum http_input_end how = HTTP_INPUT_CLEAN; how <= HTTP_INPUT_LOST; how++) {
         struct peer *client = client_given(&get, "HTTP/1.0 200 OK\r\n\r\nabc");
 
         peer_end_input(client, how);
-        expect_story(client, how == HTTP_INPUT_CLEAN ? "head 200;end;ended well;"
-                                                     : "head 200;failed http_cut;ended http_cut;");
+        expect_story(client, how != HTTP_INPUT_LOST ? "head 200;end;ended well;"
+                                                    : "head 200;failed http_cut;ended http_cut;");
         expect_text(http_body(client->exchanges[0]), "abc");
         peer_free(client);
     }
@@ -301,7 +301,7 @@ int main(void)
         cmocka_unit_test(a_refused_expectation_ends_the_connection),
         cmocka_unit_test(an_old_client_gets_no_chunks_and_no_interim_reply),
         cmocka_unit_test(a_half_closed_client_is_still_answered),
-        cmocka_unit_test(only_a_clean_end_completes_an_unframed_reply),
+        cmocka_unit_test(a_reset_does_not_complete_an_unframed_reply),
         cmocka_unit_test(a_server_cannot_switch_or_speak_unasked),
         cmocka_unit_test(a_websocket_opens_only_with_its_101),
         cmocka_unit_test(a_declined_websocket_leaves_plain_http),
