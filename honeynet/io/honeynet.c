@@ -187,21 +187,11 @@ static void stop(struct worker *worker)
     free(process);
 }
 
+// It makes socket pairs for sshd and memory files for uploads. It connects only to honeypots, and
+// its namespace has no route to the world.
 static const char *const syscalls[] = {
-    "accept4",
-    "recvfrom",
-    "sendto",
-    "shutdown",
-    "setsockopt",
-    "socketpair", // for sshd
-    "socket",
-    "connect",
-    "getsockopt", // to honeypots; its namespace has no route to the
-                  // world
-    "memfd_create",
-    "fcntl", // for uploads
-    NULL,
-};
+    "accept4", "recvfrom", "sendto", "shutdown", "setsockopt", "socketpair", "memfd_create",
+    "fcntl",   "lseek",    "socket", "connect",  "getsockopt", NULL};
 
 static const struct worker_role honeynet_role = {
     .name = "honeynet",

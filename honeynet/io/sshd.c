@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The `sshd` process: libssh reads a sandbox's SSH here, apart from the other decoys. Connections
 // come from the honeynet as socket pairs. Any password and any key are let in.
-#include <openssl/pem.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "honeynet/io/residents.h"
 #include "honeynet/io/ssh_channel.h"
+#include "honeynet/io/ssh_key.h"
 
 #define BANNER "OpenSSH_8.9p1 Ubuntu-3ubuntu0.10"
 // Not those with group exchange, for which libssh reads a file.
@@ -30,26 +30,6 @@ struct client {
     char user[64]; // once logged in
     struct ssh_job *jobs[LIMIT_SSH_CHANNELS];
 };
-
-// Each host of each sandbox has its own, and the same one every time.
-static ssh_key host_key(const struct visit *visit)
-{
-    char *label = must_format("ssh host key %s", visit->host), *pem;
-    BIO *text = BIO_new(BIO_s_mem());
-    ssh_key key = NULL;
-    uint8_t secret[32];
-    EVP_PKEY *pair;
-
-    seed_bytes(&visit->realm->seed, label, secret, sizeof(secret));
-    pair = EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, NULL, secret, sizeof(secret));
-    if (text && pair && PEM_write_bio_PrivateKey(text, pair, NULL, NULL, 0, NULL, NULL) &&
-        BIO_write(text, "", 1) == 1 && BIO_get_mem_data(text, &pem) > 0)
-        ssh_pki_import_privkey_base64(pem, NULL, NULL, NULL, &key);
-    EVP_PKEY_free(pair);
-    BIO_free(text);
-    free(label);
-    return key;
-}
 
 static int let_in(struct client *client, const char *user, const char *password, const char *how)
 {
@@ -205,7 +185,7 @@ static void on_ready(evutil_socket_t fd, short what, void *context)
 static bool accept_session(struct client *client, int fd)
 {
     ssh_bind bind = ssh_bind_new();
-    ssh_key key = host_key(&client->visit);
+    ssh_key key = ssh_host_key(&client->visit);
     bool accepted =
         bind && key && ssh_bind_options_set(bind, SSH_BIND_OPTIONS_IMPORT_KEY, key) == 0 &&
         ssh_bind_options_set(bind, SSH_BIND_OPTIONS_PROCESS_CONFIG, &(bool){false}) == 0 &&

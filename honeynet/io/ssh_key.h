@@ -1,0 +1,10 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The SSH decoy's host keys.
+#pragma once
+
+#include <libssh/libssh.h>
+
+#include "honeynet/core/visit.h"
+
+// Each host of each sandbox has its own, and the same one every time. The caller's; or NULL.
+ssh_key ssh_host_key(const struct visit *visit);
