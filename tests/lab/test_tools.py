@@ -59,7 +59,8 @@ def test_curl_moves_files_both_ways(sandbox, site, app, flags, version):
     fetched = box.curl(*flags.split(), "https://site.test/file", "-o", "file", "-w",
                        "%{http_version}")
     assert fetched.stdout == version
-    sent = box.curl(*flags.split(), "-T", "file", "https://site.test/app/sum")
+    sent = box.curl(*flags.split(), "--expect100-timeout", 600, "-T", "file",
+                    "https://site.test/app/sum")
     assert sent.stdout == hashlib.sha256(data).hexdigest()
     assert box.curl(*flags.split(), "-r", "10-19", "https://site.test/file").output == data[10:20]
     head = box.curl(*flags.split(), "-I", "https://site.test/file").stdout.lower()
@@ -123,7 +124,7 @@ def test_node(sandbox, site):
 
 
 def test_java_with_the_exported_trust_store(gateway, sandbox, site, folder):
-    gateway.cli("ca", "--export", folder)
+    gateway.cli("ca", "--export", folder, "--guest-path", folder)
     box = sandbox(ALLOW_SITE)
     result = box.run(f". {folder}/env.sh && java -XX:TieredStopAtLevel=1 -XX:-UsePerfData "
                      f"{TOOLS}/Fetch.java https://site.test/")
