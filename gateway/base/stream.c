@@ -4,6 +4,7 @@
 // The read event stays added until it fires with nowhere to put the bytes, and the write event is
 // added only when the socket is full, so a request and its reply cost no epoll_ctl().
 #include <errno.h>
+#include <malloc.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -213,11 +214,25 @@ static void on_output_change(struct evbuffer *buffer, const struct evbuffer_cb_i
         schedule(stream);
 }
 
+// Each read of a bulk transfer takes and frees large blocks. By default malloc would hand them back
+// to the kernel each time, at three system calls and a page fault for every 4 KB.
+static void keep_freed_blocks(void)
+{
+    static bool done;
+
+    if (done)
+        return;
+    done = true;
+    mallopt(M_MMAP_THRESHOLD, 8 * LIMIT_STREAM_BUFFER_BYTES);
+    mallopt(M_TRIM_THRESHOLD, 32 * LIMIT_STREAM_BUFFER_BYTES);
+}
+
 static struct stream *allocate(struct event_base *base, int fd,
                                const struct stream_handler *handler, void *context)
 {
     struct stream *stream = must_alloc(sizeof(*stream));
 
+    keep_freed_blocks();
     stream->fd = fd;
     stream->handler = handler;
     stream->context = context;
