@@ -1,0 +1,18 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# `make bench`: Sallyport beside its peers (docs/performance.md). ROWS="a b" runs only those rows.
+
+.PHONY: bench
+
+bench:
+	@scripts/install-packages packages/build.txt packages/test.txt packages/bench.txt
+	@env -u MAKEFLAGS -u MAKELEVEL make SANITIZE=0 all build/bench/blast build/bench/squid
+	@/usr/bin/python3 -B tests/bench/bench.py $(ROWS)
+
+build/bench/blast: tests/bench/blast.c
+	@mkdir -p $(@D)
+	@$(CC) $(LANGUAGE) $(DPDK_FLAGS) $(WARNINGS) $(CFLAGS) $(LINK) -fPIE -o $@ $< $(LIBS)
+
+build/bench/squid:
+	@mkdir -p $@.partial && cd $@.partial && apt-get -qq -o APT::Sandbox::User=root download squid-openssl && \
+		dpkg -x squid-openssl_*.deb . && rm squid-openssl_*.deb
+	@mv $@.partial $@

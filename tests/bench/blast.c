@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A vhost-user guest that sends 64-byte UDP frames as fast as they are taken, over many flows, and on
+// an optional second port plays the router that receives them.
+//
+//   blast EAL-ARGUMENTS -- FLOWS WARM-UP-SECONDS SECONDS
+//
+// It waits for a line on standard input, then prints as JSON what it counted after the warm-up.
+// Flow n goes from port 1024 + n % 50000 to 198.51.100.(1 + n / 50000 % 250):(9 + n / 12500000 * 100).
+#include <rte_arp.h>
+#include <rte_cycles.h>
+#include <rte_ethdev.h>
+#include <rte_ip.h>
+#include <rte_udp.h>
+#include <stdlib.h>
+
+enum {
+    GUEST,
+    ROUTER,
+    BURST = 32,
+    RING = 1024,
+    PORTS_PER_HOST = 50000,
+    HOSTS = 250,
+};
+
+#define GUEST_ADDRESS RTE_IPV4(192, 168, 127, 2)
+
+struct __attribute__((packed, aligned(2))) datagram {
+    struct rte_ether_hdr ethernet;
+    struct rte_ipv4_hdr ip;
+    struct rte_udp_hdr udp;
+    uint8_t payload[22];
+};
+
+struct counts {
+    uint64_t sent;
+    uint64_t received;
+    uint64_t rewritten;
+};
+
+static struct rte_mempool *pool;
+
+static void start_port(uint16_t port)
+{
+    static const struct rte_eth_conf plain;
+
+    if (rte_eth_dev_configure(port, 1, 1, &plain) < 0 ||
+        rte_eth_rx_queue_setup(port, 0, RING, 0, NULL, pool) < 0 ||
+        rte_eth_tx_queue_setup(port, 0, RING, 0, NULL) < 0 || rte_eth_dev_start(port) < 0)
+        rte_exit(EXIT_FAILURE, "cannot start port %u\n", port);
+}
+
+// The UDP checksum is not 0, so that the gateway has to amend it. Nothing checks its value.
+static void aim(struct datagram *frame, uint64_t flow)
+{
+    uint64_t host = flow / PORTS_PER_HOST;
+
+    *frame = (struct datagram){
+        .ethernet = {{{2, 0x53, 0x50, 0, 0, 1}}, {{2, 0, 0, 0, 0, 2}}, RTE_BE16(RTE_ETHER_TYPE_IPV4)},
+        .ip = {.version_ihl = RTE_IPV4_VHL_DEF,
+               .total_length = RTE_BE16(sizeof(*frame) - sizeof(frame->ethernet)),
+               .time_to_live = 64,
+               .next_proto_id = IPPROTO_UDP,
+               .src_addr = RTE_BE32(GUEST_ADDRESS),
+               .dst_addr = rte_cpu_to_be_32(RTE_IPV4(198, 51, 100, 1) + (uint32_t)(host % HOSTS))},
+        .udp = {0, rte_cpu_to_be_16((uint16_t)(9 + host / HOSTS * 100)),
+                RTE_BE16(sizeof(frame->udp) + sizeof(frame->payload)), 1},
+    };
+
+    struct rte_ipv4_hdr ip = frame->ip;
+    frame->ip.hdr_checksum = rte_ipv4_cksum(&ip);
+}
+
+static uint16_t send_burst(uint64_t flows)
+{
+    static struct rte_mbuf *waiting[BURST];
+    static uint16_t first = BURST;
+    static struct datagram model;
+    static uint64_t flow;
+    static uint16_t port;
+
+    if (first == BURST && rte_pktmbuf_alloc_bulk(pool, waiting, BURST) == 0) {
+        for (size_t i = 0; i < BURST; i++, port++) {
+            if (flow == 0 || port == PORTS_PER_HOST) {
+                aim(&model, flow);
+                port = 0;
+            }
+            struct datagram *frame = (struct datagram *)rte_pktmbuf_append(waiting[i], sizeof(model));
+            *frame = model;
+            frame->udp.src_port = rte_cpu_to_be_16((uint16_t)(1024 + port));
+            flow = flow + 1 == flows ? 0 : flow + 1;
+        }
+        first = 0;
+    }
+    uint16_t sent = rte_eth_tx_burst(GUEST, 0, waiting + first, BURST - first);
+
+    first += sent;
+    return sent;
+}
+
+static void answer_arp(struct rte_mbuf *mbuf)
+{
+    static const struct rte_ether_addr own = {{2, 0, 0, 0, 0, 7}};
+    struct rte_ether_hdr *ethernet = rte_pktmbuf_mtod(mbuf, struct rte_ether_hdr *);
+    struct rte_arp_hdr *arp = (struct rte_arp_hdr *)(ethernet + 1);
+
+    arp->arp_opcode = RTE_BE16(RTE_ARP_OP_REPLY);
+    arp->arp_data = (struct rte_arp_ipv4){own, arp->arp_data.arp_tip, arp->arp_data.arp_sha,
+                                          arp->arp_data.arp_sip};
+    ethernet->dst_addr = ethernet->src_addr;
+    ethernet->src_addr = own;
+    if (rte_eth_tx_burst(ROUTER, 0, &mbuf, 1) == 0)
+        rte_pktmbuf_free(mbuf);
+}
+
+static void receive_burst(uint16_t port, struct counts *counts)
+{
+    struct rte_mbuf *mbufs[2 * BURST];
+    uint16_t count = rte_eth_rx_burst(port, 0, mbufs, RTE_DIM(mbufs));
+
+    for (size_t i = 0; port == ROUTER && i < count; i++) {
+        const struct datagram *frame = rte_pktmbuf_mtod(mbufs[i], struct datagram *);
+
+        if (frame->ethernet.ether_type == RTE_BE16(RTE_ETHER_TYPE_ARP)) {
+            answer_arp(mbufs[i]);
+            mbufs[i] = NULL;
+            continue;
+        }
+        counts->received++;
+        counts->rewritten += frame->ip.src_addr != RTE_BE32(GUEST_ADDRESS);
+    }
+    rte_pktmbuf_free_bulk(mbufs, count);
+}
+
+static struct counts blast(uint64_t flows, double seconds)
+{
+    uint64_t end = rte_rdtsc() + (uint64_t)(seconds * (double)rte_get_tsc_hz());
+    bool routed = rte_eth_dev_is_valid_port(ROUTER);
+    struct counts counts = {0};
+
+    for (unsigned round = 0; round % 64 != 0 || rte_rdtsc() < end; round++) {
+        counts.sent += send_burst(flows);
+        if (routed)
+            receive_burst(ROUTER, &counts);
+        if (round % 64 == 0)
+            receive_burst(GUEST, &counts);
+    }
+    return counts;
+}
+
+int main(int argc, char **argv)
+{
+    int taken = rte_eal_init(argc, argv);
+    uint16_t port;
+
+    if (taken < 0 || argc - taken != 4)
+        rte_exit(EXIT_FAILURE, "usage: blast EAL-ARGUMENTS -- FLOWS WARM-UP-SECONDS SECONDS\n");
+    pool = rte_pktmbuf_pool_create("frames", 8191, 256, 0, RTE_MBUF_DEFAULT_BUF_SIZE, 0);
+    RTE_ETH_FOREACH_DEV(port)
+    start_port(port);
+    puts("waiting");
+    fflush(stdout);
+    getchar();
+
+    uint64_t flows = strtoull(argv[taken + 1], NULL, 10);
+    struct counts before = blast(flows, strtod(argv[taken + 2], NULL));
+    struct counts counts = blast(flows, strtod(argv[taken + 3], NULL));
+
+    printf("{\"sent\": %" PRIu64 ", \"received\": %" PRIu64 ", \"rewritten\": %" PRIu64
+           ", \"sent_in_all\": %" PRIu64 "}\n",
+           counts.sent, counts.received, counts.rewritten, before.sent + counts.sent);
+    return 0;
+}

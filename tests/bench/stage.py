@@ -1,0 +1,88 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The lab as the benchmarks use it: what is measured on one core, and all else on another."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from lab import Lab, Namespace, new_folder
+from lab.process import CLEAN_ENVIRONMENT
+
+REPEATS = int(os.environ.get("BENCH_REPEATS", 3))
+SECONDS = int(os.environ.get("BENCH_SECONDS", 3))
+
+# A system's own file may prefer a slow group, so every program gets this one.
+OPENSSL_CONF = """openssl_conf = init
+[init]
+ssl_conf = ssl
+[ssl]
+system_default = defaults
+[defaults]
+Groups = X25519:P-256
+Ciphersuites = TLS_AES_128_GCM_SHA256
+"""
+
+
+@dataclass
+class Row:
+    """Each side takes the stage, checks that its work was really done, and returns a rate."""
+
+    key: str
+    work: str
+    unit: str
+    peer: str
+    target: float
+    ours: Callable
+    theirs: Callable
+
+
+class Stage:
+    def __init__(self):
+        cores = sorted(os.sched_getaffinity(0))
+        if len(cores) < 2:
+            raise SystemExit("The benchmarks need two cores.")
+        self.measured_core, self.load_core = cores[:2]
+        os.sched_setaffinity(0, {self.load_core})
+        settings = new_folder("openssl") / "openssl.cnf"
+        settings.write_text(OPENSSL_CONF)
+        os.environ["OPENSSL_CONF"] = CLEAN_ENVIRONMENT["OPENSSL_CONF"] = str(settings)
+        self.lab = Lab()
+        self.host, self.world = self.lab.host, self.lab.world
+        self.cleanup = contextlib.ExitStack()
+
+    def play(self, side):
+        with self.cleanup:
+            return side(self)
+
+    @contextlib.contextmanager
+    def measured(self):
+        """Processes that start meanwhile live on the measured core."""
+        os.sched_setaffinity(0, {self.measured_core})
+        try:
+            yield
+        finally:
+            os.sched_setaffinity(0, {self.load_core})
+
+    def gateway(self, config=""):
+        """As shipped: logging, classifier and confinement are on."""
+        with self.measured():
+            gateway = self.lab.gateway(config)
+        self.cleanup.callback(self.lab.host.run, "rm", "-rf", gateway.folder)
+        self.cleanup.callback(gateway.close)
+        return gateway
+
+    def peer(self, *command, **options):
+        with self.measured():
+            return self.cleanup.enter_context(self.host.spawn(*command, **options))
+
+    @functools.cached_property
+    def plain_sandbox(self):
+        """For peers: a namespace behind a veth, with the host at 10.99.0.1."""
+        box = Namespace("plain")
+        self.host.link("plain0", box, "eth0")
+        self.host.ip("address add 10.99.0.1/24 dev plain0")
+        box.ip("link set lo up", "address add 10.99.0.2/24 dev eth0",
+               "route add default via 10.99.0.1")
+        return box
