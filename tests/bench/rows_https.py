@@ -153,7 +153,7 @@ def new_names_by_squid(stage):
     (folder / "conf").write_text(SQUID_CONF.format(
         ca=authority.path, key=authority.certificate.key_path, squid=folder / "squid",
         dns=DNS_IPV4, trust=stage.world.ca.path, folder=folder))
-    proxy = stage.peer(SQUID / "usr/sbin/squid-openssl", "-N", "-n", folder.name.replace("-", ""),
+    proxy = stage.peer(SQUID / "usr/sbin/squid", "-N", "-n", folder.name.replace("-", ""),
                        "-f", folder / "conf")
     proxy.wait_until(lambda: stage.host.listening(3128), "Squid to listen")
 
