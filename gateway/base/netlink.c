@@ -258,6 +258,15 @@ bool netlink_link_up(struct netlink *netlink, int index, unsigned mtu, const uin
     return change(netlink, message, "bring a link up", error);
 }
 
+bool netlink_link_down(struct netlink *netlink, int index, struct error *error)
+{
+    struct request request;
+    struct ifinfomsg header = {.ifi_index = index, .ifi_change = IFF_UP};
+
+    return change(netlink, begin(&request, RTM_NEWLINK, 0, &header, sizeof(header)),
+                  "take a link down", error);
+}
+
 bool netlink_link_delete(struct netlink *netlink, int index, struct error *error)
 {
     struct request request;

@@ -3,6 +3,7 @@
 // namespace in which it was opened, whichever thread uses it later. It reads only the kernel.
 #pragma once
 
+#include <linux/netlink.h>
 #include <net/if.h>
 
 #include "base/addr.h"
@@ -41,6 +42,7 @@ bool netlink_link(struct netlink *netlink, const char *name, struct link_info *o
 // An mtu of 0 and a NULL mac leave those as they are. Loopback's index is 1.
 bool netlink_link_up(struct netlink *netlink, int index, unsigned mtu, const uint8_t *mac,
                      struct error *error);
+bool netlink_link_down(struct netlink *netlink, int index, struct error *error);
 bool netlink_link_delete(struct netlink *netlink, int index, struct error *error);
 
 // An IPv6 address is usable at once, with no duplicate detection.

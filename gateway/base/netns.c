@@ -125,10 +125,9 @@ bool netns_sysctl(const char *name, const char *value, struct error *error)
     return written;
 }
 
-int netns_tun(const char *name, bool tap, struct error *error)
+static int open_device(const char *name, int flags, struct error *error)
 {
-    int flags = (tap ? IFF_TAP : IFF_TUN) | IFF_NO_PI | IFF_VNET_HDR | IFF_TUN_EXCL;
-    struct ifreq request = {.ifr_flags = (short)flags};
+    struct ifreq request = {.ifr_flags = (short)(flags | IFF_NO_PI | IFF_VNET_HDR)};
     int header_size = 12;
 
     if (!text_copy(request.ifr_name, sizeof(request.ifr_name), name)) {
@@ -143,8 +142,21 @@ int netns_tun(const char *name, bool tap, struct error *error)
     } else if (ioctl(fd, TUNSETIFF, &request) != 0 ||
                ioctl(fd, TUNSETVNETHDRSZ, &header_size) != 0 ||
                ioctl(fd, TUNSETOFFLOAD, TUN_F_CSUM | TUN_F_TSO4 | TUN_F_TSO6) != 0) {
+        int cause = errno;
+
         fail_errno(error, "cannot make the device %s", name);
         fd_close(&fd);
+        errno = cause;
     }
     return fd;
+}
+
+int netns_tun(const char *name, bool tap, struct error *error)
+{
+    return open_device(name, (tap ? IFF_TAP : IFF_TUN) | IFF_TUN_EXCL, error);
+}
+
+int netns_tap_reopen(const char *name, struct error *error)
+{
+    return open_device(name, IFF_TAP, error);
 }

@@ -196,3 +196,14 @@ void client_print(const json_t *json)
     json_dumpf(json, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
     putchar('\n');
 }
+
+int client_ask(const char *method, const char *name, const char *rest, json_t *body, json_t **reply)
+{
+    char *path = client_sandbox_path(name, rest);
+    struct error error;
+    int status;
+
+    *reply = client_call(command_state(), method, path, body, &status, &error);
+    free(path);
+    return *reply ? EXIT_SUCCESS : client_failure(status, &error);
+}

@@ -37,3 +37,8 @@ int client_failure(int status, const struct error *error);
 
 // Prints one line of JSON.
 void client_print(const json_t *json);
+
+// For commands: client_call() on a route of one sandbox, at the command's state folder. Reports a
+// failure, and returns the exit status. *reply is NULL after a failure.
+int client_ask(const char *method, const char *name, const char *rest, json_t *body,
+               json_t **reply);

@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A policy as one sender gave it: compiled, held to that sender's rights, and with the files that
+// it names read into sealed files for the workers.
+#pragma once
+
+#include "control/caller.h"
+#include "control/control.h"
+#include "policy/policy.h"
+
+// A sealed file in memory. Sandboxes with the same bytes share one.
+struct blob {
+    struct blob *next;
+    uint8_t digest[DIGEST_SIZE];
+    size_t references;
+    int fd;
+};
+
+struct charter {
+    struct policy *policy;
+    struct caller sender;
+    char *path; // that the text came from, or NULL
+    struct blob *text;
+    struct blob *assets;
+    struct blob *decoys;
+    json_t *webhook_keys;
+    size_t references;
+};
+
+// From the "policy" and "policy_path" of a request, both optional.
+struct charter *charter_new(const json_t *request, const struct caller *sender,
+                            struct fault *fault);
+struct charter *charter_hold(struct charter *charter);
+void charter_release(struct charter *charter);
+
+// Sets those two keys.
+bool charter_describe(const struct charter *charter, json_t *request, struct error *error);

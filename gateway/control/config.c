@@ -1,0 +1,284 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Reads the operator's configuration file into JSON, and the host's resolver file.
+#include "control/config.h"
+
+#include <grp.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "base/name.h"
+#include "control/config_keys.h"
+#include "control/control.h"
+#include "policy/conf_text.h"
+#include "policy/site.h"
+
+struct reader {
+    struct conf conf;
+    const char *folder;
+};
+
+static json_t *read_group(struct reader *reader, const config_setting_t *group,
+                          const struct shape *shape);
+
+static json_t *read_labels(struct conf *conf, const config_setting_t *setting)
+{
+    json_t *labels = json_object();
+
+    for (size_t i = 0; i < conf_count(setting); i++) {
+        const char *pair = config_setting_get_string(conf_item(setting, i));
+        const char *equals = pair ? strchr(pair, '=') : NULL;
+
+        if (!equals || json_object_setn_new(labels, pair, (size_t)(equals - pair),
+                                            json_string(equals + 1)) != 0) {
+            conf_fail(conf, setting, "each label must be \"KEY=VALUE\"");
+            json_decref(labels);
+            return NULL;
+        }
+    }
+    return labels;
+}
+
+static json_t *read_scalar(const struct reader *reader, const config_setting_t *setting,
+                           const struct shape *row)
+{
+    const char *text = config_setting_get_string(setting);
+
+    if (text && row->kind == SHAPE_PATH && text[0] && text[0] != '/')
+        return json_sprintf("%s/%s", reader->folder, text);
+    if (text)
+        return json_string(text);
+    if (config_setting_type(setting) == CONFIG_TYPE_BOOL)
+        return json_boolean(config_setting_get_bool(setting));
+    if (config_setting_type(setting) == CONFIG_TYPE_INT ||
+        config_setting_type(setting) == CONFIG_TYPE_INT64)
+        return json_integer(config_setting_get_int64(setting));
+    return json_null();
+}
+
+// NOLINTBEGIN(misc-no-recursion): as deep as the tables, whatever the input
+static json_t *read_value(struct reader *reader, const config_setting_t *setting,
+                          const struct shape *row)
+{
+    struct error error;
+
+    if (row->kind == SHAPE_GROUP)
+        return read_group(reader, setting, row->members);
+    json_t *value = row->kind == SHAPE_LABELS ? read_labels(&reader->conf, setting)
+                                              : read_scalar(reader, setting, row);
+
+    if ((!value && row->kind == SHAPE_LABELS) || shape_check_value(value, row, &error))
+        return value;
+    conf_fail(&reader->conf, setting, "%s", error.text);
+    json_decref(value);
+    return NULL;
+}
+
+static json_t *read_items(struct reader *reader, const config_setting_t *setting,
+                          const struct shape *row)
+{
+    json_t *items = json_array();
+
+    for (size_t i = 0; i < conf_count(setting); i++) {
+        if (json_array_append_new(items, read_value(reader, conf_item(setting, i), row)) != 0) {
+            json_decref(items);
+            return NULL;
+        }
+    }
+    return items;
+}
+
+static json_t *read_group(struct reader *reader, const config_setting_t *group,
+                          const struct shape *shape)
+{
+    const char *keys[64] = {0};
+    json_t *object = json_object();
+
+    for (size_t i = 0; shape[i].key; i++)
+        keys[i] = shape[i].key;
+    bool good = conf_keys(&reader->conf, group, keys);
+
+    for (const struct shape *row = shape; good && row->key; row++) {
+        const config_setting_t *member = conf_member(group, row->key);
+
+        if (member)
+            good = json_object_set_new(object, row->key,
+                                       row->many ? read_items(reader, member, row)
+                                                 : read_value(reader, member, row)) == 0;
+        else if (row->required)
+            good = conf_fail(&reader->conf, group, "'%s' is missing", row->key);
+    }
+    if (good)
+        return object;
+    json_decref(object);
+    return NULL;
+}
+// NOLINTEND(misc-no-recursion)
+
+static bool has(const config_setting_t *group, const char *key)
+{
+    return conf_member(group, key) != NULL;
+}
+
+static bool check_ports(struct conf *conf)
+{
+    const config_setting_t *uplink = conf_member(conf_root(conf), "uplink");
+    const config_setting_t *inside = conf_member(conf_root(conf), "inside");
+    const config_setting_t *sandboxes = conf_member(inside, "sandboxes");
+    const config_setting_t *ports[] = {uplink, inside};
+    bool trusted = false;
+
+    for (size_t i = 0; i < COUNT_OF(ports); i++) {
+        if (ports[i] && has(ports[i], "interface") == has(ports[i], "device"))
+            return conf_fail(conf, ports[i], "a port needs either 'interface' or 'device'");
+    }
+    if (uplink && (has(uplink, "ipv4") != has(uplink, "gateway4") ||
+                   has(uplink, "ipv6") != has(uplink, "gateway6") ||
+                   !(has(uplink, "ipv4") || has(uplink, "ipv6"))))
+        return conf_fail(
+            conf, uplink,
+            "the uplink needs 'ipv4' with 'gateway4', 'ipv6' with 'gateway6', or both");
+    conf_bool(conf, inside, "trusted_source", &trusted);
+    for (size_t i = 0; i < conf_count(sandboxes); i++) {
+        const config_setting_t *sandbox = conf_item(sandboxes, i);
+
+        if (has(sandbox, "vlan") == has(sandbox, "prefixes"))
+            return conf_fail(conf, sandbox, "a sandbox needs either 'vlan' or 'prefixes'");
+        if (has(sandbox, "prefixes") && !trusted)
+            return conf_fail(conf, sandbox,
+                             "'prefixes' needs trusted_source = true, and a switch that stops "
+                             "spoofing");
+    }
+    return true;
+}
+
+static bool find_group(struct conf *conf, struct config *config, const char *name)
+{
+    const struct group *entry = name ? getgrnam(name) : NULL;
+    uint64_t number = 0;
+
+    config->has_group = entry || (name && number_parse(name, UINT32_MAX - 1, &number));
+    config->group = entry ? entry->gr_gid : (gid_t)number;
+    return !name || config->has_group ||
+           conf_fail(conf, conf_member(conf_root(conf), "group"),
+                     "there is no group '%s'; make it with groupadd", name);
+}
+
+static bool read_file(struct config *config, const char *path, struct error *error)
+{
+    size_t size;
+    char *text = file_read(path, LIMIT_POLICY_BYTES, &size, error);
+
+    if (!text)
+        return false;
+    const char *slash = strrchr(path, '/');
+    char *folder = must_format("%.*s", slash ? (int)(slash - path) : 0, path);
+    struct reader reader = {.folder = folder};
+    json_t *given = conf_open(&reader.conf, text, size, path, error)
+                        ? read_group(&reader, conf_root(&reader.conf), config_shape)
+                        : NULL;
+    bool good = given && check_ports(&reader.conf) &&
+                find_group(&reader.conf, config, text_of(given, "group"));
+
+    json_object_update_recursive(config->all, given);
+    json_decref(given);
+    conf_close(&reader.conf);
+    free(folder);
+    free(text);
+    return good;
+}
+
+static void add_nameserver(json_t *servers, const char *text)
+{
+    char formatted[ADDR_TEXT_SIZE];
+    struct addr addr;
+    uint16_t port = 53;
+
+    if (addr_parse(text, &addr) || endpoint_parse(text, &addr, &port))
+        json_array_append_new(servers, json_string(endpoint_format(&addr, port, formatted)));
+}
+
+static void read_resolver_file(json_t *servers, json_t *domains)
+{
+    struct error ignored;
+    char *text = file_read("/etc/resolv.conf", 1 << 20, NULL, &ignored);
+    char *rest = text;
+
+    for (char *line; (line = strsep(&rest, "\n"));) {
+        char name[NAME_SIZE];
+        char *words = NULL;
+
+        line[strcspn(line, "#;")] = '\0';
+        const char *keyword = strtok_r(line, " \t\r", &words);
+
+        for (char *word; keyword && (word = strtok_r(NULL, " \t\r", &words));) {
+            if (strcmp(keyword, "nameserver") == 0)
+                add_nameserver(servers, word);
+            else if ((strcmp(keyword, "search") == 0 || strcmp(keyword, "domain") == 0) &&
+                     name_from_unicode(word, name))
+                json_array_append_new(domains, json_string(name));
+        }
+    }
+    free(text);
+}
+
+static void add_host_defaults(json_t *all)
+{
+    json_t *given = json_object_get(all, "nameservers");
+    json_t *servers = json_array();
+    json_t *domains = json_pack("[s]", "cluster.local");
+
+    read_resolver_file(servers, domains);
+    if (given)
+        json_array_clear(servers);
+    for (size_t i = 0; i < json_array_size(given); i++)
+        add_nameserver(servers, json_string_value(json_array_get(given, i)));
+    json_object_set_new(all, "nameservers", servers);
+    json_object_update_missing_new(all, json_pack("{so}", "search_domains", domains));
+}
+
+static bool make_site(struct config *config, const char *path, struct error *error)
+{
+    static const char *const keys[] = {"pool_ipv4",          "pool_ipv6",         "ipv6",
+                                       "metadata_addresses", "corporate_subnets", "search_domains"};
+    struct error cause;
+
+    config->site = json_object();
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        json_object_set(config->site, keys[i], json_object_get(config->all, keys[i]));
+    struct site *site = site_from_json(config->site, &cause);
+    bool good = site || fail(error, "%s: %s", path ? path : "the host's resolver file", cause.text);
+
+    site_free(site);
+    return good;
+}
+
+struct config *config_load(const char *path, struct error *error)
+{
+    struct config *config = must_alloc(sizeof(*config));
+
+    config->all = json_loads(config_defaults, 0, NULL);
+    if (path && !read_file(config, path, error)) {
+        config_free(config);
+        return NULL;
+    }
+    add_host_defaults(config->all);
+    config->link = json_object_get(config->all, "link");
+    config->limits = json_object_get(config->all, "limits");
+    config->uplink = json_object_get(config->all, "uplink");
+    config->inside = json_object_get(config->all, "inside");
+    config->grants = json_object_get(config->all, "grants");
+    config->log = json_object_get(config->all, "log");
+    if (make_site(config, path, error))
+        return config;
+    config_free(config);
+    return NULL;
+}
+
+void config_free(struct config *config)
+{
+    if (!config)
+        return;
+    json_decref(config->all);
+    json_decref(config->site);
+    free(config);
+}

@@ -1,0 +1,8 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The keys of the configuration file, and their defaults as JSON text.
+#pragma once
+
+#include "control/shape.h"
+
+extern const struct shape config_shape[];
+extern const char config_defaults[];

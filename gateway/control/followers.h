@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The API's readers of the event stream.
+#pragma once
+
+#include <event2/bufferevent.h>
+
+#include "base/util.h"
+
+// Takes the connection. A NULL sandbox follows everything.
+void followers_add(struct bufferevent *connection, const char *sandbox);
+
+// `sandbox` is NULL for a line that belongs to none.
+void followers_send(const char *sandbox, const char *line, size_t size);
+
+// Ends this sandbox's streams once they have been read.
+void followers_end(const char *sandbox);
+void followers_end_all(void);

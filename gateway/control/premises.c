@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Prepares the control process and its state folder.
+#include "control/premises.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "control/control.h"
+
+enum {
+    DESCRIPTORS = 1 << 20
+};
+
+static bool erasable;
+
+static bool write_own(const char *path, char *text)
+{
+    int fd = open(path, O_WRONLY | O_CLOEXEC);
+    bool written = fd >= 0 && fd_write(fd, text, strlen(text));
+
+    fd_close(&fd);
+    free(text);
+    return written;
+}
+
+static bool gain_privilege(struct error *error)
+{
+    uid_t user = geteuid();
+    gid_t group = getegid();
+
+    if (user != 0 &&
+        !(unshare(CLONE_NEWUSER) == 0 && write_own("/proc/self/setgroups", must_strdup("deny")) &&
+          write_own("/proc/self/uid_map", must_format("0 %u 1", user)) &&
+          write_own("/proc/self/gid_map", must_format("0 %u 1", group))))
+        return fail_errno(error, "cannot make a user namespace; run it as root, or allow "
+                                 "unprivileged user namespaces");
+    char *map = file_read("/proc/self/uid_map", 1 << 16, NULL, error);
+    char *at = map;
+    unsigned long length = 0;
+
+    if (!map)
+        return false;
+    for (int column = 0; column < 3; column++)
+        length = strtoul(at, &at, 10);
+    control.single_user = length == 1 && at[strspn(at, " \n")] == '\0';
+    free(map);
+    return true;
+}
+
+// Workers inherit the limit.
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit = {0};
+
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    if (limit.rlim_max >= DESCRIPTORS ||
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){DESCRIPTORS, DESCRIPTORS}) != 0)
+        setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+// Returns its absolute path, or NULL.
+static char *make_folder(const char *path, struct error *error)
+{
+    char *partial = must_strdup(path);
+
+    for (char *slash = partial; *slash && (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        if (slash[1] != '\0')
+            mkdir(partial, 0755);
+        *slash = '/';
+    }
+    free(partial);
+    char *absolute = mkdir(path, 0700) == 0 || errno == EEXIST ? realpath(path, NULL) : NULL;
+
+    if (!absolute)
+        fail_errno(error, "cannot make the folder %s", path);
+    return absolute;
+}
+
+static bool is_empty(void)
+{
+    DIR *folder = opendir(".");
+    size_t count = 0;
+
+    while (folder && readdir(folder))
+        count++;
+    return folder && closedir(folder) == 0 && count <= 2;
+}
+
+// Whoever can write here can have the next start run their programs as root.
+static bool check_folder(struct error *error)
+{
+    struct stat status;
+
+    if (chdir(control.state) != 0 || stat(".", &status) != 0)
+        return fail_errno(error, "cannot use %s as the state folder", control.state);
+    if (status.st_uid != geteuid() || status.st_mode & S_IWOTH ||
+        (status.st_mode & S_IWGRP && status.st_gid != getegid()))
+        return fail(error, "the state folder %s must be yours, and writable by no other user",
+                    control.state);
+    return !control.temporary || is_empty() ||
+           fail(error, "%s is not empty, and --temporary would erase it", control.state);
+}
+
+bool premises_enter(const char *state, const char *ca_folder, struct error *error)
+{
+    static const char *const folders[] = {"spools", "sandboxes", "holds", "webhooks", "uploads"};
+
+    raise_descriptor_limit();
+    umask(0002);
+    if (!gain_privilege(error) || !(control.state = make_folder(state, error)))
+        return false;
+    control.ca_folder = ca_folder ? make_folder(ca_folder, error) : control.state;
+    if (!control.ca_folder || !check_folder(error))
+        return false;
+    // Held until this process ends.
+    int lock = open("lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+
+    if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) != 0)
+        return errno == EWOULDBLOCK ? fail(error, "another gateway is using %s", control.state)
+                                    : fail_errno(error, "cannot lock %s", control.state);
+    erasable = control.temporary;
+    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+        if (mkdir(folders[i], 0700) != 0 && errno != EEXIST)
+            return fail_errno(error, "cannot make %s/%s", control.state, folders[i]);
+    }
+    return true;
+}
+
+static int erase(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)status, (void)kind, (void)place;
+    remove(path);
+    return 0;
+}
+
+void premises_leave(void)
+{
+    if (erasable)
+        nftw(control.state, erase, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}

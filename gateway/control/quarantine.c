@@ -1,0 +1,251 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Cuts sandboxes off and lets them go again.
+#include "control/quarantine.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "control/alarm.h"
+#include "control/background.h"
+#include "control/briefing.h"
+#include "control/journal.h"
+#include "control/target.h"
+#include "control/tunnel.h"
+
+enum {
+    PATH_SIZE = 160
+};
+
+struct cutting {
+    struct sandbox *sandbox;
+    struct halt halt; // only its numbers and its hook are still good
+    struct reply reply;
+    bool logged;
+    struct record record;
+};
+
+struct releasing {
+    struct sandbox *sandbox;
+    struct reply reply;
+    json_t *outcome;
+    bool paused;
+};
+
+static char *path_of(const char *name, char out[PATH_SIZE])
+{
+    snprintf(out, PATH_SIZE, "holds/%s.json", name);
+    return out;
+}
+
+static json_t *new_hold(const char *cause)
+{
+    return json_pack("{sssIs[]}", "cause", cause, "since", (json_int_t)(clock_wall() / SECOND),
+                     "approvals");
+}
+
+json_t *quarantine_load(const char *name)
+{
+    char path[PATH_SIZE];
+    struct error ignored;
+    json_t *hold = state_load(path_of(name, path), &ignored);
+
+    if (!hold && errno == ENOENT)
+        return NULL;
+    if (text_of(hold, "cause") && json_is_array(json_object_get(hold, "approvals")))
+        return hold;
+    json_decref(hold);
+    return new_hold("unknown");
+}
+
+json_t *quarantine_describe(const json_t *hold)
+{
+    return json_pack("{sssIsO}", "cause", text_of(hold, "cause"), "since",
+                     (json_int_t)number_of(hold, "since"), "approvals",
+                     json_object_get(hold, "approvals"));
+}
+
+// A full disk usually still takes an empty file, which is enough to be a hold.
+static bool save_hold(const char *name, json_t *hold, struct error *error)
+{
+    char path[PATH_SIZE];
+    bool saved = state_save(path_of(name, path), json_incref(hold), error);
+
+    if (!saved) {
+        int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+
+        if (fd < 0)
+            diagnose("the quarantine of %s will not outlast a restart: %s", name, error->text);
+        fd_close(&fd);
+    }
+    background_sync(path);
+    return saved;
+}
+
+static void on_cut(void *context, const struct answer *answer)
+{
+    struct cutting *cutting = context;
+    struct sandbox *sandbox = cutting->sandbox;
+
+    (void)answer;
+    if (cutting->halt.on_cut)
+        cutting->halt.on_cut(cutting->halt.context);
+    cutting->record.head.time = clock_wall();
+    if (cutting->logged)
+        journal_append(sandbox, &cutting->record);
+    if (cutting->halt.actions & 1U << ACTION_KILL)
+        target_act(sandbox, DEED_KILL, cutting->reply);
+    else if (cutting->halt.actions & 1U << ACTION_PAUSE)
+        target_act(sandbox, DEED_PAUSE, cutting->reply);
+    else if (cutting->reply.send)
+        reply_send(cutting->reply, 200, sandbox_describe(sandbox));
+    free(cutting);
+    sandbox_unpin(sandbox);
+}
+
+void quarantine_begin(struct sandbox *sandbox, const struct halt *halt, struct reply reply)
+{
+    struct cutting *cutting = must_alloc(sizeof(*cutting));
+    uint32_t actions = halt->actions & ~target_lacks(sandbox);
+    bool kills = actions & 1U << ACTION_KILL;
+    bool pauses = !kills && actions & 1U << ACTION_PAUSE;
+    bool fresh = !sandbox->hold;
+    struct error ignored;
+
+    if (fresh)
+        sandbox->hold = new_hold(halt->cause);
+    brief_cut(sandbox_pin(sandbox), on_cut, cutting);
+    tunnels_cut(sandbox);
+
+    // Some VMMs take a second pause as an error.
+    if (pauses && flag_of(sandbox->hold, "paused")) {
+        pauses = false;
+        actions = 0;
+    }
+    cutting->sandbox = sandbox;
+    cutting->halt = *halt;
+    cutting->halt.actions = actions;
+    cutting->reply = reply;
+    cutting->logged = fresh || kills || pauses || halt->caller;
+    journal_begin(&cutting->record, "halt");
+    record_text(&cutting->record, "control.cause", halt->cause);
+    if (pauses)
+        json_object_set_new(sandbox->hold, "paused", json_true());
+    if (!kills && flag_of(sandbox->hold, "paused"))
+        record_flag(&cutting->record, "control.paused", true);
+    if (halt->caller)
+        record_number(&cutting->record, "control.uid", halt->caller->uid);
+    record_text(&cutting->record, "control.reason", halt->reason);
+    // Approvals were given for what was known then.
+    if (cutting->logged) {
+        json_array_clear(json_object_get(sandbox->hold, "approvals"));
+        save_hold(sandbox->name, sandbox->hold, &ignored);
+    }
+}
+
+static void log_step(struct sandbox *sandbox, const char *name, const char *action,
+                     const struct caller *caller, const char *reason)
+{
+    struct record record;
+
+    journal_begin(&record, action);
+    record_text(&record, "control.name", sandbox ? NULL : name);
+    if (caller)
+        record_number(&record, "control.uid", caller->uid);
+    record_text(&record, "control.reason", reason);
+    journal_append(sandbox, &record);
+}
+
+static void on_resumed(void *context, int status, json_t *body)
+{
+    struct releasing *releasing = context;
+
+    reply_send(releasing->reply, status, json_incref(status == 200 ? releasing->outcome : body));
+    json_decref(releasing->outcome);
+    json_decref(body);
+    free(releasing);
+}
+
+static void on_reconnected(void *context, const struct answer *answer)
+{
+    struct releasing *releasing = context;
+    struct sandbox *sandbox = releasing->sandbox;
+
+    (void)answer;
+    if (releasing->paused)
+        target_act(sandbox, DEED_RESUME, (struct reply){on_resumed, releasing});
+    else
+        on_resumed(releasing, 200, NULL);
+    sandbox_unpin(sandbox);
+}
+
+static void release(struct sandbox *sandbox, json_t *outcome, struct reply reply)
+{
+    struct releasing *releasing = must_alloc(sizeof(*releasing));
+
+    *releasing = (struct releasing){sandbox_pin(sandbox), reply, outcome,
+                                    flag_of(sandbox->hold, "paused") &&
+                                        !(target_lacks(sandbox) & 1U << ACTION_PAUSE)};
+    json_decref(sandbox->hold);
+    sandbox->hold = NULL;
+    brief_cut(sandbox, on_reconnected, releasing);
+}
+
+static bool may_approve(const char *name, const json_t *hold, const struct caller *caller,
+                        struct fault *fault)
+{
+    const struct sandbox *sandbox = sandbox_by_name(name);
+    const json_t *approvals = json_object_get(hold, "approvals");
+
+    if (!hold)
+        return refuse(fault, sandbox ? 409 : 404, "'%s' is not in quarantine", name);
+    if (sandbox && sandbox->phase != PHASE_LIVE)
+        return refuse(fault, 409, "'%s' is being attached or detached; try again", name);
+    if (!journal_writable())
+        return refuse(fault, 503, "an approval must be logged, and the log cannot be written");
+    for (size_t i = 0; i < json_array_size(approvals); i++) {
+        if (number_of(json_array_get(approvals, i), "uid") == caller->uid)
+            return refuse(fault, 403, "user %u has approved already; it takes another user",
+                          caller->uid);
+    }
+    return true;
+}
+
+void quarantine_approve(const char *name, const struct caller *caller, const char *reason,
+                        struct reply reply)
+{
+    struct sandbox *sandbox = sandbox_by_name(name);
+    json_t *hold = sandbox ? json_incref(sandbox->hold) : quarantine_load(name);
+    json_t *approvals = json_object_get(hold, "approvals");
+    uint64_t needed = number_of(control.config->all, "release_approvals");
+    char path[PATH_SIZE];
+    struct fault fault;
+
+    if (!may_approve(name, hold, caller, &fault)) {
+        json_decref(hold);
+        reply_fault(reply, &fault);
+        return;
+    }
+    json_array_append_new(approvals,
+                          json_pack("{sIsssI}", "uid", (json_int_t)caller->uid, "reason", reason,
+                                    "time", (json_int_t)(clock_wall() / SECOND)));
+    log_step(sandbox, name, "approve", caller, reason);
+    bool released = json_array_size(approvals) >= needed;
+    json_t *outcome = json_pack("{sssbsOsI}", "name", name, "released", released, "approvals",
+                                approvals, "approvals_needed", (json_int_t)needed);
+
+    if (released && sandbox)
+        alarms_forget(sandbox);
+    if (released) {
+        unlink(path_of(name, path));
+        log_step(sandbox, name, "release", NULL, NULL);
+    } else {
+        save_hold(name, hold, &fault.error);
+    }
+    if (released && sandbox)
+        release(sandbox, outcome, reply);
+    else
+        reply_send(reply, 200, outcome);
+    json_decref(hold);
+}

@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Quarantine, and its release by several users. A hold is a file, holds/NAME.json, so it belongs to
+// the name: it outlasts a restart, a change of policy, and a detach.
+#pragma once
+
+#include "control/sandbox.h"
+
+struct halt {
+    const char *cause;           // an alarm's name, or "halt"
+    const struct caller *caller; // or NULL
+    const char *reason;          // or NULL
+    uint32_t actions;            // bits: ACTION_PAUSE and ACTION_KILL count, if they have a target
+    // Optional. Called as soon as every worker has acknowledged the cut, before anything is logged.
+    void (*on_cut)(void *context);
+    void *context;
+};
+
+// Replies with the sandbox once it is cut off, and paused or killed if that was asked for.
+void quarantine_begin(struct sandbox *sandbox, const struct halt *halt, struct reply reply);
+
+// One user's approval. The name need not be attached.
+void quarantine_approve(const char *name, const struct caller *caller, const char *reason,
+                        struct reply reply);
+
+// The hold on a name, or NULL. One that cannot be read is still a hold.
+json_t *quarantine_load(const char *name);
+json_t *quarantine_describe(const json_t *hold);

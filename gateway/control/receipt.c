@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Signs receipts, and checks those that anyone may have edited.
+#include "control/receipt.h"
+
+#include <inttypes.h>
+#include <openssl/pem.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "control/background.h"
+#include "control/log_file.h"
+#include "control/port.h"
+
+#define KEY_FILE "receipt.key"
+#define CONTEXT "sallyport receipt v1\n"
+
+enum {
+    RECEIPT_VERSION = 1,
+    SIGNATURE_SIZE = 64,
+};
+
+static EVP_PKEY *key;
+static struct log_file file = {.name = RECEIPTS_FILE, .fd = -1};
+
+static bool save_key(const char *path, bool private, struct error *error)
+{
+    BIO *out = BIO_new(BIO_s_mem());
+    char *text = NULL;
+
+    INVARIANT(out && (private ? PEM_write_bio_PrivateKey(out, key, NULL, NULL, 0, NULL, NULL)
+                              : PEM_write_bio_PUBKEY(out, key)));
+    size_t size = (size_t)BIO_get_mem_data(out, &text);
+    bool saved = file_replace(path, text, size, private ? 0600 : 0644, error);
+
+    BIO_free(out);
+    return saved;
+}
+
+bool receipts_start(struct error *error)
+{
+    bool fresh = access(KEY_FILE, F_OK) != 0;
+    BIO *in = fresh ? NULL : BIO_new_file(KEY_FILE, "r");
+
+    if (fresh)
+        key = EVP_PKEY_Q_keygen(NULL, NULL, "ED25519");
+    else if (in)
+        key = PEM_read_bio_PrivateKey(in, NULL, NULL, (char[]){""});
+    BIO_free(in);
+    if (!key || !EVP_PKEY_is_a(key, "ED25519"))
+        return fail(error, "%s/" KEY_FILE " is not an Ed25519 private key", control.state);
+    if (fresh && !save_key(KEY_FILE, true, error))
+        return false;
+    if (fresh)
+        background_sync(KEY_FILE);
+    return save_key(RECEIPT_PUBLIC_KEY_FILE, false, error) && log_file_open(&file, error);
+}
+
+void receipts_flush(void)
+{
+    if (log_file_flush(&file) && log_file_is_full(&file))
+        log_file_rotate(&file);
+}
+
+static char *write_payload(const struct sandbox *sandbox)
+{
+    json_t *payload = json_pack(
+        "{sssssIs{}sssIsIsssbsO}", "sandbox", sandbox->name, "version", SALLYPORT_VERSION,
+        "sandbox_id", (json_int_t)sandbox->id, "labels", "port", sandbox->kind->name, "attached",
+        (json_int_t)sandbox->attached, "detached", (json_int_t)(clock_wall() / SECOND), "cause",
+        sandbox->ending, "halted", sandbox->hold != NULL, "policies", sandbox->policies);
+
+    json_object_set(payload, "labels", json_object_get(sandbox->spec, "labels"));
+    json_object_update_new(payload, ledger_to_json(&sandbox->ledger));
+    char *text = json_dumps(payload, JSON_COMPACT | JSON_ENSURE_ASCII);
+
+    INVARIANT(text);
+    json_decref(payload);
+    return text;
+}
+
+json_t *receipt_issue(const struct sandbox *sandbox)
+{
+    char *payload = write_payload(sandbox);
+    char *message = must_format(CONTEXT "%s", payload);
+    EVP_MD_CTX *signer = EVP_MD_CTX_new();
+    uint8_t signature[SIGNATURE_SIZE];
+    size_t size = sizeof(signature);
+
+    INVARIANT(signer && EVP_DigestSignInit(signer, NULL, NULL, NULL, key) == 1 &&
+              EVP_DigestSign(signer, signature, &size, (uint8_t *)message, strlen(message)) == 1);
+    json_t *receipt = json_pack("{sissso}", "v", RECEIPT_VERSION, "payload", payload, "signature",
+                                json_hex(signature, size));
+
+    size = json_dumpb(receipt, NULL, 0, JSON_COMPACT);
+    char *line = log_file_reserve(&file, size + 1);
+
+    line[json_dumpb(receipt, line, size, JSON_COMPACT)] = '\n';
+    file.pending_size += size + 1;
+    receipts_flush();
+    EVP_MD_CTX_free(signer);
+    free(message);
+    free(payload);
+    return receipt;
+}
+
+static bool is_signed(const char *payload, const uint8_t *signature, const char *public_key,
+                      struct error *error)
+{
+    BIO *in = BIO_new_mem_buf(public_key, -1);
+    EVP_PKEY *signer = in ? PEM_read_bio_PUBKEY(in, NULL, NULL, NULL) : NULL;
+    EVP_MD_CTX *checker = EVP_MD_CTX_new();
+    char *message = must_format(CONTEXT "%s", payload);
+    bool good = false;
+
+    if (!signer || !EVP_PKEY_is_a(signer, "ED25519"))
+        fail(error, "the key is not an Ed25519 public key in PEM");
+    else
+        good = (checker && EVP_DigestVerifyInit(checker, NULL, NULL, NULL, signer) == 1 &&
+                EVP_DigestVerify(checker, signature, SIGNATURE_SIZE, (uint8_t *)message,
+                                 strlen(message)) == 1) ||
+               fail(error, "this key did not sign the receipt, or the receipt has been changed");
+    free(message);
+    EVP_MD_CTX_free(checker);
+    EVP_PKEY_free(signer);
+    BIO_free(in);
+    return good;
+}
+
+json_t *receipt_open(const json_t *receipt, const char *public_key, struct error *error)
+{
+    const char *payload = text_of(receipt, "payload");
+    const char *digits = text_of(receipt, "signature");
+    uint8_t signature[SIGNATURE_SIZE];
+
+    if (number_of(receipt, "v") != RECEIPT_VERSION || !payload || !digits ||
+        !hex_decode(signature, sizeof(signature), digits)) {
+        fail(error, "it is not a receipt of version %d", RECEIPT_VERSION);
+        return NULL;
+    }
+    if (!is_signed(payload, signature, public_key, error))
+        return NULL;
+    fail(error, "the receipt's payload is not JSON");
+    return json_loads(payload, 0, NULL);
+}
+
+// A line that is passed over must be an event, and must not pose as one of this sandbox's.
+static bool check_foreign(const json_t *payload, const char *line, size_t size,
+                          const struct ledger *ledger, struct error *error)
+{
+    json_t *event = json_loadb(line, size, JSON_REJECT_DUPLICATES, NULL);
+    const json_t *own = json_object_get(event, "sallyport");
+    uint64_t id = number_of(own, "sandbox_id");
+    bool named = json_equal(json_object_get(own, "sandbox"), json_object_get(payload, "sandbox"));
+    bool during = ledger->seq > 0 && ledger->seq < number_of(payload, "events");
+    bool poses = id == number_of(payload, "sandbox_id") || (named && (during || id == 0));
+
+    json_decref(event);
+    if (!own)
+        return fail(error, "it is not a whole event");
+    return !poses || fail(error, "it names the sandbox, but is not part of its chain");
+}
+
+bool receipt_read_log(const json_t *payload, FILE *log, const char *origin, struct ledger *ledger,
+                      struct error *error)
+{
+    struct error cause;
+    char *line = NULL;
+    size_t room = 0;
+    size_t number = 0;
+    bool good = true;
+
+    for (ssize_t size; good && (size = getline(&line, &room, log)) > 0; number++)
+        good = ledger_line_id(line, (size_t)size) == number_of(payload, "sandbox_id")
+                   ? ledger_replay(ledger, line, (size_t)size, &cause)
+                   : check_foreign(payload, line, (size_t)size, ledger, &cause);
+    free(line);
+    if (good && ferror(log))
+        return fail_errno(error, "cannot read %s", origin);
+    return good || fail(error, "%s:%zu: %s", origin, number, cause.text);
+}
+
+// The head fixes every line, and so the totals too.
+bool receipt_matches(const json_t *payload, const struct ledger *ledger, struct error *error)
+{
+    json_t *head = json_hex(ledger->head, DIGEST_SIZE);
+    bool same = json_equal(head, json_object_get(payload, "head"));
+
+    json_decref(head);
+    if (ledger->seq != number_of(payload, "events"))
+        return fail(
+            error, "the log has %" PRIu64 " of the sandbox's events, and the receipt says %" PRIu64,
+            ledger->seq, number_of(payload, "events"));
+    return same || fail(error, "the log's last hash is not the one that was signed");
+}

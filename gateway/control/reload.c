@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Applies a changed configuration file to a running gateway.
+#include "control/reload.h"
+
+#include <signal.h>
+
+#include "control/appliance.h"
+#include "control/host.h"
+#include "control/journal.h"
+#include "control/roles.h"
+#include "control/server.h"
+
+static bool busy;
+static bool again;
+
+static bool differs(const json_t *a, const json_t *b, const char *key)
+{
+    const json_t *first = json_object_get(a, key);
+    const json_t *second = json_object_get(b, key);
+
+    return first != second && !json_equal(first, second);
+}
+
+static bool check_fixed(const struct config *fresh, struct error *error)
+{
+    static const char *const top[] = {"pool_ipv4", "pool_ipv6", "max_flows",
+                                      "cores",     "cpus",      "eal",
+                                      "uplink",    "ca",        "worker_uid_base"};
+    static const char *const inside[] = {"interface", "device", "mtu", "trusted_source"};
+
+    for (size_t i = 0; i < COUNT_OF(top); i++) {
+        if (differs(control.config->all, fresh->all, top[i]))
+            return fail(error, "a change to '%s' takes a restart", top[i]);
+    }
+    for (size_t i = 0; i < COUNT_OF(inside); i++) {
+        if (differs(control.config->inside, fresh->inside, inside[i]))
+            return fail(error, "a change to 'inside.%s' takes a restart", inside[i]);
+    }
+    return true;
+}
+
+static void finish(const char *failure)
+{
+    struct record record;
+
+    journal_begin(&record, "reload");
+    record_flag(&record, "control.ok", !failure);
+    record_text(&record, "sallyport.detail", failure);
+    journal_append(NULL, &record);
+    busy = false;
+    if (again)
+        raise(SIGHUP);
+    again = false;
+}
+
+static void on_applied(void *context, int status, json_t *body)
+{
+    (void)context;
+    if (status != 200)
+        diagnose("the reload is incomplete: %s", text_of(body, "error"));
+    finish(text_of(body, "error"));
+    json_decref(body);
+}
+
+static void on_site_applied(void *roster, const struct answer *answer)
+{
+    (void)answer;
+    roster_apply(roster, (struct reply){on_applied, NULL});
+}
+
+void reload(void)
+{
+    struct error error;
+    bool upstream_changed = false;
+
+    again = busy;
+    if (busy)
+        return;
+    journal_reopen();
+    struct config *fresh = config_load(control.config_path, &error);
+    struct roster *roster = fresh && check_fixed(fresh, &error) ? roster_load(fresh, &error) : NULL;
+
+    if (!roster || !roles_read_upstream(fresh, &upstream_changed, &error)) {
+        diagnose("the old configuration stays: %s", error.text);
+        roster_free(roster);
+        config_free(fresh);
+        finish(error.text);
+        return;
+    }
+    upstream_changed |= differs(control.config->all, fresh->all, "nameservers") ||
+                        differs(control.config->all, fresh->all, "upstream_proxy");
+    config_free(control.config);
+    control.config = fresh;
+    busy = true;
+    if (upstream_changed)
+        supervisor_restart(ROLE_INSPECTOR);
+    struct batch *batch = batch_new(true, on_site_applied, roster);
+
+    if (!host_refresh(batch, &error) || !server_share(&error))
+        diagnose("%s", error.text);
+    batch_close(batch);
+}
+
+bool reload_idle(void)
+{
+    return !busy;
+}

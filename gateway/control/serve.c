@@ -1,0 +1,292 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Starts the gateway's parts in order, says when it is ready, and stops them again.
+#include "control/serve.h"
+
+#include <malloc.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "control/alarm.h"
+#include "control/api.h"
+#include "control/appliance.h"
+#include "control/background.h"
+#include "control/briefing.h"
+#include "control/followers.h"
+#include "control/gather.h"
+#include "control/host.h"
+#include "control/journal.h"
+#include "control/lifecycle.h"
+#include "control/port.h"
+#include "control/premises.h"
+#include "control/receipt.h"
+#include "control/reload.h"
+#include "control/roles.h"
+#include "control/spools.h"
+#include "control/store.h"
+#include "control/webhook.h"
+
+#define STOP_POLL (2 * MILLISECOND)
+#define LAST_WORDS (2 * SECOND)
+
+enum {
+    BAD_INPUT = 2,
+    TICKS_PER_STATS = 60,
+};
+
+static struct serve_options options;
+static struct roster *roster;
+static struct event *stopper;
+static enum {
+    STARTING,
+    RESTORING,
+    READY
+} stage;
+static int exit_status;
+
+static void log_step(const char *action)
+{
+    struct record record;
+
+    journal_begin(&record, action);
+    record_text(&record, "control.version", SALLYPORT_VERSION);
+    journal_append(NULL, &record);
+    journal_flush();
+}
+
+// sd_notify(3)
+static void tell_systemd(const char *message)
+{
+    const char *path = getenv("NOTIFY_SOCKET");
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+
+    if (!path || options.temporary || !text_copy(address.sun_path, sizeof(address.sun_path), path))
+        return;
+    if (path[0] == '@')
+        address.sun_path[0] = '\0';
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+    if (fd >= 0)
+        sendto(fd, message, strlen(message), MSG_DONTWAIT, (struct sockaddr *)&address,
+               (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(path)));
+    fd_close(&fd);
+}
+
+// Stopping. Each step returns whether it is done, and is tried again shortly if not.
+
+static bool settle_sandboxes(void)
+{
+    bool settled = stage != RESTORING && reload_idle();
+
+    for (struct sandbox *sandbox = NULL; (sandbox = sandbox_next(sandbox));) {
+        if (sandbox->phase == PHASE_LIVE && flag_of(sandbox->spec, "transient"))
+            lifecycle_detach(sandbox, "gateway_stopped", (struct reply){0});
+        settled &= sandbox->pinned == 0 && (sandbox->phase == PHASE_LIVE || stage == STARTING);
+    }
+    return settled;
+}
+
+static bool dismiss_workers(void)
+{
+    supervisor_stop();
+    return true;
+}
+
+static bool close_books(void)
+{
+    for (struct sandbox *sandbox = NULL; (sandbox = sandbox_next(sandbox));) {
+        event_drop(&sandbox->pid_ended);
+        alarms_end_sweep(sandbox, UINT64_MAX);
+        alarms_forget(sandbox);
+        if (sandbox->port && sandbox->kind->leave)
+            sandbox->kind->leave(sandbox);
+    }
+    roles_close();
+    log_step("stop");
+    journal_checkpoint();
+    receipts_flush();
+    followers_end_all();
+    return true;
+}
+
+static bool say_last_words(void)
+{
+    static uint64_t deadline;
+
+    if (deadline == 0)
+        deadline = clock_steady() + LAST_WORDS;
+    return background_idle() && (server_idle() || clock_steady() > deadline);
+}
+
+static void on_stopping(evutil_socket_t fd, short what, void *context)
+{
+    // The workers' last records may raise alarms, which are settled in their turn.
+    static bool (*const steps[])(void) = {settle_sandboxes, dismiss_workers, supervisor_stopped,
+                                          settle_sandboxes, close_books,     say_last_words};
+    static size_t next;
+
+    (void)fd, (void)what, (void)context;
+    while (next < COUNT_OF(steps) && steps[next]())
+        next++;
+    if (next == COUNT_OF(steps))
+        event_base_loopbreak(control.base);
+    else
+        timer_start(stopper, STOP_POLL);
+}
+
+static void stop(const char *failure)
+{
+    if (control.stopping)
+        return;
+    if (failure)
+        diagnose("cannot start: %s", failure);
+    exit_status = failure ? EXIT_FAILURE : EXIT_SUCCESS;
+    control.stopping = true;
+    tell_systemd("STOPPING=1");
+    server_stop();
+    timer_start(stopper, 0);
+}
+
+// Running
+
+static void on_signal(evutil_socket_t number, short what, void *context)
+{
+    (void)what, (void)context;
+    if (number != SIGHUP)
+        stop(NULL);
+    else if (stage == READY && !control.stopping)
+        reload();
+}
+
+static void on_tick(evutil_socket_t fd, short what, void *context)
+{
+    static unsigned ticks;
+
+    (void)fd, (void)what, (void)context;
+    if (control.stopping)
+        return;
+    supervisor_tick();
+    alarms_tick();
+    receipts_flush();
+    if (++ticks % TICKS_PER_STATS == 0)
+        metrics_log_stats();
+}
+
+// Starting
+
+static void on_configured(void *context, int status, json_t *body)
+{
+    struct error error;
+
+    (void)context;
+    stage = READY;
+    if (status != 200)
+        stop(text_of(body, "error"));
+    json_decref(body);
+    if (!control.stopping && !server_start(api_route, &error))
+        stop(error.text);
+    if (control.stopping)
+        return;
+    journal_flush();
+    if (!options.quiet) {
+        puts("ready");
+        fflush(stdout);
+    }
+    tell_systemd("READY=1");
+    if (options.ready_fd >= 0)
+        fd_write(options.ready_fd, "ready\n", strlen("ready\n"));
+    fd_close(&options.ready_fd);
+}
+
+// One that could not be restored is in the log, with the cause.
+static void on_restored(void *context, int status, json_t *body)
+{
+    (void)context, (void)status;
+    json_decref(body);
+    roster_apply(roster, (struct reply){on_configured, NULL});
+}
+
+static void on_workers(const char *failure)
+{
+    if (failure || control.stopping) {
+        stop(failure);
+        return;
+    }
+    struct gather *gather = gather_new((struct reply){on_restored, NULL});
+
+    stage = RESTORING;
+    for (struct sandbox *sandbox = NULL; (sandbox = sandbox_next(sandbox));) {
+        roster_revise(roster, sandbox);
+        lifecycle_restore(sandbox, gather_add(gather));
+    }
+    gather_close(gather);
+}
+
+static void make_loop(void)
+{
+    static const int handled[] = {SIGTERM, SIGINT, SIGHUP};
+    struct event_config *settings = event_config_new();
+    sigset_t none;
+
+    event_config_set_flag(settings, EVENT_BASE_FLAG_PRECISE_TIMER | EVENT_BASE_FLAG_NO_CACHE_TIME);
+    control.base = event_base_new_with_config(settings);
+    event_config_free(settings);
+    INVARIANT(control.base);
+    for (size_t i = 0; i < COUNT_OF(handled); i++)
+        event_add(evsignal_new(control.base, handled[i], on_signal, NULL), NULL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    stopper = evtimer_new(control.base, on_stopping, NULL);
+    timer_start(event_new(control.base, -1, EV_PERSIST, on_tick, NULL), SECOND);
+}
+
+static int start(struct error *error)
+{
+    static const struct supervisor_hooks hooks = {brief_newcomer, brief_death, on_workers};
+    pid_t parent = getppid();
+    bool changed = false;
+
+    control.config = config_load(options.config, error);
+    if (!control.config || !roles_read_upstream(control.config, &changed, error))
+        return BAD_INPUT;
+    make_loop();
+    if (!premises_enter(options.state, options.ca_folder, error))
+        return EXIT_FAILURE;
+    if (options.die_with_parent && (prctl(PR_SET_PDEATHSIG, SIGTERM) != 0 || getppid() != parent))
+        raise(SIGTERM);
+    if (!background_start(error) || !roles_prepare(error) || !store_load(error))
+        return EXIT_FAILURE;
+    roster = roster_load(control.config, error);
+    if (!roster)
+        return BAD_INPUT;
+    if (!host_start(error) || !receipts_start(error) || !webhooks_start(error) ||
+        !spools_start(error))
+        return EXIT_FAILURE;
+    log_step("start");
+    supervisor_start(&hooks);
+    return EXIT_SUCCESS;
+}
+
+int serve(const struct serve_options *given)
+{
+    struct error error;
+
+    options = *given;
+    control.temporary = options.temporary;
+    control.config_path = options.config ? must_strdup(options.config) : NULL;
+    // Short-lived threads would otherwise each leave an arena behind.
+    mallopt(M_ARENA_MAX, 1);
+    exit_status = start(&error);
+    if (exit_status == EXIT_SUCCESS)
+        event_base_dispatch(control.base);
+    else
+        diagnose("%s", error.text);
+    premises_leave();
+    return exit_status;
+}

@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What brings a sandbox back after a restart: sandboxes/NAME.json and its pins, in the state
+// folder.
+#pragma once
+
+#include "control/sandbox.h"
+
+// Puts the sandboxes of the last run into the table, with no port open and no worker told.
+bool store_load(struct error *error);
+
+bool store_save(const struct sandbox *sandbox, struct error *error);
+
+// Makes its pins: empty, or a copy of those of `from`.
+bool store_make_pins(const struct sandbox *sandbox, const struct sandbox *from,
+                     struct error *error);
+int store_open_pins(const struct sandbox *sandbox, bool writable);
+
+// Keeps it from being restored. Erasing removes its pins too.
+void store_forget(const struct sandbox *sandbox);
+void store_erase(const struct sandbox *sandbox);

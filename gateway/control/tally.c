@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A sliding window, as a queue of the slices of time in which something happened.
+#include "control/tally.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    SLICES = 256
+};
+
+struct tally_mark {
+    uint64_t end;
+    uint64_t amount;
+};
+
+static void expire(struct tally *tally, uint64_t now, uint64_t window)
+{
+    size_t old = 0;
+
+    while (old < tally->count && tally->marks[old].end + window < now)
+        tally->sum -= tally->marks[old++].amount;
+    tally->count -= old;
+    if (old > 0)
+        memmove(tally->marks, tally->marks + old, tally->count * sizeof(*tally->marks));
+}
+
+bool tally_add(struct tally *tally, uint64_t amount, uint64_t now, uint64_t window,
+               uint64_t threshold)
+{
+    expire(tally, now, window);
+    if (amount >= threshold - tally->sum) {
+        tally_clear(tally);
+        return true;
+    }
+    tally->sum += amount;
+    if (window == 0)
+        return false;
+    if (tally->count == 0 || tally->marks[tally->count - 1].end < now) {
+        tally->marks = must_resize(tally->marks, tally->count + 1, sizeof(*tally->marks));
+        tally->marks[tally->count++] = (struct tally_mark){.end = now + window / SLICES};
+    }
+    tally->marks[tally->count - 1].amount += amount;
+    return false;
+}
+
+void tally_clear(struct tally *tally)
+{
+    free(tally->marks);
+    *tally = (struct tally){0};
+}
