@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// `sallyport forward`: a Unix socket that leads to a TCP port of a guest. It listens with its
+// user's own rights, and copies the guest's bytes unread.
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/unix_socket.h"
+#include "cli/client.h"
+#include "cli/command.h"
+
+struct passage {
+    int caller;
+    int guest;
+};
+
+// Set before the first thread starts.
+static const char *state;
+static char *route;
+static const char *address;
+static uint64_t port;
+
+// An end is passed on as a half-close, and an error ends both directions.
+static void pump(int from, int to)
+{
+    char block[1 << 16];
+    ssize_t size;
+
+    while ((size = read(from, block, sizeof(block))) > 0 && fd_write(to, block, (size_t)size))
+        continue;
+    struct pollfd source = {.fd = from};
+    bool gone = size != 0 || poll(&source, 1, 0) > 0;
+
+    shutdown(to, gone ? SHUT_RDWR : SHUT_WR);
+    if (size > 0)
+        shutdown(from, SHUT_RD);
+}
+
+static void *pump_inward(void *context)
+{
+    const struct passage *passage = context;
+
+    pump(passage->caller, passage->guest);
+    return NULL;
+}
+
+static void *serve_caller(void *context)
+{
+    struct passage *passage = context;
+    json_t *request = json_pack("{siss*}", "port", (int)port, "address", address);
+    struct error error;
+    pthread_t inward;
+
+    passage->guest = client_open(state, "POST", route, request, NULL, &error);
+    if (passage->guest < 0) {
+        diagnose("%s", error.text);
+    } else if (pthread_create(&inward, NULL, pump_inward, passage) == 0) {
+        pump(passage->guest, passage->caller);
+        pthread_join(inward, NULL);
+    }
+    fd_close(&passage->guest);
+    fd_close(&passage->caller);
+    free(passage);
+    return NULL;
+}
+
+static void admit(int listener)
+{
+    struct passage *passage = must_alloc(sizeof(*passage));
+    pthread_t thread;
+
+    passage->caller = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    if (passage->caller >= 0 && pthread_create(&thread, NULL, serve_caller, passage) == 0) {
+        pthread_detach(thread);
+        return;
+    }
+    fd_close(&passage->caller);
+    free(passage);
+    usleep(100000); // out of descriptors or threads
+}
+
+static int listen_until_stopped(const char *path)
+{
+    struct error error;
+    sigset_t stops;
+
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGINT);
+    sigaddset(&stops, SIGTERM);
+    sigaddset(&stops, SIGHUP);
+    sigprocmask(SIG_BLOCK, &stops, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    struct pollfd watched[] = {{signalfd(-1, &stops, SFD_CLOEXEC), POLLIN, 0},
+                               {unix_listen(path, 0600, &error), POLLIN, 0}};
+
+    if (watched[1].fd < 0)
+        return client_failure(0, &error);
+    puts("ready");
+    fflush(stdout);
+    while (!watched[0].revents) {
+        if (poll(watched, COUNT_OF(watched), -1) > 0 && watched[1].revents)
+            admit(watched[1].fd);
+    }
+    unlink(path);
+    return EXIT_SUCCESS;
+}
+
+static int run(int argc, char **argv)
+{
+    static const struct option known[] = {
+        {"listen", required_argument, NULL, 'l'}, {"address", required_argument, NULL, 'a'}, {0}};
+    const char *path = NULL;
+    json_t *sandbox;
+
+    for (int option; (option = command_option(argc, argv, "", known)) != -1;)
+        *(option == 'l' ? &path : &address) = optarg;
+    if (optind != argc - 2 || !path || !number_parse(argv[optind + 1], UINT16_MAX, &port) ||
+        port == 0)
+        return usage_error("give a sandbox, a port from 1 to 65535, and --listen SOCKET");
+    int status = client_ask("GET", argv[optind], "", NULL, &sandbox);
+
+    json_decref(sandbox);
+    if (status != EXIT_SUCCESS)
+        return status;
+    state = command_state();
+    route = client_sandbox_path(argv[optind], "/connect");
+    return listen_until_stopped(path);
+}
+
+static const struct command forward_command = {
+    .name = "forward",
+    .summary = "Give a harness a logged way in to a guest's TCP port",
+    .usage = "NAME PORT --listen SOCKET [--address ADDRESS]",
+    .help = "Prints \"ready\", and runs until it is interrupted. Quarantine cuts it.\n"
+            "\n"
+            "Options:\n"
+            "  --listen SOCKET    The Unix socket to make, with mode 0600\n"
+            "  --address ADDRESS  Which of the sandbox's hosts, if it has several\n"
+            "\n"
+            "Examples:\n"
+            "  sallyport forward task1 8080 --listen task1.sock &\n"
+            "  curl --unix-socket task1.sock http://task/score\n",
+    .run = run,
+};
+COMMAND(forward_command);

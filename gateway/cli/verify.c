@@ -1,0 +1,200 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// `sallyport verify`: checks a live sandbox, or a receipt and a log that anyone may have edited.
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "cli/client.h"
+#include "cli/command.h"
+#include "control/receipt.h"
+
+struct wishes {
+    const char *receipt;
+    const char *key;
+    char **logs;
+    size_t log_count;
+    json_t *digests; // of the policies expected
+    bool json;
+};
+
+static void print_line(const char *mark, const char *check, const char *text)
+{
+    char printable[1024];
+
+    printf("%-4s  %-10s  %s\n", mark, check,
+           text_printable(printable, sizeof(printable), text, strlen(text)));
+}
+
+static int verify_live(const char *name, const struct wishes *wishes)
+{
+    json_t *request = json_pack("{sO*}", "policy_digest", json_array_get(wishes->digests, 0));
+    json_t *reply;
+    json_t *check;
+    size_t i;
+    int status = client_ask("POST", name, "/verify", request, &reply);
+
+    if (!reply)
+        return status;
+    json_array_foreach (json_object_get(reply, "checks"), i, check) {
+        if (!wishes->json)
+            print_line(flag_of(check, "ok") ? "ok" : "FAIL", text_of(check, "check"),
+                       text_of(check, "detail"));
+    }
+    if (wishes->json)
+        client_print(reply);
+    status = flag_of(reply, "ok") ? EXIT_SUCCESS : EXIT_DENIED;
+    json_decref(reply);
+    return status;
+}
+
+static bool check_policies(const json_t *payload, const json_t *digests, struct error *error)
+{
+    json_t *policy;
+    size_t i;
+
+    json_array_foreach (json_object_get(payload, "policies"), i, policy) {
+        const char *digest = text_of(policy, "digest") ? text_of(policy, "digest") : "";
+        bool expected = json_array_size(digests) == 0;
+
+        for (size_t j = 0; j < json_array_size(digests); j++)
+            expected |= strcasecmp(json_string_value(json_array_get(digests, j)), digest) == 0;
+        if (!expected)
+            return fail(error, "the policy %s was in force, and is not one of those expected",
+                        digest);
+    }
+    return true;
+}
+
+static int check_logs(const json_t *payload, const struct wishes *wishes, struct error *error)
+{
+    struct ledger ledger = {0};
+
+    for (size_t i = 0; i < wishes->log_count; i++) {
+        FILE *log = fopen(wishes->logs[i], "re");
+
+        if (!log) {
+            fail_errno(error, "cannot open %s", wishes->logs[i]);
+            return EXIT_USAGE;
+        }
+        bool good = receipt_read_log(payload, log, wishes->logs[i], &ledger, error);
+
+        fclose(log);
+        if (!good)
+            return EXIT_DENIED;
+    }
+    return receipt_matches(payload, &ledger, error) ? EXIT_SUCCESS : EXIT_DENIED;
+}
+
+static void print_receipt(const json_t *payload)
+{
+    static const char *const keys[] = {"sandbox", "version", "labels",   "attached", "detached",
+                                       "halted",  "events",  "policies", "totals"};
+
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        printf("%-9s ", keys[i]);
+        json_dumpf(json_object_get(payload, keys[i]), stdout, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
+        putchar('\n');
+    }
+    puts("The signature is good, and the log is the one that was signed.");
+}
+
+static int verify_receipt(const struct wishes *wishes)
+{
+    struct error error;
+    char *key = file_read(wishes->key, 1 << 16, NULL, &error);
+    char *text = key ? file_read(wishes->receipt, LIMIT_API_BODY_BYTES, NULL, &error) : NULL;
+    json_t *receipt = text ? json_loads(text, JSON_REJECT_DUPLICATES, NULL) : NULL;
+    json_t *payload = text ? receipt_open(receipt, key, &error) : NULL;
+    int status = text ? EXIT_DENIED : EXIT_USAGE;
+
+    if (payload && check_policies(payload, wishes->digests, &error))
+        status = check_logs(payload, wishes, &error);
+    if (wishes->json && status != EXIT_USAGE) {
+        json_t *outcome = status == EXIT_SUCCESS
+                              ? json_pack("{sbsO}", "ok", true, "receipt", payload)
+                              : json_pack("{sbso}", "ok", false, "error", json_text(error.text));
+
+        client_print(outcome);
+        json_decref(outcome);
+    } else if (status == EXIT_SUCCESS) {
+        print_receipt(payload);
+    } else {
+        diagnose("%s", error.text);
+    }
+    json_decref(payload);
+    json_decref(receipt);
+    free(text);
+    free(key);
+    return status;
+}
+
+static bool expect_policy(struct wishes *wishes, const char *path, struct error *error)
+{
+    struct policy *policy = policy_from_file(path, error);
+
+    if (!policy)
+        return false;
+    json_array_append_new(wishes->digests, json_hex(policy_digest(policy), DIGEST_SIZE));
+    policy_release(policy);
+    return true;
+}
+
+static int verify(int argc, char **argv, struct wishes *wishes)
+{
+    static const struct option known[] = {
+        {"policy", required_argument, NULL, 'p'},  {"digest", required_argument, NULL, 'd'},
+        {"receipt", required_argument, NULL, 'r'}, {"key", required_argument, NULL, 'k'},
+        {"json", no_argument, NULL, 'j'},          {0},
+    };
+    struct error error;
+
+    for (int option; (option = command_option(argc, argv, "", known)) != -1;) {
+        if (option == 'p' && !expect_policy(wishes, optarg, &error))
+            return client_failure(0, &error);
+        if (option == 'd')
+            json_array_append_new(wishes->digests, json_text(optarg));
+        wishes->receipt = option == 'r' ? optarg : wishes->receipt;
+        wishes->key = option == 'k' ? optarg : wishes->key;
+        wishes->json |= option == 'j';
+    }
+    wishes->logs = argv + optind;
+    wishes->log_count = (size_t)(argc - optind);
+    if (wishes->receipt)
+        return wishes->key && wishes->log_count > 0
+                   ? verify_receipt(wishes)
+                   : usage_error("--receipt needs --key and the log");
+    if (wishes->key || argc - optind != 1 || json_array_size(wishes->digests) > 1)
+        return usage_error("name one sandbox, with at most one expected policy; or give --receipt");
+    return verify_live(argv[optind], wishes);
+}
+
+static int run(int argc, char **argv)
+{
+    struct wishes wishes = {.digests = json_array()};
+    int status = verify(argc, argv, &wishes);
+
+    json_decref(wishes.digests);
+    return status;
+}
+
+static const struct command verify_command = {
+    .name = "verify",
+    .summary = "Check a sandbox's containment before a run, or a receipt after it",
+    .usage = "(NAME | --receipt FILE --key FILE LOG...) [--policy FILE | --digest HEX]",
+    .help = "With a name, probes the live tables without sending a packet. With a receipt,\n"
+            "works offline on the log, whose files are given oldest first. The status is 0\n"
+            "only if every check passes.\n"
+            "\n"
+            "Options:\n"
+            "  --policy FILE   The policy that must be in force. With a receipt it may be\n"
+            "                  repeated, and no other may have been\n"
+            "  --digest HEX    The same, by its SHA-256\n"
+            "  --receipt FILE  From 'detach --receipt' or 'export --receipt'\n"
+            "  --key FILE      The gateway's public key: receipt.pub in its state folder\n"
+            "  --json          Print the outcome as JSON\n"
+            "\n"
+            "Examples:\n"
+            "  sallyport verify task1 --policy task.conf\n"
+            "  sallyport verify --receipt task1.receipt --key receipt.pub task1.jsonl\n",
+    .run = run,
+};
+COMMAND(verify_command);
