@@ -58,6 +58,7 @@ def appliance(request, lab, cabling, target):
     for station in cabling.stations:
         station.env["CURL_CA_BUNDLE"] = gateway.ca
         station.ip("neigh flush all", "route flush cache")
+        station.run("ip -6 route flush cache")
     lab.world.ip("neigh flush dev edge0")
     yield gateway
     lab.gateways.remove(gateway)

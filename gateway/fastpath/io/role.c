@@ -303,6 +303,8 @@ static const char *const syscalls[] = {
     "fcntl",
     "poll",
     "-get_mempolicy",
+    // glibc changes the user of other threads by a signal, whose handler may return late.
+    "rt_sigreturn",
     // DPDK's virtual devices.
     "readv",
     "writev",

@@ -6,6 +6,7 @@
 
 import contextlib
 import socket
+import subprocess
 from collections.abc import Iterator
 
 from . import dns
@@ -80,9 +81,10 @@ class Switch:
                   for vlan in {vlan for vlan, _ in stations}]
         script += [f"port/setvlan {port} {vlan}" for port, (vlan, _) in enumerate(stations, 2)]
         (folder / "setup").write_text("\n".join(script) + "\n")
-        self.process = host.spawn("vde_switch", "--nostdin", "--sock", folder / "control",
+        self.process = host.spawn("vde_switch", "--sock", folder / "control",
                                   "--rcfile", folder / "setup",
-                                  *(word for tap in taps for word in ("--tap", tap)))
+                                  *(word for tap in taps for word in ("--tap", tap)),
+                                  stdin=subprocess.PIPE)  # it ends with its input
         wait_until(lambda: all(tap in host.ip("link show") for tap in taps), "the switch's ports")
         host.sysctl("net.ipv6.conf.inside0.disable_ipv6", 1)
         host.ip("link set inside0 up")
