@@ -309,6 +309,7 @@ static const char *const syscalls[] = {
     "readv",
     "writev",
     "sendto",
+    "clock_nanosleep",
     NULL,
 };
 
