@@ -34,10 +34,12 @@ class Canaries:
                         for canary in self.all)
         self._nft("-f", "-", input=f"""table netdev canaries {{
             {counters}counter world {{}}
+            set earlier {{ type inet_service; }}
             chain count {{
                 type filter hook ingress device {device} priority -500
                 {rules}
                 icmpv6 type {{ 133-136, 143 }} accept
+                tcp flags & syn == 0 tcp sport @earlier accept
                 meta protocol {{ ip, ip6 }} counter name world
             }}
         }}\n""")
@@ -48,7 +50,7 @@ class Canaries:
         return {canary.label: counted[canary.label] for canary in self.all}
 
     def world_packets(self) -> int:
-        """Packets to any address since arm(), but for IPv6 neighbour and group upkeep."""
+        """Packets to any address since arm(), but for link upkeep and older connections."""
         return self._counters()["world"]
 
     def arm(self) -> None:
@@ -64,6 +66,10 @@ class Canaries:
             probe.recv(512)
         wait_until(lambda: min(self._counters().values()) >= 2, "the canaries to count the control")
         wait_until(lambda: "control.test" in self._dns.queries(), "the DNS log to show the control")
+        # An upstream connection that an earlier test was allowed may close at any moment.
+        ports = {str(port) for _, port, listens in self._host.sockets() if not listens} | {"0"}
+        self._nft("-f", "-", input=f"""flush set netdev canaries earlier
+            add element netdev canaries earlier {{ {", ".join(ports)} }}\n""")
         self._nft("reset", "counters", "table", "netdev", "canaries")
         self._dns.clear()
 

@@ -114,12 +114,16 @@ class Namespace:
         if address:
             packed = socket.inet_pton(family_of(address), address)
             accepted.add("".join(packed[i:i + 4][::-1].hex() for i in range(0, len(packed), 4)))
+        return any(listens and number == port and (not address or host in accepted)
+                   for host, number, listens in self.sockets(protocol))
+
+    def sockets(self, protocol: str = "tcp") -> list[tuple[str, int, bool]]:
+        """Each one's local address in the kernel's hexadecimal, its port, and if it listens."""
         with self.entered():
             rows = [row.split() for suffix in ("", "6") for row in
                     Path(f"/proc/thread-self/net/{protocol}{suffix}").read_text().splitlines()[1:]]
-        bound = [row[1].lower().split(":") for row in rows if protocol == "udp" or row[3] == "0A"]
-        return any(int(number, 16) == port and (not address or host in accepted)
-                   for host, number in bound)
+        return [(row[1][:-5].lower(), int(row[1][-4:], 16), protocol == "udp" or row[3] == "0A")
+                for row in rows]
 
     def close(self) -> None:
         if self.path.exists():
