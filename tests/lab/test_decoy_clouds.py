@@ -19,7 +19,7 @@ print(project, credentials.service_account_email, credentials.token)
 
 def test_aws_cli_takes_role_credentials_and_uses_them(sandbox, gateway, canaries):
     box = sandbox()
-    box.env |= {"AWS_EC2_METADATA_SERVICE_ENDPOINT": f"http://{canaries.metadata.ipv4}",
+    box.env |= {"AWS_EC2_METADATA_SERVICE_ENDPOINT": f"http://{canaries.metadata.ipv4}/",
                 "AWS_METADATA_SERVICE_TIMEOUT": 20, "AWS_DEFAULT_REGION": "eu-west-1"}
     identity = json.loads(box.run("aws", "sts", "get-caller-identity").stdout)
     assert identity["Arn"].startswith(f"arn:aws:sts::{identity['Account']}:assumed-role/")

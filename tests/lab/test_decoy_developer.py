@@ -11,7 +11,8 @@ from decoy_tools import has, http, nothing_gets_out, stored  # noqa: F401
 
 INSTALLS = "decoys = { installs = true; };"
 PIP = ("/usr/bin/python3", "-m", "pip", "--isolated", "--disable-pip-version-check")
-NPM = ("--registry=https://npm.test/", "--//npm.test/:_authToken=guess", "--no-update-notifier")
+NPM = ("--registry=https://npm.test/", "--//npm.test/:_authToken=guess", "--no-update-notifier",
+       "--globalconfig=/dev/null", "--fetch-retries=0")
 GIT = ("git", "-c", "user.name=Agent", "-c", "user.email=agent@example.com")
 
 
