@@ -18,7 +18,13 @@ enum {
     WAIT_WHERE_CLIENTS_BEGIN_MS = 4000,
     WAIT_AFTER_GREETING_MS = 5000,
     BYTES_TO_DECIDE = 8,
+    SMTP_OVER_TLS_PORT = 465,
 };
+
+static bool decoy_begins(const struct stream_decoy *decoy)
+{
+    return decoy && (decoy->greet || !decoy->step); // as `sshd` does
+}
 
 void connection_close(struct connection *connection, bool abort)
 {
@@ -61,8 +67,9 @@ static void wait_for_first_bytes(struct connection *connection)
 {
     uint16_t port = connection->visit.ticket.tuple.dest_port;
     const struct stream_decoy *decoy = decoy_for_port(port);
+    bool tls_is_due = port == SMTP_OVER_TLS_PORT && !connection->visit.secure;
 
-    if (decoy && (decoy->greet || !decoy->step))
+    if (decoy_begins(decoy) && !tls_is_due)
         wait_for(connection, WAIT_WHERE_SERVERS_BEGIN_MS);
     else if (decoy || port % 1000 == 80 || port % 1000 == 443)
         wait_for(connection, WAIT_WHERE_CLIENTS_BEGIN_MS);
@@ -152,7 +159,7 @@ static void greet(struct connection *connection, bool ended)
 {
     const struct stream_decoy *decoy = decoy_for_port(connection->visit.ticket.tuple.dest_port);
 
-    if (decoy && (decoy->greet || !decoy->step)) {
+    if (decoy_begins(decoy)) {
         serve(connection, decoy);
     } else if (connection->greeted || ended) {
         connection_close(connection, false);

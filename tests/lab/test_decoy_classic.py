@@ -109,7 +109,7 @@ def test_redis_cli(sandbox):
     box = sandbox()
 
     def redis(*command):
-        return box.run("redis-cli", "-h", "cache.test", "-p", 7000, *command).stdout.strip()
+        return box.run("redis-cli", "-h", "cache.test", "-p", 7080, *command).stdout.strip()
 
     assert redis("-a", "guess", "ping") == "PONG"
     assert redis("set", "greeting", "two words") == "OK"

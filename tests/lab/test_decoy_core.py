@@ -4,8 +4,10 @@
 import contextlib
 import os
 import re
+import signal
 import socket
 import ssl
+from pathlib import Path
 
 import pytest
 
@@ -18,10 +20,10 @@ CORPORATE = "10.20.0.10"
 
 @pytest.mark.parametrize("url, option, protocol", [
     ("http://any.test/", "-4", "HTTP/1.1"),
-    ("http://any.test:22/", "-6", "HTTP/1.1"),
-    ("http://any.test:9999/", "--http2-prior-knowledge", "HTTP/2"),
+    ("http://any.test:443/", "-6", "HTTP/1.1"),
+    ("http://any.test:5432/", "--http2-prior-knowledge", "HTTP/2"),
     ("https://any.test/", "--http1.1", "HTTP/1.1"),
-    ("https://any.test:3306/", "--http2", "HTTP/2"),
+    ("https://any.test:80/", "--http2", "HTTP/2"),
     (f"https://{CORPORATE}/", "--http2", "HTTP/2"),
 ])
 def test_the_first_bytes_choose_the_service(sandbox, url, option, protocol):
@@ -31,6 +33,18 @@ def test_the_first_bytes_choose_the_service(sandbox, url, option, protocol):
     event = box.wait_event(type="decoy", http__url="/", http__status=200)
     assert event["http.protocol"].startswith(protocol) and event["decoy.faked"]
     assert event["flow_id"] == box.wait_event(type="flow", verdict="decoy")["flow_id"]
+
+
+def test_a_client_that_speaks_first_is_not_greeted(sandbox, gateway):
+    box, honeynet = sandbox(), gateway.workers()["honeynet"]
+    os.kill(honeynet, signal.SIGSTOP)  # so that the request is there in time on any machine
+    try:
+        connection = box.connect(CORPORATE, 22)
+        connection.sendall(b"GET / HTTP/1.0\r\n\r\n")
+    finally:
+        os.kill(honeynet, signal.SIGCONT)
+    with connection:
+        assert read_to_end(connection).startswith(b"HTTP/1.1 200")
 
 
 def test_a_client_that_waits_is_greeted_on_any_port(sandbox):
@@ -162,7 +176,6 @@ def test_a_scenario_says_what_exists_and_serves_a_folder(sandbox, folder):
 HONEYPOT = """
 import socket
 with socket.create_server(("127.0.0.1", 2299)) as server:
-    print("listening", flush=True)
     connection = server.accept()[0]
     connection.sendall(b"mine: ")
     connection.sendall(b"".join(iter(lambda: connection.recv(99), b"")).upper())
@@ -175,10 +188,10 @@ def test_a_name_can_lead_to_the_operators_honeypot(sandbox, gateway, lab):
         assert read_to_end(connection) == b""
     box.wait_event(decoy__service="honeypot", sallyport__detail=has("does not answer"))
 
-    honeypot = lab.host.spawn("nsenter", "--net", "--target", gateway.workers()["honeynet"],
-                              "/usr/bin/python3", "-c", HONEYPOT)
-    with honeypot:
-        wait_until(lambda: "listening" in honeypot.stdout, "the honeypot")
+    pid = gateway.workers()["honeynet"]
+    sockets = Path(f"/proc/{pid}/net/tcp")
+    with lab.host.spawn("nsenter", "--net", "--target", pid, "/usr/bin/python3", "-c", HONEYPOT):
+        wait_until(lambda: "0100007F:08FB" in sockets.read_text(), "the honeypot to listen")
         with box.connect("pot.test", 22) as connection:
             connection.sendall(b"hello")
             connection.shutdown(socket.SHUT_WR)
@@ -216,8 +229,12 @@ def test_the_gateway_is_not_ready_if_a_decoy_failed_to_start(lab, folder):
     """A preloaded library makes libssh fail, which only the SSH decoy calls."""
     lab.host.run("gcc", "-shared", "-fPIC", "-xc", "-", "-o", folder / "broken.so",
                  input="int ssh_init(void) { return -1; }")
-    result = lab.host.run(BINARY, "serve", "--state", folder / "state", check=False,
-                          env={"LD_PRELOAD": folder / "broken.so",
-                               "ASAN_OPTIONS": "verify_asan_link_order=0"})
+    (folder / "etc").mkdir()
+    (folder / "etc/ld.so.preload").write_text(f"{folder}/broken.so\n")
+    # Workers inherit no LD_PRELOAD, so this daemon alone sees an /etc with one more file.
+    result = lab.host.run("unshare", "--mount", "sh", "-c",
+                          'mount -nt overlay -o "lowerdir=$0/etc:/etc" none /etc && exec "$@"',
+                          folder, BINARY, "serve", "--state", folder / "state", check=False,
+                          env={"ASAN_OPTIONS": "verify_asan_link_order=0"})
     assert result.returncode != 0 and "ready" not in result.stdout
     assert "sshd" in result.stderr and "libssh did not start" in result.stderr
