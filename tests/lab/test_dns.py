@@ -60,9 +60,9 @@ def test_every_query_to_any_server_is_answered_locally(sandbox, world, canaries)
     box = sandbox()
     servers = [box.nameserver, world.dns.address, canaries.corporate.ipv4, canaries.public.ipv6]
     kinds = ["A", "AAAA", "TXT", "MX", "NS", "SRV", "HTTPS", "TYPE65280"]
-    queries = [f"@{server} {canaries.public.name} {kind} {transport}" for server in servers
+    queries = [(f"@{server}", canaries.public.name, kind, transport) for server in servers
                for transport in ("+tcp", "+notcp", "+noedns") for kind in kinds]
-    output = box.run("dig", "-f", "-", input="\n".join(queries) + "\n").stdout
+    output = box.run("dig", *(word for query in queries for word in query)).stdout
 
     assert output.count("status: NOERROR") == len(queries)
     assert "WARNING" not in output and "Warning" not in output
