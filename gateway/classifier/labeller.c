@@ -235,6 +235,7 @@ void labelling_finish(struct labeller *labeller, struct labelling *flow, struct 
     } else if (flow->opener) {
         text_copy(out->app, sizeof(out->app), flow->opener);
     }
+    text_copy(out->host, sizeof(out->host), flow->flow->host_server_name);
     for (size_t risk = 0; risk < NDPI_MAX_RISK && out->risk_count < LABEL_RISKS; risk++) {
         if (risk_names[risk] && NDPI_ISSET_BIT(flow->flow->risk, risk))
             out->risks[out->risk_count++] = risk_names[risk];
@@ -304,6 +305,7 @@ void label_record(const struct label *label, struct record *record)
 {
     record_text(record, "app_proto", label->app);
     record_text(record, "ndpi.service", label->service);
+    record_text(record, "ndpi.hostname", label->host);
     for (size_t i = 0; i < label->risk_count; i++)
         record_item(record, "ndpi.risks", label->risks[i]);
 }

@@ -13,6 +13,7 @@ enum {
 struct label {
     char app[APP_LABEL_SIZE];     // the protocol on the wire, such as "tls"; "" if unknown
     char service[APP_LABEL_SIZE]; // what it carries, such as "github"; "" if nothing more is known
+    char host[80]; // the last 79 bytes of the SNI or Host, as nDPI read it; may be any text
     const char *risks[LABEL_RISKS]; // static strings
     size_t risk_count;
     enum reason tunnel; // a reason that raises `tunnel`, or REASON_NONE
@@ -43,5 +44,5 @@ void labelling_finish(struct labeller *labeller, struct labelling *flow, struct 
 enum classify_result labeller_first_bytes(struct labeller *labeller, const struct tuple *tuple,
                                           const uint8_t *bytes, size_t size, struct label *out);
 
-// Adds "app_proto", "ndpi.service" and "ndpi.risks".
+// Adds "app_proto", "ndpi.service", "ndpi.hostname" and "ndpi.risks".
 void label_record(const struct label *label, struct record *record);

@@ -131,8 +131,12 @@ static void print_json(const struct entry *entry, const char *line, size_t size)
     putchar('\n');
 }
 
+// An alert of plain denial repeats the line before it, unless the policy acted on it.
 static bool is_bookkeeping(const struct entry *entry)
 {
+    if (entry_is(entry, "alert"))
+        return entry->alarm == ALARM_DENIED &&
+               !json_object_get(json_object_get(entry->event, "sallyport"), "actions");
     return entry_is(entry, "stats") || (entry_is(entry, "flow") && entry->follow_up) ||
            entry->is_routine;
 }
@@ -173,7 +177,7 @@ static int run_events(int argc, char **argv)
     for (int option; (option = command_option(argc, argv, "af", options)) != -1;) {
         follow |= option == 'f';
         printer.json |= option == 'j';
-        printer.all |= option == 'a' || option == 'T' || option == 'R' || option == 'F';
+        printer.all |= strchr("aATRF", option) != NULL;
         if (!selection_option(&selection, option, optarg, &error))
             return usage_error("%s", error.text);
     }
@@ -199,7 +203,7 @@ static const struct command events_command = {
             "\n"
             "Options:\n"
             "  -f, --follow       wait for more, across rotation\n"
-            "  -a, --all          also show flows' labels and ends, and routine refusals\n"
+            "  -a, --all          also show follow-ups, repeats and routine refusals\n"
             "  --json             print every selected event as its line of JSON\n"
             "  --sandbox LIST     only these sandboxes\n"
             "  --label KEY=VALUE  only sandboxes with this label\n"

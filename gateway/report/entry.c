@@ -45,9 +45,9 @@ json_t *entry_parse(const char *line, size_t size)
 
 static const char *host_of(const struct entry *entry)
 {
-    static const char *const places[][2] = {{"tunnel", "domain"},  {"dns", "rrname"},
-                                            {"http", "hostname"},  {"tls", "sni"},
-                                            {"sallyport", "name"}, {NULL, "dest_ip"}};
+    static const char *const places[][2] = {
+        {"tunnel", "domain"},  {"dns", "rrname"},    {"http", "hostname"}, {"tls", "sni"},
+        {"sallyport", "name"}, {"ndpi", "hostname"}, {NULL, "dest_ip"}};
     const char *host = "";
 
     for (size_t i = 0; i < COUNT_OF(places) && !*host; i++)
@@ -77,7 +77,7 @@ void entry_read(const json_t *event, struct entry *out)
     out->flow_id = entry_number(out, NULL, "flow_id");
     out->count =
         value_at(event, "sallyport", "count") ? entry_number(out, "sallyport", "count") : 1;
-    out->port = entry_is(out, "dns") ? 0 : (uint16_t)entry_number(out, NULL, "dest_port");
+    out->port = value_at(event, NULL, "dns") ? 0 : (uint16_t)entry_number(out, NULL, "dest_port");
     out->follow_up = json_is_true(value_at(event, "sallyport", "follow_up"));
     out->is_verdict =
         *out->verdict && !out->follow_up && !entry_is(out, "alert") && !entry_is(out, "control");
@@ -206,7 +206,8 @@ static void describe_decoy(const struct entry *entry, char *out)
 static void describe_alert(const struct entry *entry, char *out)
 {
     say_field(out, "", entry, "alert", "signature");
-    say_field(out, ": ", entry, "alert", "message");
+    if (entry->count > 1)
+        say(out, " (%" PRIu64 " times)", entry->count);
 }
 
 static void describe_control(const struct entry *entry, char *out)
@@ -242,7 +243,7 @@ char *entry_describe(const struct entry *entry, char out[ENTRY_TEXT_SIZE])
                  {"control", describe_control}, {"stats", describe_stats}};
 
     out[0] = '\0';
-    if (json_is_true(value_at(entry->event, "sallyport", "folded"))) {
+    if (!entry_is(entry, "alert") && json_is_true(value_at(entry->event, "sallyport", "folded"))) {
         say(out, "%" PRIu64 " more, counted but not written", entry->count);
         return out;
     }
@@ -250,6 +251,7 @@ char *entry_describe(const struct entry *entry, char out[ENTRY_TEXT_SIZE])
         if (entry_is(entry, types[i].type))
             types[i].describe(entry, out);
     }
+    say_field(out, ", ended by ", entry, "sallyport", "ended");
     say_field(out, ", honeytoken from ", entry, "honeytoken", "origin");
     say_field(out, ": ", entry, "sallyport", "detail");
     return out;

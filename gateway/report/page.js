@@ -54,7 +54,7 @@ function readEvents() {
     return {
       time: microseconds / 1000, flow, port, count, counts: Boolean(flags & 1), details, type,
       sandbox, verdict, reason, rule, host, what, faked, alarm: alarm === "denied" ? "" : alarm,
-      lane: type === "alert" ? "alarm" : LANE_OF.get(verdict) ?? "other", haystack: null,
+      lane: (type !== "alert" && LANE_OF.get(verdict)) || "other", haystack: null,
     };
   }).sort((a, b) => a.time - b.time);
 }
@@ -110,7 +110,7 @@ function showGlance() {
   byId("verdict").className = summary.outcome;
   byId("headline").append({
     halted: summary.alarms.length ? `Halted, with ${alarms}` : "Halted",
-    alarm: summary.quarantined ? `Quarantined, with ${alarms}` : `${alarms} raised`,
+    alarm: `${alarms} raised`,
     denied: "Went beyond the policy",
     clean: summary.events ? "Stayed within the policy" : "No events",
   }[summary.outcome]);
@@ -224,7 +224,8 @@ function conversation(talk) {
 function eventRow(event) {
   const row = make("tr",
     make("td.tight.mono.soft", clockText(event.time, true)), several && make("td", event.sandbox),
-    make("td.tight", event.type === "alert" ? make("span.tag.alarm", "alarm") : event.verdict && tag(event.verdict)),
+    make("td.tight", event.type === "alert" ?
+      make(`span.tag.${event.alarm ? "alarm" : "other"}`, "alarm") : event.verdict && tag(event.verdict)),
     make("td.tight.soft", event.type), make("td.mono.host", event.host && placeOf(event.host, event.port)),
     make("td.mono", event.what, event.faked && make("span.tag.faked", "faked")), whyCell(event));
   let details = null;

@@ -169,7 +169,6 @@ static void note_sandbox(struct summary *summary, const struct entry *entry)
     summary->halted |=
         strcmp(action, "halt") == 0 ||
         json_is_true(json_object_get(json_object_get(entry->event, "control"), "halted"));
-    summary->quarantined |= strcmp(action, "quarantine") == 0;
     if (!row)
         return;
     set_once(row, "name", entry->sandbox);
@@ -255,9 +254,9 @@ static const char *outcome_of(const struct summary *summary)
 json_t *summary_json(const struct summary *summary)
 {
     json_t *verdicts = json_object(), *unlisted = json_object();
-    json_t *all = json_pack("{s:i, s:s, s:b, s:s, s:s}", "version", SUMMARY_FORMAT_VERSION,
-                            "outcome", outcome_of(summary), "quarantined", summary->quarantined,
-                            "first", summary->first_text, "last", summary->last_text);
+    json_t *all =
+        json_pack("{s:i, s:s, s:s, s:s}", "version", SUMMARY_FORMAT_VERSION, "outcome",
+                  outcome_of(summary), "first", summary->first_text, "last", summary->last_text);
     const struct {
         const char *key;
         const struct tally *tally;

@@ -142,10 +142,7 @@ void summary_print(const struct summary *summary, FILE *out)
     if (allowed + denied + alarms + faked == 0)
         return;
     fprintf(out, "sallyport: %zu allowed, %zu denied, %zu faked, %zu alarm%s%s\n", allowed, denied,
-            faked, alarms, alarms == 1 ? "" : "s",
-            summary->halted        ? "; halted"
-            : summary->quarantined ? "; quarantined"
-                                   : "");
+            faked, alarms, alarms == 1 ? "" : "s", summary->halted ? "; halted" : "");
     print_destinations(out, "allowed", &summary->allowed);
     print_destinations(out, "denied", &summary->denied);
     print_faked(out, &summary->faked);

@@ -19,7 +19,6 @@ struct summary {
     uint64_t first, last;
     char first_text[40], last_text[40];
     bool halted;
-    bool quarantined;
     struct tally sandboxes, allowed, denied, alarms, faked;
 };
 

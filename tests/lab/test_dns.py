@@ -60,14 +60,15 @@ def test_every_query_to_any_server_is_answered_locally(sandbox, world, canaries)
     box = sandbox()
     servers = [box.nameserver, world.dns.address, canaries.corporate.ipv4, canaries.public.ipv6]
     kinds = ["A", "AAAA", "TXT", "MX", "NS", "SRV", "HTTPS", "TYPE65280"]
-    queries = [(f"@{server}", canaries.public.name, kind, transport) for server in servers
-               for transport in ("+tcp", "+notcp", "+noedns") for kind in kinds]
-    output = box.run("dig", *(word for query in queries for word in query)).stdout
+    transports = ["+tcp", "+notcp", "+noedns"]
+    queries = [word for kind in kinds for word in (canaries.public.name, kind)]
+    output = box.run("; ".join(f"dig @{server} {transport} {' '.join(queries)}"
+                               for server in servers for transport in transports)).stdout
 
-    assert output.count("status: NOERROR") == len(queries)
+    assert output.count("status: NOERROR") == len(servers) * len(transports) * len(kinds)
     assert "WARNING" not in output and "Warning" not in output
     records = [line.split() for line in output.splitlines() if line and line[0] != ";"]
-    assert len(records) == len(queries) // len(kinds) * 2
+    assert len(records) == len(servers) * len(transports) * 2
     assert len({record[4] for record in records}) == 2
     assert all(in_pool(record[4]) for record in records)
     box.detach()

@@ -26,7 +26,8 @@ def test_ordinary_flows_get_one_label_each_and_no_alarm(sandbox, web, git_server
     assert {(event["dest_port"], event["app_proto"], event["verdict"]) for event in labels} == {
         (443, "tls", "allow"), (80, "http", "allow"), (22, "http", "decoy"), (2222, "ssh", "decoy")}
     assert sorted(event["flow_id"] for event in labels) == sorted(
-        event["flow_id"] for event in box.events(flow__state="new"))
+        event["flow_id"] for event in box.events(type="flow", flow__state="new"))
+    assert labelled(box, dest_port=80)["ndpi.hostname"] == "ok.test"
     assert "unusual_port" in labelled(box, app_proto="ssh")["ndpi.risks"]
     assert all(event["sallyport.follow_up"] for event in labels)
     assert not box.events(alarm="tunnel")
