@@ -152,6 +152,11 @@ struct policy_outline policy_outline(const struct policy *policy)
                                    policy->warning_count};
 }
 
+const struct rule *policy_allow_rule(const struct policy *policy, size_t index)
+{
+    return &policy->allows[index].rule;
+}
+
 const char *rule_name(const struct rule *rule)
 {
     return rule ? rule->name : NULL;

@@ -42,6 +42,9 @@ struct policy_outline {
 
 struct policy_outline policy_outline(const struct policy *policy);
 
+// `index` is below the outline's allow_count.
+const struct rule *policy_allow_rule(const struct policy *policy, size_t index);
+
 // The rule's name, or its place such as "allow[2]". NULL for NULL.
 const char *rule_name(const struct rule *rule);
 

@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// `sallyport check`: loads a policy and the files that it names, as attaching would.
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cli/command.h"
+#include "cli/offline.h"
+#include "policy/assets.h"
+#include "policy/judge.h"
+
+struct check {
+    const char *path;
+    const char *config;
+    bool json;
+    bool no_files;
+};
+
+static bool check_files(const struct policy *policy, const char *path, struct error *error)
+{
+    char *copy = must_strdup(path);
+    struct assets assets;
+    bool ok = assets_read(policy, dirname(copy), NULL, NULL, &assets, error);
+
+    assets_clear(&assets);
+    free(copy);
+    return ok;
+}
+
+// The compiler knows only the built-in metadata addresses, and not the configuration's.
+static bool check_rule(const struct policy *policy, const struct site *site, const char *path,
+                       const struct rule *rule, struct error *error)
+{
+    if (!rule->connect_port)
+        return true;
+
+    struct ruling allowed = {.verdict = VERDICT_ALLOW, .rule = rule};
+    struct destination to = {.proto = IPPROTO_TCP};
+
+    if (judge_resolved(policy, site, &to, &allowed, &rule->connect_addr).reason == REASON_METADATA)
+        return fail(error, "%s:%u: 'connect_to' can never name a metadata address", path,
+                    rule->line);
+    return true;
+}
+
+static struct policy *load(const struct check *check, struct error *error)
+{
+    struct site *site = offline_site(check->config, error);
+    struct policy *policy = site ? policy_from_file(check->path, error) : NULL;
+    bool ok = policy && (check->no_files || check_files(policy, check->path, error));
+
+    for (size_t i = 0; ok && i < policy_outline(policy).allow_count; i++)
+        ok = check_rule(policy, site, check->path, policy_allow_rule(policy, i), error);
+    site_free(site);
+    if (ok)
+        return policy;
+    policy_release(policy);
+    return NULL;
+}
+
+static void print_json(const struct policy *policy, const char *digest)
+{
+    struct policy_outline outline = policy_outline(policy);
+    json_t *needs = json_array(), *warnings = json_array();
+    size_t alarms, count;
+    const struct privilege *privileges = policy_privileges(policy, &count);
+
+    policy_alarms(policy, &alarms);
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(
+            needs, json_pack("{ss so si}", "kind", privilege_kind_name(privileges[i].kind), "value",
+                             offline_text(privileges[i].text), "line", (int)privileges[i].line));
+    for (size_t i = 0; i < outline.warning_count; i++)
+        json_array_append_new(warnings, offline_text(outline.warnings[i]));
+    offline_print(json_pack("{sb ss ss si si si so so}", "ok", true, "digest", digest, "on_deny",
+                            verdict_name(policy_on_deny(policy)), "allow", (int)outline.allow_count,
+                            "deny", (int)outline.deny_count, "alarms", (int)alarms, "privileges",
+                            needs, "warnings", warnings));
+}
+
+static const char *plural(size_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+static void print_text(const struct policy *policy, const char *path, const char *digest)
+{
+    struct policy_outline outline = policy_outline(policy);
+    size_t alarms, count;
+    const struct privilege *privileges = policy_privileges(policy, &count);
+    char text[1024];
+
+    policy_alarms(policy, &alarms);
+    printf("%s: ok: %zu allow rule%s, %zu deny rule%s, %zu alarm%s, on_deny %s\n", path,
+           outline.allow_count, plural(outline.allow_count), outline.deny_count,
+           plural(outline.deny_count), alarms, plural(alarms),
+           verdict_name(policy_on_deny(policy)));
+    printf("  digest %s\n", digest);
+    for (size_t i = 0; i < count; i++)
+        printf("  line %u uses %s: %s\n", privileges[i].line,
+               privilege_kind_name(privileges[i].kind),
+               text_printable(text, sizeof(text), privileges[i].text, strlen(privileges[i].text)));
+    for (size_t i = 0; i < outline.warning_count; i++)
+        diagnose("warning: %s", outline.warnings[i]);
+}
+
+static int run_check(int argc, char **argv)
+{
+    static const struct option options[] = {{"config", required_argument, NULL, 'c'},
+                                            {"json", no_argument, NULL, 'j'},
+                                            {"no-files", no_argument, NULL, 'n'},
+                                            {0}};
+    char digest[2 * DIGEST_SIZE + 1];
+    struct check check = {0};
+    struct error error;
+
+    for (int option; (option = command_option(argc, argv, "", options)) != -1;) {
+        if (option == 'c')
+            check.config = optarg;
+        check.json |= option == 'j';
+        check.no_files |= option == 'n';
+    }
+    if (argc - optind != 1)
+        return usage_error("name one policy file");
+    check.path = argv[optind];
+
+    struct policy *policy = load(&check, &error);
+
+    if (!policy) {
+        diagnose("%s", error.text);
+        if (check.json)
+            offline_print(json_pack("{sb so}", "ok", false, "error", offline_text(error.text)));
+        return EXIT_USAGE;
+    }
+    hex_encode(digest, policy_digest(policy), DIGEST_SIZE);
+    if (check.json)
+        print_json(policy, digest);
+    else
+        print_text(policy, check.path, digest);
+    policy_release(policy);
+    return offline_finish(EXIT_SUCCESS);
+}
+
+static const struct command check_command = {
+    .name = "check",
+    .summary = "Check that a policy loads, and say what it uses",
+    .usage = "[OPTION...] POLICY",
+    .help = "Exits 0 if the policy loads, and 2 with the file, line and cause if it does not.\n"
+            "\n"
+            "Options:\n"
+            "  --config FILE  Check the gateway's configuration too, and the policy under it\n"
+            "  --no-files     Do not read the secrets and other files that the policy names\n"
+            "  --json         Print one JSON object\n"
+            "\n"
+            "Examples:\n"
+            "  sallyport check conf/example.conf\n",
+    .run = run_check,
+};
+COMMAND(check_command);

@@ -1,0 +1,298 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// `sallyport explain`: puts one imagined connection through the judge, step by step as the gateway
+// would. It looks nothing up and sends nothing.
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "cli/command.h"
+#include "cli/offline.h"
+#include "policy/judge.h"
+#include "policy/url.h"
+#include "proto/dns.h"
+
+struct question {
+    const char *policy_path;
+    const char *config_path;
+    char *method;
+    const char *host; // what SNI and Host claim, if not the target's
+    uint8_t proto;
+    bool has_body;
+    bool json;
+    bool has_resolved;
+    struct addr resolved;
+    struct url url;
+};
+
+struct answer {
+    struct {
+        const char *name;
+        struct ruling ruling;
+    } steps[5];
+    size_t step_count;
+    struct ruling ruling; // the last step's
+    const char *notes[4];
+    size_t note_count;
+};
+
+// Returns whether the connection goes on.
+static bool step(struct answer *answer, const char *name, struct ruling ruling)
+{
+    answer->steps[answer->step_count].name = name;
+    answer->steps[answer->step_count++].ruling = answer->ruling = ruling;
+    return ruling.verdict == VERDICT_ALLOW;
+}
+
+static void note(struct answer *answer, bool applies, const char *text)
+{
+    if (applies)
+        answer->notes[answer->note_count++] = text;
+}
+
+static bool ask_request(const struct policy *policy, const struct site *site,
+                        const struct question *question, const struct destination *to,
+                        struct answer *answer)
+{
+    const struct url *url = &question->url;
+    const char *claim = question->host ? question->host : to->name;
+    struct hello_facts hello = {claim, claim ? strlen(claim) : 0, false};
+    char literal[ADDR_TEXT_SIZE];
+
+    if (url->tls && !step(answer, "tls", judge_hello(policy, site, to, &hello)))
+        return false;
+    if (url->tls && answer->ruling.mode == MODE_SNI)
+        return true;
+
+    char *target = must_format("%s%.*s", url->rest[0] == '/' ? "" : "/",
+                               (int)strcspn(url->rest, "#"), url->rest);
+    struct request_facts request = {.host = claim ? claim : addr_format(&to->addr, literal),
+                                    .method = question->method ? question->method : "GET",
+                                    .target = target,
+                                    .tls = url->tls,
+                                    .websocket = url->websocket,
+                                    .has_body = question->has_body};
+    bool allowed = step(answer, "request", judge_request(policy, site, to, &request));
+
+    free(target);
+    return allowed;
+}
+
+static void ask(const struct policy *policy, const struct site *site,
+                const struct question *question, struct answer *answer)
+{
+    const struct url *url = &question->url;
+    struct destination to = {question->proto, url->port, url->addr, NULL};
+
+    if (!url->is_address && !url->name[0]) {
+        step(answer, "dns",
+             (struct ruling){.verdict = VERDICT_REJECT, .reason = REASON_NAME_MALFORMED});
+        return;
+    }
+    if (!url->is_address) {
+        to.name = url->name;
+        step(answer, "dns", judge_dns(policy, site, to.name));
+        note(answer, !ruling_pins(&answer->ruling), "The look-up gets NXDOMAIN");
+        if (!ruling_pins(&answer->ruling))
+            return;
+    }
+    if (to.port == DNS_PORT && to.proto != IPPROTO_ICMP) {
+        step(answer, "flow", (struct ruling){.verdict = VERDICT_REJECT, .reason = REASON_NO_RULE});
+        note(answer, true, "Nothing leaves for port 53: the gateway answers all DNS itself");
+        return;
+    }
+    if (!step(answer, "flow", judge_flow(policy, site, &to)))
+        return;
+    if (url->has_scheme && answer->ruling.mode != MODE_RAW &&
+        !ask_request(policy, site, question, &to, answer))
+        return;
+
+    struct ruling allowed = answer->ruling;
+    const struct rule *rule = allowed.rule;
+
+    if (rule->connect_port || question->has_resolved) {
+        const struct addr *address = rule->connect_port ? &rule->connect_addr : &question->resolved;
+
+        if (!step(answer, "address", judge_resolved(policy, site, &to, &allowed, address)))
+            return;
+    }
+    note(answer, to.name && !rule->connect_port && !question->has_resolved,
+         "What the name resolves to must still pass the floor; try --resolves-to");
+    note(answer, !url->has_scheme && allowed.mode == MODE_INSPECT,
+         "Only HTTP passes, and each request is judged; try a URL");
+    note(answer, rule->app != NULL, "The first bytes must be those of the rule's app");
+    note(answer, url->tls && rule->secret_header, "The gateway adds the rule's secret");
+}
+
+static json_t *ruling_json(const struct ruling *ruling)
+{
+    return json_pack("{ss ss ss?}", "verdict", verdict_name(ruling->verdict), "reason",
+                     reason_name(ruling->reason), "rule", rule_name(ruling->rule));
+}
+
+static void print_json(const struct answer *answer)
+{
+    const struct ruling *ruling = &answer->ruling;
+    json_t *document = ruling_json(ruling);
+    json_t *steps = json_array(), *alarms = json_array(), *notes = json_array();
+
+    for (size_t i = 0; i < answer->step_count; i++) {
+        json_t *one = ruling_json(&answer->steps[i].ruling);
+
+        json_object_set_new(one, "step", json_string(answer->steps[i].name));
+        json_array_append_new(steps, one);
+    }
+    for (int alarm = 0; alarm < ALARM_COUNT; alarm++)
+        if (reason_alarms(ruling->reason, ruling->verdict) & 1U << alarm)
+            json_array_append_new(alarms, json_string(alarm_name((enum alarm)alarm)));
+    for (size_t i = 0; i < answer->note_count; i++)
+        json_array_append_new(notes, json_string(answer->notes[i]));
+    json_object_update_new(
+        document, json_pack("{ss? so so so}", "mode",
+                            ruling->verdict == VERDICT_ALLOW ? mode_name(ruling->mode) : NULL,
+                            "alarms", alarms, "steps", steps, "notes", notes));
+    offline_print(document);
+}
+
+static void print_text(const struct answer *answer)
+{
+    const struct ruling *last = &answer->ruling;
+
+    printf("%s (%s): %s\n", verdict_name(last->verdict), reason_name(last->reason),
+           reason_meaning(last->reason));
+    for (size_t i = 0; i < answer->step_count; i++) {
+        const struct ruling *ruling = &answer->steps[i].ruling;
+
+        printf("  %-8s %-7s %s", answer->steps[i].name, verdict_name(ruling->verdict),
+               reason_name(ruling->reason));
+        if (ruling->rule)
+            printf(", rule \"%s\" on line %u", ruling->rule->name, ruling->rule->line);
+        if (ruling->verdict == VERDICT_ALLOW && strcmp(answer->steps[i].name, "flow") == 0)
+            printf(", mode %s", mode_name(ruling->mode));
+        putchar('\n');
+    }
+    for (int alarm = 0; alarm < ALARM_COUNT; alarm++)
+        if (reason_alarms(last->reason, last->verdict) & 1U << alarm)
+            printf("Raises the alarm \"%s\".\n", alarm_name((enum alarm)alarm));
+    for (size_t i = 0; i < answer->note_count; i++)
+        printf("%s.\n", answer->notes[i]);
+}
+
+static bool read_option(int option, struct question *question, struct error *error)
+{
+    switch (option) {
+    case 'p':
+        question->policy_path = optarg;
+        return true;
+    case 'c':
+        question->config_path = optarg;
+        return true;
+    case 'h':
+        question->host = optarg;
+        return true;
+    case 'm':
+        question->method = optarg;
+        for (char *at = optarg; *at; at++)
+            *at = (char)toupper((unsigned char)*at);
+        if (strcmp(optarg, "CONNECT") == 0)
+            return fail(error, "the gateway refuses every CONNECT, whatever the policy says");
+        return (*optarg && !optarg[strspn(optarg, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_")]) ||
+               fail(error, "--method takes an HTTP method, such as POST");
+    case 'r':
+        question->has_resolved = true;
+        return addr_parse(optarg, &question->resolved) ||
+               fail(error, "--resolves-to takes an IPv4 or IPv6 address");
+    case 'P':
+        question->proto = strcasecmp(optarg, "tcp") == 0    ? IPPROTO_TCP
+                          : strcasecmp(optarg, "udp") == 0  ? IPPROTO_UDP
+                          : strcasecmp(optarg, "icmp") == 0 ? IPPROTO_ICMP
+                                                            : 0;
+        return question->proto || fail(error, "--protocol takes tcp, udp or icmp");
+    default:
+        question->has_body |= option == 'b';
+        question->json |= option == 'j';
+        return true;
+    }
+}
+
+static bool read_target(const char *target, struct question *question, struct error *error)
+{
+    const struct url *url = &question->url;
+    // A ping has no port to give.
+    char *text = must_format(question->proto == IPPROTO_ICMP ? "%s:1" : "%s", target);
+    bool ok = url_parse(question->proto == IPPROTO_ICMP ? text : target, &question->url, error);
+
+    free(text);
+    if (!ok)
+        return false;
+    if (url->has_scheme && question->proto != IPPROTO_TCP)
+        return fail(error, "--protocol goes with HOST:PORT, not with a URL");
+    if (!url->has_scheme && (question->method || question->host || question->has_body))
+        return fail(error, "--method, --host and --body go with a URL");
+    if (url->is_address && question->has_resolved)
+        return fail(error, "--resolves-to goes with a name, and the target is an address");
+    return true;
+}
+
+static int run_explain(int argc, char **argv)
+{
+    static const struct option options[] = {{"policy", required_argument, NULL, 'p'},
+                                            {"config", required_argument, NULL, 'c'},
+                                            {"method", required_argument, NULL, 'm'},
+                                            {"resolves-to", required_argument, NULL, 'r'},
+                                            {"protocol", required_argument, NULL, 'P'},
+                                            {"host", required_argument, NULL, 'h'},
+                                            {"body", no_argument, NULL, 'b'},
+                                            {"json", no_argument, NULL, 'j'},
+                                            {0}};
+    struct question question = {.proto = IPPROTO_TCP};
+    struct answer answer = {0};
+    struct error error;
+
+    for (int option; (option = command_option(argc, argv, "", options)) != -1;)
+        if (!read_option(option, &question, &error))
+            return usage_error("%s", error.text);
+    if (argc - optind != 1)
+        return usage_error("name one target: a URL, or HOST:PORT");
+    if (!read_target(argv[optind], &question, &error))
+        return usage_error("%s", error.text);
+
+    struct site *site = offline_site(question.config_path, &error);
+    struct policy *policy = site ? policy_from_file(question.policy_path, &error) : NULL;
+    int status = EXIT_USAGE;
+
+    if (policy) {
+        ask(policy, site, &question, &answer);
+        (question.json ? print_json : print_text)(&answer);
+        status =
+            offline_finish(answer.ruling.verdict == VERDICT_ALLOW ? EXIT_SUCCESS : EXIT_DENIED);
+    } else {
+        diagnose("%s", error.text);
+    }
+    policy_release(policy);
+    site_free(site);
+    return status;
+}
+
+static const struct command explain_command = {
+    .name = "explain",
+    .summary = "Say what a policy does with one URL or HOST:PORT, and why",
+    .usage = "[OPTION...] TARGET",
+    .help = "Exits 0 if the target is allowed and 1 if it is denied. Nothing is looked up.\n"
+            "\n"
+            "Options:\n"
+            "  --policy FILE          The policy (default: the empty one)\n"
+            "  --config FILE          The gateway's configuration, for its floor and pools\n"
+            "  --method METHOD        The request's method (default: GET)\n"
+            "  --body                 The request has a body\n"
+            "  --host NAME            SNI and Host claim this name, and not the target's\n"
+            "  --protocol PROTOCOL    tcp (default), udp, or icmp with a bare HOST\n"
+            "  --resolves-to ADDRESS  Suppose that the name resolves to this address\n"
+            "  --json                 Print one JSON object\n"
+            "\n"
+            "Examples:\n"
+            "  sallyport explain --policy p.conf --method PUT https://mirror.example.org/a\n"
+            "  sallyport explain --policy p.conf --resolves-to 10.0.0.5 git.example.com:22\n",
+    .run = run_explain,
+};
+COMMAND(explain_command);

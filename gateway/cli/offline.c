@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The site and the output of check, explain, init, replay and learn.
+#include "cli/offline.h"
+
+#include <stdio.h>
+
+#include "cli/command.h"
+#include "control/config.h"
+
+struct site *offline_site(const char *config_path, struct error *error)
+{
+    if (!config_path)
+        return site_from_json(NULL, error);
+
+    struct config *config = config_load(config_path, error);
+    struct site *site = config ? site_from_json(config->site, error) : NULL;
+
+    config_free(config);
+    return site;
+}
+
+void offline_print(json_t *document)
+{
+    json_dumpf(document, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
+    putchar('\n');
+    json_decref(document);
+}
+
+json_t *offline_text(const char *text)
+{
+    json_t *string = json_string(text);
+    char printable[4096];
+
+    return string ? string
+                  : json_string(text_printable(printable, sizeof(printable), text, strlen(text)));
+}
+
+int offline_finish(int status)
+{
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return status;
+    diagnose("cannot write to standard output");
+    return EXIT_USAGE;
+}
