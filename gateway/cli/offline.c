@@ -42,3 +42,16 @@ int offline_finish(int status)
     diagnose("cannot write to standard output");
     return EXIT_USAGE;
 }
+
+bool offline_add_sandbox(struct sandbox_prefixes *prefixes, const char *text, struct error *error)
+{
+    if (prefixes->count == MOST_SANDBOX_PREFIXES)
+        return fail(error, "--sandbox is given more than %d times", MOST_SANDBOX_PREFIXES);
+
+    struct prefix *prefix = &prefixes->items[prefixes->count++];
+
+    if (!prefix_parse(text, prefix))
+        return fail(error, "--sandbox takes an address or a prefix, such as 192.168.127.0/24");
+    prefix->addr = prefix_network(prefix);
+    return true;
+}

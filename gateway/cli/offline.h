@@ -16,3 +16,15 @@ json_t *offline_text(const char *text);
 
 // Flushes standard output. Returns `status`, or reports a failure to write and returns EXIT_USAGE.
 int offline_finish(int status);
+
+enum {
+    MOST_SANDBOX_PREFIXES = 64
+};
+
+struct sandbox_prefixes {
+    struct prefix items[MOST_SANDBOX_PREFIXES];
+    size_t count;
+};
+
+// Takes one value of --sandbox.
+bool offline_add_sandbox(struct sandbox_prefixes *prefixes, const char *text, struct error *error);

@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// `sallyport learn`: a policy to review, from captures or event logs.
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/event_json.h"
+#include "cli/command.h"
+#include "cli/offline.h"
+#include "replay/feed.h"
+#include "replay/learn.h"
+#include "replay/replay.h"
+#include "report/entry.h"
+#include "report/log_reader.h"
+
+static bool learn_line(struct lessons *lessons, const char *line, size_t size)
+{
+    json_t *event = entry_parse(line, size);
+
+    if (event)
+        lessons_add(lessons, event);
+    json_decref(event);
+    return event != NULL;
+}
+
+// Going by way of JSON means that a capture and its log teach the same.
+static void learn_record(void *lessons, const struct record *record)
+{
+    char line[EVENT_LINE_SIZE];
+
+    learn_line(lessons, line, event_json(record, NULL, line));
+}
+
+static void take_frame(void *replay, const struct frame *frame)
+{
+    replay_feed(replay, frame);
+}
+
+static bool learn_capture(const struct replay_setup *setup, const char *path, struct error *error)
+{
+    struct capture_file *file = capture_file_open(path, error);
+
+    if (!file)
+        return false;
+
+    struct replay *replay = replay_new(setup);
+    enum capture_result ending = feed_capture(file, take_frame, replay, error);
+
+    replay_finish(replay);
+    replay_free(replay);
+    capture_file_close(file);
+    if (ending == CAPTURE_CUT)
+        diagnose("%s", error->text);
+    return ending != CAPTURE_DAMAGED;
+}
+
+static bool learn_log(struct lessons *lessons, const char *path, struct error *error)
+{
+    struct log_reader *reader = log_reader_open(path, false, error);
+    enum log_result result = LOG_FAILED;
+    size_t size, events = 0, others = 0;
+    const char *line;
+
+    while (reader && (result = log_reader_next(reader, &line, &size, error)) == LOG_LINE) {
+        if (learn_line(lessons, line, size))
+            events++;
+        else
+            others += size > 1;
+    }
+    log_reader_free(reader);
+    if (result == LOG_FAILED)
+        return false;
+    if (others > 0 && events == 0)
+        return fail(error, "%s is neither a capture nor a log of Sallyport's events", path);
+    if (others > 0)
+        diagnose("%s: skipped %zu lines that are not events", path, others);
+    return true;
+}
+
+// A state folder, or a file that starts as JSON does. A pipe cannot be looked at and read again.
+static bool is_log(const char *path)
+{
+    struct stat status;
+    char first = '\0';
+
+    if (strcmp(path, "-") == 0 || stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    bool readable = fd >= 0 && read(fd, &first, 1) == 1;
+
+    fd_close(&fd);
+    return readable && (first == '{' || first == '\xef');
+}
+
+static bool learn(struct replay_setup *setup, char **paths, bool as_logs, struct error *error)
+{
+    struct policy *policy =
+        policy_compile(learning_policy, strlen(learning_policy), "learn", error);
+    struct lessons *lessons = lessons_new(setup->site);
+    bool ok = policy != NULL;
+
+    setup->policy = policy;
+    setup->context = lessons;
+    setup->event = learn_record;
+    for (; ok && *paths; paths++)
+        ok = as_logs || is_log(*paths) ? learn_log(lessons, *paths, error)
+                                       : learn_capture(setup, *paths, error);
+    ok = ok && lessons_write(lessons, stdout, error);
+    lessons_free(lessons);
+    policy_release(policy);
+    return ok;
+}
+
+static int run_learn(int argc, char **argv)
+{
+    static const struct option options[] = {{"config", required_argument, NULL, 'c'},
+                                            {"sandbox", required_argument, NULL, 's'},
+                                            {"events", no_argument, NULL, 'e'},
+                                            {0}};
+    struct sandbox_prefixes sandboxes = {0};
+    const char *config = NULL;
+    bool as_logs = false;
+    struct error error;
+
+    for (int option; (option = command_option(argc, argv, "", options)) != -1;) {
+        if (option == 's' && !offline_add_sandbox(&sandboxes, optarg, &error))
+            return usage_error("%s", error.text);
+        if (option == 'c')
+            config = optarg;
+        as_logs |= option == 'e';
+    }
+    if (optind == argc)
+        return usage_error("name captures, event logs or a state folder");
+
+    struct site *site = offline_site(config, &error);
+    struct replay_setup setup = {
+        .site = site, .sandboxes = sandboxes.items, .sandbox_count = sandboxes.count};
+    bool ok = site && learn(&setup, argv + optind, as_logs, &error);
+
+    site_free(site);
+    if (ok)
+        return offline_finish(EXIT_SUCCESS);
+    diagnose("%s", error.text);
+    return EXIT_USAGE;
+}
+
+static const struct command learn_command = {
+    .name = "learn",
+    .summary = "Write a policy, for review, from captures or event logs",
+    .usage = "[OPTION...] FILE...",
+    .help = "Each FILE is a capture, an event log or a state folder; - is standard input.\n"
+            "The policy goes to standard output. Nothing is looked up.\n"
+            "\n"
+            "Options:\n"
+            "  --config FILE   The gateway's configuration, for its floor and pools\n"
+            "  --sandbox CIDR  In captures, the sandbox's addresses; repeats\n"
+            "  --events        Read every FILE as a log; a pipe is otherwise a capture\n"
+            "\n"
+            "Examples:\n"
+            "  sallyport learn install.pcap > policy.conf\n"
+            "  sallyport events --json | sallyport learn --events -\n",
+    .run = run_learn,
+};
+COMMAND(learn_command);

@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Takes the facts that the judge needs from the head of a sandbox's request.
+#include "policy/judge_head.h"
+
+#include <strings.h>
+
+bool overrides_method(const struct http_field *field)
+{
+    return (field->name[0] | 0x20) == 'x' &&
+           (strcasecmp(field->name, "x-http-method-override") == 0 ||
+            strcasecmp(field->name, "x-http-method") == 0 ||
+            strcasecmp(field->name, "x-method-override") == 0);
+}
+
+struct ruling judge_head(const struct policy *policy, const struct site *site,
+                         const struct destination *to, const struct http_head *head, bool tls)
+{
+    struct request_facts facts = {
+        .host = head->authority,
+        .method = head->method,
+        .target = head->target,
+        .tls = tls,
+        .websocket = head->websocket,
+        .has_body = head->has_body && !head->websocket && !(head->has_length && head->length == 0),
+    };
+    struct ruling ruling = {0};
+    struct http_host host;
+
+    if (http_host_parse(head->authority, &host)) {
+        facts.host = host.name;
+        facts.host_port = host.port;
+    }
+    // Servers differ on which of several overrides counts, so each must be allowed.
+    for (size_t i = 0; i < head->field_count; i++) {
+        if (!overrides_method(&head->fields[i]))
+            continue;
+        facts.method_override = head->fields[i].value;
+        ruling = judge_request(policy, site, to, &facts);
+        if (ruling.verdict != VERDICT_ALLOW)
+            return ruling;
+    }
+    return facts.method_override ? ruling : judge_request(policy, site, to, &facts);
+}

@@ -1,0 +1,12 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// judge_request() for a parsed head, so that the inspector and replay take the same facts from it.
+#pragma once
+
+#include "policy/judge.h"
+#include "proto/http_head.h"
+
+struct ruling judge_head(const struct policy *policy, const struct site *site,
+                         const struct destination *to, const struct http_head *head, bool tls);
+
+// Whether a header asks the server to take the request as one of another method.
+bool overrides_method(const struct http_field *field);

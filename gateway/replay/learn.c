@@ -1,0 +1,227 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Gathers destinations from events. A sandbox chose their text, and a log may be anyone's, so only
+// what parses as a name or an address is kept. Nothing is looked up.
+#include <stdlib.h>
+
+#include "base/limit.h"
+#include "base/name.h"
+#include "replay/lessons.h"
+#include "report/entry.h"
+
+const char learning_policy[] =
+    "allow = ({ hosts = [\"**\"]; ports = [\"1-65535\"]; budget = { names = 16384; }; });";
+
+const char *const learned_methods[] = {"GET",   "HEAD",   "POST",    "PUT",
+                                       "PATCH", "DELETE", "OPTIONS", NULL};
+
+struct lessons *lessons_new(const struct site *site)
+{
+    struct lessons *lessons = must_alloc(sizeof(*lessons));
+
+    *lessons = (struct lessons){site,          json_object(), json_object(), json_object(),
+                                json_object(), json_object(), false};
+    return lessons;
+}
+
+void lessons_free(struct lessons *lessons)
+{
+    if (!lessons)
+        return;
+    json_decref(lessons->names);
+    json_decref(lessons->addresses);
+    json_decref(lessons->looked_up);
+    json_decref(lessons->tunnels);
+    json_decref(lessons->left_denied);
+    free(lessons);
+}
+
+static bool has_room(const json_t *map, const char *key)
+{
+    return json_object_size(map) < LIMIT_LEARNED_DESTINATIONS || json_object_get(map, key);
+}
+
+static bool read_name(const struct entry *entry, const char *group, const char *key,
+                      char out[NAME_SIZE])
+{
+    const char *text = entry_text(entry, group, key);
+
+    return name_canonical(text, strlen(text), out);
+}
+
+static bool has_flag(const struct entry *entry, const char *group, const char *key)
+{
+    return json_is_true(json_object_get(json_object_get(entry->event, group), key));
+}
+
+static void leave_denied(struct lessons *lessons, const char *what, enum reason reason)
+{
+    if (has_room(lessons->left_denied, what))
+        json_object_set_new(lessons->left_denied, what, json_string(reason_name(reason)));
+}
+
+static bool in_tunnel(const struct lessons *lessons, const char *name)
+{
+    for (const char *dot = strchr(name, '.'); dot; dot = strchr(dot + 1, '.'))
+        if (json_object_get(lessons->tunnels, dot + 1))
+            return true;
+    return false;
+}
+
+static void add_tunnel(struct lessons *lessons, const char *domain)
+{
+    char pattern[NAME_SIZE + 3];
+    const char *name;
+    json_t *value;
+    void *next;
+
+    if (!has_room(lessons->tunnels, domain) || json_object_get(lessons->tunnels, domain))
+        return;
+    json_object_set_new(lessons->tunnels, domain, json_true());
+    snprintf(pattern, sizeof(pattern), "**.%s", domain);
+    leave_denied(lessons, pattern, REASON_DNS_TUNNEL);
+    json_object_foreach_safe(lessons->looked_up, next, name, value)
+    {
+        if (in_tunnel(lessons, name))
+            json_object_del(lessons->looked_up, name);
+    }
+}
+
+static void add_query(struct lessons *lessons, const struct entry *entry, enum reason reason)
+{
+    char name[NAME_SIZE];
+
+    if (reason == REASON_DNS_TUNNEL && read_name(entry, "tunnel", "domain", name))
+        add_tunnel(lessons, name);
+    if (!read_name(entry, "dns", "rrname", name) || reason == REASON_DNS_REVERSE ||
+        reason == REASON_SEARCH_DOMAIN || in_tunnel(lessons, name))
+        return;
+    if (reason == REASON_METADATA)
+        leave_denied(lessons, name, reason);
+    else if (has_room(lessons->looked_up, name))
+        json_object_set_new(lessons->looked_up, name, json_true());
+    else
+        lessons->overflowed = true;
+}
+
+static unsigned method_bit(const char *method)
+{
+    for (unsigned i = 0; learned_methods[i]; i++)
+        if (strcmp(method, learned_methods[i]) == 0)
+            return SEEN_FIRST_METHOD << i;
+    return SEEN_ODD_METHOD;
+}
+
+static bool is_unreadable(enum reason reason)
+{
+    const char *name = reason == REASON_NONE ? "" : reason_name(reason);
+
+    if (reason_alarm(reason) != ALARM_DENIED)
+        return false;
+    return reason == REASON_NOT_HTTP || reason == REASON_NAME_MISSING ||
+           reason == REASON_NAME_MALFORMED || reason == REASON_PORT_MISMATCH ||
+           strncmp(name, "http_", 5) == 0 ||
+           (strncmp(name, "tls_", 4) == 0 && reason != REASON_TLS_REQUIRED);
+}
+
+static unsigned seen_in(const struct entry *entry, enum reason reason)
+{
+    const char *method = entry_text(entry, "http", "http_method");
+    const char *opening = entry_text(entry, "replay", "opening");
+    const char *mode = entry_text(entry, "sallyport", "mode");
+    const char *app = entry_text(entry, NULL, "app_proto");
+    unsigned seen = 0;
+
+    if (reason == REASON_FRONTING)
+        return SEEN_FRONTING;
+    if (is_unreadable(reason) || *entry_text(entry, "replay", "fault") ||
+        strcmp(opening, "other") == 0 || strcmp(app, "ssh") == 0 ||
+        (strcmp(mode, "raw") == 0 && !*opening))
+        return SEEN_OTHER;
+    if (*method)
+        seen |= SEEN_HTTP | method_bit(method);
+    if (*method &&
+        (has_flag(entry, "replay", "has_body") || entry_number(entry, "http", "request_length")) &&
+        (seen & (method_bit("GET") | method_bit("HEAD") | method_bit("OPTIONS"))))
+        seen |= method_bit("POST");
+    if (has_flag(entry, "http", "websocket"))
+        seen |= SEEN_WEBSOCKET;
+    if (entry_is(entry, "tls") || strcmp(app, "tls") == 0)
+        seen |= SEEN_TLS;
+    if (strcmp(opening, "tls") == 0 || strcmp(opening, "http2") == 0 || strcmp(mode, "sni") == 0 ||
+        has_flag(entry, "replay", "gaps") || has_flag(entry, "replay", "mid_stream"))
+        seen |= SEEN_HIDDEN;
+    return seen;
+}
+
+// The reason why no ordinary rule could allow the flow, or REASON_NONE.
+static enum reason beyond_rules(const struct lessons *lessons, const struct entry *entry,
+                                enum reason reason, bool has_name, const struct addr *addr)
+{
+    enum alarm alarm = reason_alarm(reason);
+
+    if (alarm == ALARM_METADATA || alarm == ALARM_PRIVATE_NETWORK ||
+        strcmp(entry_text(entry, "flow", "state"), "packet") == 0)
+        return reason;
+    return has_name && site_in_pool(lessons->site, addr) ? REASON_NONE
+                                                         : site_floor(lessons->site, addr);
+}
+
+static void add_flow(struct lessons *lessons, const struct entry *entry, enum reason reason)
+{
+    const char *proto = entry_text(entry, NULL, "proto");
+    const char *protocol = strcmp(proto, "TCP") == 0   ? "tcp"
+                           : strcmp(proto, "UDP") == 0 ? "udp"
+                           : strstr(proto, "ICMP")     ? "icmp"
+                                                       : "other";
+    uint16_t port = (uint16_t)entry_number(entry, NULL, "dest_port");
+    char host[NAME_SIZE], key[NAME_SIZE + 32];
+    bool has_name = read_name(entry, "sallyport", "name", host);
+    bool is_ping = strcmp(protocol, "icmp") == 0;
+    struct addr addr;
+
+    if (!addr_parse(entry_text(entry, NULL, "dest_ip"), &addr) || reason == REASON_FORWARDED)
+        return;
+    // Only the event with the flow's verdict is sure to carry its name.
+    if (!has_name && entry->follow_up)
+        return;
+    if (!has_name)
+        addr_format(&addr, host);
+
+    enum reason barred = beyond_rules(lessons, entry, reason, has_name, &addr);
+
+    // No rule allows a ping by name: the name's address is the gateway's own invention.
+    if (barred == REASON_NONE && is_ping && has_name)
+        barred = REASON_PORT_NOT_ALLOWED;
+    if (barred != REASON_NONE) {
+        snprintf(key, sizeof(key), port ? "%s %s port %u" : "%s %s", host, protocol, port);
+        leave_denied(lessons, key, barred);
+        return;
+    }
+    if (!is_ping && (port == 0 || strcmp(protocol, "other") == 0))
+        return;
+
+    json_t *map = has_name ? lessons->names : lessons->addresses;
+
+    snprintf(key, sizeof(key), "%s %u %s", protocol, is_ping ? 0 : port, host);
+    if (has_room(map, key))
+        json_object_set_new(
+            map, key,
+            json_integer(json_integer_value(json_object_get(map, key)) | seen_in(entry, reason)));
+    else
+        lessons->overflowed = true;
+}
+
+void lessons_add(struct lessons *lessons, const json_t *event)
+{
+    struct entry entry;
+
+    entry_read(event, &entry);
+
+    enum reason reason = reason_parse(entry.reason);
+
+    if (entry_is(&entry, "dns"))
+        add_query(lessons, &entry, reason);
+    else if (entry_is(&entry, "flow") || entry_is(&entry, "tls") || entry_is(&entry, "http") ||
+             entry_is(&entry, "decoy"))
+        add_flow(lessons, &entry, reason);
+}
