@@ -78,23 +78,56 @@ static bool learn_log(struct lessons *lessons, const char *path, struct error *e
     return true;
 }
 
-// A state folder, or a file that starts as JSON does. A pipe cannot be looked at and read again.
-static bool is_log(const char *path)
+// The first byte of a file or pipe, which stays unread; or 0.
+static char peek(int fd)
 {
-    struct stat status;
     char first = '\0';
+    int copy[2];
 
-    if (strcmp(path, "-") == 0 || stat(path, &status) != 0 || !S_ISREG(status.st_mode))
-        return strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    bool readable = fd >= 0 && read(fd, &first, 1) == 1;
-
-    fd_close(&fd);
-    return readable && (first == '{' || first == '\xef');
+    if (pread(fd, &first, 1, 0) == 1 || pipe2(copy, O_CLOEXEC) != 0)
+        return first;
+    if (tee(fd, copy[1], 1, 0) != 1 || read(copy[0], &first, 1) != 1)
+        first = '\0';
+    close(copy[0]);
+    close(copy[1]);
+    return first;
 }
 
-static bool learn(struct replay_setup *setup, char **paths, bool as_logs, struct error *error)
+// A state folder, or what starts as JSON does, perhaps after a byte-order mark. `fd` has it open.
+static bool is_log(int fd)
+{
+    struct stat status;
+
+    if (fstat(fd, &status) == 0 && S_ISDIR(status.st_mode))
+        return true;
+
+    char first = peek(fd);
+
+    return first == '{' || first == '\xef';
+}
+
+static bool learn_file(const struct replay_setup *setup, const char *path, struct error *error)
+{
+    int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return fail_errno(error, "cannot open %s", path);
+
+    struct stat status;
+    bool is_pipe = fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode);
+
+    // Opening a FIFO again would wait for another writer.
+    if (is_pipe && dup2(fd, STDIN_FILENO) == STDIN_FILENO)
+        path = "-";
+
+    bool ok =
+        is_log(fd) ? learn_log(setup->context, path, error) : learn_capture(setup, path, error);
+
+    close(fd);
+    return ok;
+}
+
+static bool learn(struct replay_setup *setup, char **paths, struct error *error)
 {
     struct policy *policy =
         policy_compile(learning_policy, strlen(learning_policy), "learn", error);
@@ -105,8 +138,7 @@ static bool learn(struct replay_setup *setup, char **paths, bool as_logs, struct
     setup->context = lessons;
     setup->event = learn_record;
     for (; ok && *paths; paths++)
-        ok = as_logs || is_log(*paths) ? learn_log(lessons, *paths, error)
-                                       : learn_capture(setup, *paths, error);
+        ok = learn_file(setup, *paths, error);
     ok = ok && lessons_write(lessons, stdout, error);
     lessons_free(lessons);
     policy_release(policy);
@@ -115,13 +147,10 @@ static bool learn(struct replay_setup *setup, char **paths, bool as_logs, struct
 
 static int run_learn(int argc, char **argv)
 {
-    static const struct option options[] = {{"config", required_argument, NULL, 'c'},
-                                            {"sandbox", required_argument, NULL, 's'},
-                                            {"events", no_argument, NULL, 'e'},
-                                            {0}};
+    static const struct option options[] = {
+        {"config", required_argument, NULL, 'c'}, {"sandbox", required_argument, NULL, 's'}, {0}};
     struct sandbox_prefixes sandboxes = {0};
     const char *config = NULL;
-    bool as_logs = false;
     struct error error;
 
     for (int option; (option = command_option(argc, argv, "", options)) != -1;) {
@@ -129,7 +158,6 @@ static int run_learn(int argc, char **argv)
             return usage_error("%s", error.text);
         if (option == 'c')
             config = optarg;
-        as_logs |= option == 'e';
     }
     if (optind == argc)
         return usage_error("name captures, event logs or a state folder");
@@ -137,7 +165,7 @@ static int run_learn(int argc, char **argv)
     struct site *site = offline_site(config, &error);
     struct replay_setup setup = {
         .site = site, .sandboxes = sandboxes.items, .sandbox_count = sandboxes.count};
-    bool ok = site && learn(&setup, argv + optind, as_logs, &error);
+    bool ok = site && learn(&setup, argv + optind, &error);
 
     site_free(site);
     if (ok)
@@ -156,11 +184,10 @@ static const struct command learn_command = {
             "Options:\n"
             "  --config FILE   The gateway's configuration, for its floor and pools\n"
             "  --sandbox CIDR  In captures, the sandbox's addresses; repeats\n"
-            "  --events        Read every FILE as a log; a pipe is otherwise a capture\n"
             "\n"
             "Examples:\n"
             "  sallyport learn install.pcap > policy.conf\n"
-            "  sallyport events --json | sallyport learn --events -\n",
+            "  sallyport events --json | sallyport learn -\n",
     .run = run_learn,
 };
 COMMAND(learn_command);

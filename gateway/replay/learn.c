@@ -174,7 +174,7 @@ static void add_flow(struct lessons *lessons, const struct entry *entry, enum re
                            : strstr(proto, "ICMP")     ? "icmp"
                                                        : "other";
     uint16_t port = (uint16_t)entry_number(entry, NULL, "dest_port");
-    char host[NAME_SIZE], key[NAME_SIZE + 32];
+    char host[NAME_SIZE], key[NAME_SIZE + ADDR_TEXT_SIZE + 32];
     bool has_name = read_name(entry, "sallyport", "name", host);
     bool is_ping = strcmp(protocol, "icmp") == 0;
     struct addr addr;
@@ -193,7 +193,12 @@ static void add_flow(struct lessons *lessons, const struct entry *entry, enum re
     if (barred == REASON_NONE && is_ping && has_name)
         barred = REASON_PORT_NOT_ALLOWED;
     if (barred != REASON_NONE) {
-        snprintf(key, sizeof(key), port ? "%s %s port %u" : "%s %s", host, protocol, port);
+        char real[ADDR_TEXT_SIZE] = "";
+
+        if (has_name && !site_in_pool(lessons->site, &addr))
+            addr_format(&addr, real);
+        snprintf(key, sizeof(key), port ? "%s%s%s, %s port %u" : "%s%s%s, %s", host,
+                 *real ? " at " : "", real, protocol, port);
         leave_denied(lessons, key, barred);
         return;
     }

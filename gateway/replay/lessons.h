@@ -25,6 +25,6 @@ struct lessons {
     json_t *addresses;   // the same
     json_t *looked_up;   // a set of names
     json_t *tunnels;     // a set of domains
-    json_t *left_denied; // "HOST:PORT/PROTOCOL" to a reason's name
+    json_t *left_denied; // a destination in words, to a reason's name
     bool overflowed;
 };
