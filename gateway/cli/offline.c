@@ -7,9 +7,6 @@
 #include "cli/command.h"
 #include "control/config.h"
 
-#pragma weak config_load
-#pragma weak config_free
-
 struct site *offline_site(const char *config_path, struct error *error)
 {
     if (!config_path)

@@ -274,6 +274,15 @@ static uint64_t follow(struct replay *replay, struct flow *flow, const struct pa
     return session->row.ticket;
 }
 
+static bool is_inbound(const struct replay *replay, const struct packet *packet, size_t scope)
+{
+    enum direction direction;
+    const struct flow *flow =
+        find_either_way(replay, &packet->tuple, scope | SCOPE_DROPPED, &direction);
+
+    return flow && session_of(replay, flow)->row.ruling.reason == REASON_INBOUND;
+}
+
 static uint64_t take_packet(struct replay *replay, const struct packet *packet, size_t scope)
 {
     enum direction direction;
@@ -286,6 +295,8 @@ static uint64_t take_packet(struct replay *replay, const struct packet *packet, 
         end_flow(replay, flow);
         flow = NULL;
     }
+    if (!flow && is_inbound(replay, packet, scope))
+        return drop(replay, packet, scope, REASON_INBOUND);
     if (!flow)
         flow = begin_flow(replay, packet, scope, &direction);
     return flow ? follow(replay, flow, packet, direction) : TICKET_DENIED;

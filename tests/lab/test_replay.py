@@ -277,7 +277,7 @@ def test_it_needs_no_privilege_and_report_reads_its_events(lab, folder):
     log = lab.host.run("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", program,
                        "replay", "-", "--json", input=(FRONTING / "capture.pcap").read_bytes())
     (folder / "log").write_bytes(log.output)
-    assert "edge.cdn.test" in lab.sallyport("report", "--json", "--events", folder / "log").stdout
+    assert "edge.cdn.test" in lab.sallyport("report", "--json", folder / "log").stdout
 
 
 def reasons_under_learned_policy(lab, replay, capture):
