@@ -62,6 +62,14 @@ static bool tick(struct visit *visit)
     return false;
 }
 
+static size_t buffered(const struct visit *visit)
+{
+    const struct caller *caller = visit->state;
+
+    return socket_buffered(http_link_stream(caller->http)) + upstreams_buffered(&caller->fleet) +
+           requests_buffered(caller);
+}
+
 static void on_head(void *context, struct http_exchange *exchange, struct http_head *head)
 {
     (void)head;
@@ -102,7 +110,8 @@ static void on_ended(void *context, enum reason reason)
 
 void caller_start(struct visit *visit, struct stream *stream, enum http_version version)
 {
-    static const struct visit_stage stage = {.review = review, .abort = abort_caller, .tick = tick};
+    static const struct visit_stage stage = {
+        .review = review, .abort = abort_caller, .tick = tick, .buffered = buffered};
     static const struct http_handler handler = {.head = on_head,
                                                 .refused = on_refused,
                                                 .progress = on_progress,

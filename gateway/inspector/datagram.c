@@ -180,9 +180,17 @@ static bool tick(struct visit *visit)
     return false;
 }
 
+static size_t buffered(const struct visit *visit)
+{
+    const struct datagram_flow *flow = visit->state;
+
+    return flow->waiting ? evbuffer_get_length(flow->waiting) : 0;
+}
+
 static struct datagram_flow *begin_flow(struct visit *visit, const void *first, size_t size)
 {
-    static const struct visit_stage stage = {.review = review, .abort = abort_flow, .tick = tick};
+    static const struct visit_stage stage = {
+        .review = review, .abort = abort_flow, .tick = tick, .buffered = buffered};
     struct datagram_flow *flow = must_alloc(sizeof(*flow));
     struct ruling ruling = visit_judge(visit);
 

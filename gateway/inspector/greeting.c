@@ -8,6 +8,7 @@
 
 #include "inspector/caller.h"
 #include "inspector/relay.h"
+#include "inspector/sockets.h"
 #include "proto/hello.h"
 #include "proto/http1_parse.h"
 
@@ -265,9 +266,17 @@ static void abort_greeting(struct visit *visit, enum reason reason)
     }
 }
 
+static size_t buffered(const struct visit *visit)
+{
+    const struct greeting *greeting = visit->state;
+
+    return socket_buffered(greeting->stream);
+}
+
 void greeting_start(struct visit *visit, int fd)
 {
-    static const struct visit_stage stage = {.review = review, .abort = abort_greeting};
+    static const struct visit_stage stage = {
+        .review = review, .abort = abort_greeting, .buffered = buffered};
     static const struct stream_handler reading = {.readable = advance, .failed = on_failed};
     struct greeting *greeting = must_alloc(sizeof(*greeting));
 

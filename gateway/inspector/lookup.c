@@ -26,6 +26,7 @@ struct family {
     struct address_question question;
     struct lookup *lookup;
     struct address_result result;
+    size_t server;
     size_t tries;
     bool asking;
 };
@@ -156,8 +157,9 @@ static void ask(struct family *family)
     struct directory *directory = family->lookup->directory;
 
     family->asking = true;
-    nameserver_ask(directory->servers[family->tries++ % directory->server_count],
-                   family->lookup->name, &family->question);
+    family->server = family->tries++ == 0 ? family->lookup->cache->first_server
+                                          : (family->server + 1) % directory->server_count;
+    nameserver_ask(directory->servers[family->server], family->lookup->name, &family->question);
 }
 
 static void on_result(struct address_question *question, const struct address_result *result)
@@ -167,6 +169,8 @@ static void on_result(struct address_question *question, const struct address_re
 
     family->asking = false;
     family->result = *result;
+    if (lookup->cache && result->outcome != ADDRESS_FAILED)
+        lookup->cache->first_server = family->server;
     if (!lookup->settle) {
         if (!lookup->cache && !is_asking(lookup))
             free(lookup);

@@ -22,6 +22,7 @@ void directory_free(struct directory *directory);
 struct lookup_cache {
     LIST_HEAD(, lookup) names; // the newest first
     size_t asking;
+    size_t first_server; // the last that answered, so that a dead one is not waited for each time
 };
 
 // No waiter may be left.

@@ -214,9 +214,17 @@ static bool tick(struct visit *visit)
     return !finish_if_sent(visit->state);
 }
 
+static size_t buffered(const struct visit *visit)
+{
+    const struct relay *relay = visit->state;
+
+    return socket_buffered(relay->client) + socket_buffered(relay->server);
+}
+
 static struct relay *relay_new(struct visit *visit, struct stream *client)
 {
-    static const struct visit_stage stage = {.review = review, .abort = abort_relay, .tick = tick};
+    static const struct visit_stage stage = {
+        .review = review, .abort = abort_relay, .tick = tick, .buffered = buffered};
     struct relay *relay = must_alloc(sizeof(*relay));
 
     relay->permit = (struct permit){.visit = visit, .type = EVENT_FLOW, .describe = describe};

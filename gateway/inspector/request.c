@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "inspector/refusal.h"
+#include "inspector/resend.h"
 #include "inspector/screen.h"
 
 enum {
@@ -19,9 +20,9 @@ struct request {
     struct http_head *head;
     struct permit permit; // not open towards a decoy
     struct rider rider;
+    struct resend resend;
     unsigned status; // of the final reply, once it is sent
     bool has_secret;
-    bool is_retried;
     bool end_is_screened;
     uint64_t screened; // bytes of the body
     struct honeytoken_scan scan;
@@ -50,6 +51,7 @@ static void request_free(struct request *request)
     INVARIANT(!request->permit.is_open);
     upstream_leave(&request->rider);
     http_close(request->exchange);
+    resend_clear(&request->resend);
     LIST_REMOVE(request, link);
     request->caller->request_count--;
     request->caller->visit->quiet = 0;
@@ -137,6 +139,7 @@ void request_advance(struct request *request)
     }
     if (!onward)
         return;
+    resend_keep(&request->resend, request->exchange);
     bool asked = http_relay(request->exchange, onward);
     bool answered = request->status && http_relay(onward, request->exchange);
     // A whole reply ends the exchange, but each half of a WebSocket ends by itself.
@@ -168,6 +171,8 @@ static void on_seated(struct rider *rider, const struct reached *reached)
         send_with_secret(request, permit->ruling.rule->secret_header, permit->terms->secret);
     else
         upstream_send(rider, request->head);
+    if (reached)
+        resend_body(&request->resend, request->exchange, rider->exchange);
     request_advance(request);
 }
 
@@ -191,17 +196,6 @@ static void on_progress(struct rider *rider)
     request_advance(CONTAINER_OF(rider, struct request, rider));
 }
 
-// RFC 9110, 9.2.2.
-static bool is_idempotent(const char *method)
-{
-    static const char *const methods[] = {"GET", "HEAD", "OPTIONS", "PUT", "DELETE"};
-
-    for (size_t i = 0; i < COUNT_OF(methods); i++)
-        if (strcmp(method, methods[i]) == 0)
-            return true;
-    return false;
-}
-
 static void on_server_failed(struct rider *rider, enum reason reason, const char *detail)
 {
     struct request *request = CONTAINER_OF(rider, struct request, rider);
@@ -210,11 +204,10 @@ static void on_server_failed(struct rider *rider, enum reason reason, const char
 
     if (!request->permit.is_open) {
         request_free(request);
-    } else if (reason == REASON_HTTP_UNANSWERED && rider->on_reused && !request->is_retried &&
-               is_idempotent(request->head->method) && can_start_over(request)) {
-        request->is_retried = true;
+    } else if (reason == REASON_HTTP_UNANSWERED && request->status == 0 &&
+               resend_allowed(&request->resend, request->exchange, rider)) {
         upstream_leave(rider);
-        upstream_board(rider, true);
+        upstream_board(rider, !rider->was_turned_away);
     } else {
         refuse(request,
                ruling_of_fault(was_cut ? REASON_UPSTREAM_RESET : REASON_UPSTREAM_BAD_REPLY),
@@ -328,6 +321,20 @@ bool requests_review(struct caller *caller)
             upstream_board(&request->rider, false);
     }
     return true;
+}
+
+size_t requests_buffered(const struct caller *caller)
+{
+    const struct request *request;
+    size_t size = 0;
+
+    LIST_FOREACH (request, &caller->requests, link) {
+        size += screen_head_size(request->head) + request->resend.size;
+        size += evbuffer_get_length(http_body(request->exchange));
+        if (request->rider.exchange)
+            size += evbuffer_get_length(http_body(request->rider.exchange));
+    }
+    return size;
 }
 
 void requests_abort(struct caller *caller, enum reason reason)

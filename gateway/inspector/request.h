@@ -17,5 +17,8 @@ void request_client_failed(struct request *request, enum reason reason);
 // Judges each of the caller's requests again. After false, abort them.
 bool requests_review(struct caller *caller);
 
+// The bytes of their heads and of their bodies that wait.
+size_t requests_buffered(const struct caller *caller);
+
 // Records and frees them all, with no answer.
 void requests_abort(struct caller *caller, enum reason reason);

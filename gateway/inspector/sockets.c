@@ -6,6 +6,8 @@
 #include <linux/tcp.h>
 #include <unistd.h>
 
+#include "base/limit.h"
+
 void socket_keep_alive(int fd)
 {
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
@@ -32,6 +34,14 @@ int socket_connect_udp(const struct addr *addr, uint16_t port)
     return -1;
 }
 
+size_t socket_buffered(struct stream *stream)
+{
+    if (!stream)
+        return 0;
+    return evbuffer_get_length(stream_input(stream)) + LIMIT_STREAM_BUFFER_BYTES -
+           stream_room(stream);
+}
+
 bool socket_has_unsent(struct stream *stream)
 {
     enum {
@@ -40,7 +50,7 @@ bool socket_has_unsent(struct stream *stream)
     struct tcp_info info = {0};
     socklen_t size = sizeof(info);
 
-    if (evbuffer_get_length(stream_output(stream)) > 0)
+    if (!stream_flushed(stream))
         return true;
     // A FIN counts as one byte.
     return getsockopt(stream_fd(stream), IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&

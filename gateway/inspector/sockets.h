@@ -13,5 +13,8 @@ void socket_reset(int fd);
 // A non-blocking, connected socket, or -1 with errno set.
 int socket_connect_udp(const struct addr *addr, uint16_t port);
 
+// The bytes in the stream's own buffers, both ways. Accepts NULL.
+size_t socket_buffered(struct stream *stream);
+
 // Whether bytes wait to be sent, in the stream's output or in the kernel.
 bool socket_has_unsent(struct stream *stream);

@@ -22,6 +22,7 @@ struct tenant {
     size_t visit_count;
     struct upstream_list idle; // the most recently used first
     size_t idle_count;
+    size_t decoy_count; // connections to decoys for single requests
     LIST_HEAD(, terms) terms;
     LIST_HEAD(, kept_session) sessions;
     struct leaf_cache *leaves;

@@ -7,6 +7,7 @@
 #include "base/tls.h"
 #include "inspector/decoy_link.h"
 #include "inspector/dial.h"
+#include "inspector/sockets.h"
 #include "inspector/verifier.h"
 #include "proto/http_link.h"
 
@@ -59,6 +60,7 @@ static void upstream_free(struct upstream *upstream, bool reset)
     while (!LIST_EMPTY(&upstream->riders))
         detach(LIST_FIRST(&upstream->riders));
     move_to(upstream, NULL);
+    upstream->expected.tenant->decoy_count -= upstream->is_decoy;
     dial_cancel(upstream->dial);
     stream_abort(upstream->handshaking);
     if (upstream->handshake_timer)
@@ -113,6 +115,10 @@ static void on_exchange_failed(void *context, struct http_exchange *exchange, en
     char detail[256]; // the stream's own goes when the rider leaves
 
     text_copy(detail, sizeof(detail), failure ? failure : reason_name(reason));
+    // On a connection that still stands, that is REFUSED_STREAM or GOAWAY (RFC 9113, 8.7).
+    rider->was_turned_away = reason == REASON_HTTP_UNANSWERED && !failure &&
+                             http_session_version(session_of(upstream)) == HTTP_2 &&
+                             stream_ended(http_link_stream(upstream->http)) == STREAM_OPEN;
     rider->handler->failed(rider, reason, detail);
 }
 
@@ -292,12 +298,16 @@ bool upstream_board_decoy(struct rider *rider, const struct ruling *denial)
 {
     // The link replaces this handler before any callback can come.
     static const struct stream_handler none = {.failed = on_handshake_failed};
-    struct stream *stream = decoy_link_open(rider->permit->visit, denial, &none, NULL);
+    const struct visit *visit = rider->permit->visit;
 
+    if (visit->tenant->decoy_count >= LIMIT_DIVERTED_REQUESTS)
+        return false;
+    struct stream *stream = decoy_link_open(visit, denial, &none, NULL);
     if (!stream)
         return false;
     struct upstream *upstream = upstream_new(rider);
     upstream->is_decoy = true;
+    visit->tenant->decoy_count++;
     rider->on_reused = false;
     begin_http(upstream, stream, false);
     rider->handler->seated(rider, NULL);
@@ -340,6 +350,16 @@ void upstreams_abort(struct upstream_list *list)
         next = TAILQ_NEXT(upstream, link);
         upstream_free(upstream, true);
     }
+}
+
+size_t upstreams_buffered(const struct upstream_list *list)
+{
+    const struct upstream *upstream;
+    size_t size = 0;
+
+    TAILQ_FOREACH (upstream, list, link)
+        size += upstream->http ? socket_buffered(http_link_stream(upstream->http)) : 0;
+    return size;
 }
 
 void upstreams_tick(struct tenant *tenant)

@@ -38,6 +38,7 @@ struct rider {
 
     struct http_exchange *exchange; // may outlive the connection
     bool on_reused;                 // a server may close such a one just as the request is sent
+    bool was_turned_away; // with `failed`: an HTTP/2 server says that it did not act on it
     struct upstream *upstream;
     LIST_ENTRY(rider) link;
 };
@@ -45,7 +46,7 @@ struct rider {
 // Finds a connection that the open permit covers, or dials one. `seated` may run within the call.
 void upstream_board(struct rider *rider, bool must_be_new);
 
-// Connects to a decoy instead, and runs `seated` within the call. False if there is none.
+// Connects to a decoy instead, and runs `seated` within the call. False if there is none to be had.
 bool upstream_board_decoy(struct rider *rider, const struct ruling *denial);
 
 void upstream_send(struct rider *rider, const struct http_head *head);
@@ -55,6 +56,8 @@ void upstream_leave(struct rider *rider);
 
 // Resets every connection in the list. Their riders hear nothing, and must leave.
 void upstreams_abort(struct upstream_list *list);
+
+size_t upstreams_buffered(const struct upstream_list *list);
 
 // Once a second: closes what has been unused for too long.
 void upstreams_tick(struct tenant *tenant);

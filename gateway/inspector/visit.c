@@ -123,11 +123,19 @@ void visit_note(const struct visit *visit, const struct ruling *ruling, const ch
 
 void visits_tick(struct tenant *tenant)
 {
+    size_t room = LIMIT_BUFFERED_BYTES;
+
     for (struct visit *visit = LIST_FIRST(&tenant->visits), *next; visit; visit = next) {
         next = LIST_NEXT(visit, link);
         visit->quiet++;
         if (visit->stage->tick && !visit->stage->tick(visit))
             continue;
+        size_t buffered = visit->stage->buffered(visit);
+        if (buffered > room) {
+            visit->stage->abort(visit, REASON_TOO_MUCH_BUFFERED);
+            continue;
+        }
+        room -= buffered;
         // A flow that the sandbox has closed may still have an upload to deliver, hence the wait.
         if (visit->quiet > LIMIT_ORPHAN_SECONDS && !visit_has_ticket(visit))
             visit->stage->abort(visit, REASON_CONNECTION_LOST);

@@ -14,6 +14,8 @@ struct visit_stage {
     void (*abort)(struct visit *visit, enum reason reason);
     // Optional, once a second. Returns false if it has ended the visit.
     bool (*tick)(struct visit *visit);
+    // The bytes that wait in its buffers.
+    size_t (*buffered)(const struct visit *visit);
 };
 
 union peer {

@@ -15,7 +15,7 @@ import pytest
 from inspection import (Client, Cut, allow, ask, both_versions, descriptors, peak_kilobytes,
                         read_to_end, tls_context)
 
-from lab import SANITIZED, Reply, new_folder, scale, wait_until
+from lab import SANITIZED, Nginx, Reply, new_folder, scale, wait_until
 
 SITES = allow('hosts = ["origin.test", "ok.test", "h2.test"];')
 UPGRADE = [("connection", "Upgrade"), ("upgrade", "websocket"), ("sec-websocket-version", "13"),
@@ -64,6 +64,17 @@ def test_many_streams_share_one_connection_to_the_server(sandbox, web):
         ("HTTP/2.0", web.requests[0]["connection"])}
     box.detach()
     assert len(box.events(type="http", verdict="allow", http__status=200)) == 500
+
+
+@pytest.mark.parametrize("limit", ["keepalive_requests 40;", "http2_max_concurrent_streams 3;"])
+def test_requests_that_a_server_turns_away_unread_are_sent_again(sandbox, world, limit):
+    server = Nginx(world, "strict.test", config=f"{limit} return 200;")
+    box = sandbox(allow('hosts = ["strict.test"];'))
+    (box.folder / "body").write_text("x" * 100)
+    load = box.run("h2load", "-n400", "-c1", "-m16", "-d", "body", "https://strict.test/")
+    assert "400 2xx" in load.stdout
+    wait_until(lambda: sum(seen["status"] == 200 for seen in server.requests) == 400)
+    server.close()
 
 
 def test_streams_run_side_by_side_to_an_http1_server(sandbox, origin):
@@ -262,8 +273,10 @@ def test_only_an_idempotent_request_is_sent_again_on_a_stale_connection(sandbox,
     origin.default = only_when_fresh
     with Client(sandbox(SITES), "origin.test", version) as client:
         assert [client.ask(path).body for path in ("/1", "/2")] == [b"fresh"] * 2
-        assert client.ask("/3", "POST", body=b"").outcome == (502, "upstream_reset")
-    assert origin.paths == ["/1", "/2", "/2", "/3"]
+        assert client.ask("/3", "PUT", body=b"again").body == b"fresh"
+        assert client.ask("/4", "POST", body=b"once").outcome == (502, "upstream_reset")
+    assert [(request.path, request.body) for request in origin.requests] == [
+        ("/1", b""), *[("/2", b"")] * 2, *[("/3", b"again")] * 2, ("/4", b"once")]
 
 
 def hello_of(box, name, protocols=("http/1.1",)):
@@ -334,6 +347,28 @@ def test_one_sandboxs_open_requests_are_bounded_and_starve_no_other(gateway, san
     done.set()
     assert len(box.events(type="http", verdict="allow", http__hostname="stalled.test")) == 1024
     assert descriptors(gateway) <= before
+
+
+def test_unread_replies_are_bounded_for_the_whole_sandbox(sandbox, web):
+    (web.root / "big").write_bytes(bytes(1 << 20))
+    box = sandbox(SITES)
+    clients = [Client(box, "ok.test", "h2") for _ in range(16)]
+    for number in range(1024):  # the client opens no window, so each reply fills its buffer
+        clients[number % 16].start("/big")
+    box.wait_event(reason="too_much_buffered")
+    assert ask(box, "ok.test").status == 200
+
+
+def test_requests_at_decoys_are_bounded(gateway, sandbox, origin):
+    box = sandbox(allow('hosts = ["origin.test"]; methods = ["GET"];', on_deny="decoy"))
+    clients = [Client(box, "origin.test", "h2") for _ in range(5)]
+    before = descriptors(gateway)
+    for number in range(400):
+        clients[number % 5].start("/", "POST", more=True)
+    for client in clients:
+        assert client.ask("/allowed").status == 200
+    assert descriptors(gateway) - before <= 256 + origin.connections
+    assert set(origin.paths) == {"/allowed"}
 
 
 if scale(False, True):  # these wait for the real limits

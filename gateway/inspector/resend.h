@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Sends a request again when a server did not answer it. The sandbox cannot: it does not know that
+// its request went on a connection that the server was just closing.
+#pragma once
+
+#include "inspector/upstream.h"
+
+// Starts zeroed. `from` below is always the sandbox's exchange.
+struct resend {
+    uint8_t *body; // its first `size` bytes
+    size_t size;
+    unsigned count;
+};
+
+// Before any of the body is taken: copies what is new of it, while it is short.
+void resend_keep(struct resend *resend, struct http_exchange *from);
+
+// After REASON_HTTP_UNANSWERED: whether sending it again is possible and safe. Counts a yes.
+bool resend_allowed(struct resend *resend, struct http_exchange *from, const struct rider *rider);
+
+// Sends the part of the body that an earlier attempt took, if any.
+void resend_body(const struct resend *resend, struct http_exchange *from, struct http_exchange *to);
+
+void resend_clear(struct resend *resend);
