@@ -72,7 +72,7 @@ def test_requests_that_a_server_turns_away_unread_are_sent_again(sandbox, world,
     box = sandbox(allow('hosts = ["strict.test"];'))
     (box.folder / "body").write_text("x" * 100)
     load = box.run("h2load", "-n400", "-c1", "-m16", "-d", "body", "https://strict.test/")
-    assert "400 2xx" in load.stdout
+    assert "400 2xx" in load.stdout, [event["sallyport"] for event in box.events(verdict="reject")]
     wait_until(lambda: sum(seen["status"] == 200 for seen in server.requests) == 400)
     server.close()
 
