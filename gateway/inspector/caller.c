@@ -98,7 +98,8 @@ static void on_ended(void *context, enum reason reason)
     struct caller *caller = context;
 
     // These concern the connection, and may have come with no exchange to tell of them.
-    if (reason == REASON_HTTP2_PROTOCOL || reason == REASON_HTTP2_FLOOD) {
+    if (reason == REASON_HTTP2_PROTOCOL || reason == REASON_HTTP2_FLOOD ||
+        reason == REASON_HTTP2_TOO_MANY_STREAMS) {
         struct ruling fault = ruling_of_fault(reason);
 
         visit_note(caller->visit, &fault, NULL);

@@ -173,6 +173,10 @@ static void on_seated(struct rider *rider, const struct reached *reached)
         upstream_send(rider, request->head);
     if (reached)
         resend_body(&request->resend, request->exchange, rider->exchange);
+    // Most HTTP/2 servers never send it, and an HTTP/1 client would wait.
+    if (request->head->expects_continue && request->head->version != HTTP_2 &&
+        upstream_is_http2(rider))
+        http_respond(request->exchange, &(struct http_head){.status = 100});
     request_advance(request);
 }
 
@@ -289,7 +293,10 @@ void request_begin(struct caller *caller, struct http_exchange *exchange, enum r
 
 void request_client_failed(struct request *request, enum reason reason)
 {
-    if (reason_alarm(reason) != ALARM_NONE) {
+    // The caller records these once, for the whole connection.
+    bool ends_all = reason == REASON_HTTP2_FLOOD || reason == REASON_HTTP2_TOO_MANY_STREAMS;
+
+    if (reason_alarm(reason) != ALARM_NONE && !ends_all) {
         refuse(request, refusal_for_fault(request, reason), NULL);
         return;
     }

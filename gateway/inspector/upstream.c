@@ -320,6 +320,11 @@ void upstream_send(struct rider *rider, const struct http_head *head)
     INVARIANT(rider->exchange); // it is seated only where there is room, on a version that will do
 }
 
+bool upstream_is_http2(const struct rider *rider)
+{
+    return http_session_version(session_of(rider->upstream)) == HTTP_2;
+}
+
 void upstream_leave(struct rider *rider)
 {
     struct upstream *upstream = rider->upstream;

@@ -50,6 +50,7 @@ void upstream_board(struct rider *rider, bool must_be_new);
 bool upstream_board_decoy(struct rider *rider, const struct ruling *denial);
 
 void upstream_send(struct rider *rider, const struct http_head *head);
+bool upstream_is_http2(const struct rider *rider); // of one that is seated
 
 // Closes the exchange and gives up the connection, if it has either.
 void upstream_leave(struct rider *rider);
