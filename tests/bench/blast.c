@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A vhost-user guest that sends 64-byte UDP frames as fast as they are taken, over many flows, and on
-// an optional second port plays the router that receives them.
+// A vhost-user guest that sends 64-byte UDP frames as fast as they are taken, over many flows, and
+// on an optional first port plays the router that receives them.
 //
 //   blast EAL-ARGUMENTS -- FLOWS WARM-UP-SECONDS SECONDS
 //
 // It waits for a line on standard input, then prints as JSON what it counted after the warm-up.
-// Flow n goes from port 1024 + n % 50000 to 198.51.100.(1 + n / 50000 % 250):(9 + n / 12500000 * 100).
+// Flow n goes from port 1024 + n % 50000 to 198.51.100.(1 + n / 50000 % 250):(9 + n / 12500000 *
+// 100).
 #include <rte_arp.h>
 #include <rte_cycles.h>
 #include <rte_ethdev.h>
@@ -14,8 +15,7 @@
 #include <stdlib.h>
 
 enum {
-    GUEST,
-    ROUTER,
+    ROUTER = 0,
     BURST = 32,
     RING = 1024,
     PORTS_PER_HOST = 50000,
@@ -38,6 +38,7 @@ struct counts {
 };
 
 static struct rte_mempool *pool;
+static uint16_t guest; // the last port
 
 static void start_port(uint16_t port)
 {
@@ -55,7 +56,9 @@ static void aim(struct datagram *frame, uint64_t flow)
     uint64_t host = flow / PORTS_PER_HOST;
 
     *frame = (struct datagram){
-        .ethernet = {{{2, 0x53, 0x50, 0, 0, 1}}, {{2, 0, 0, 0, 0, 2}}, RTE_BE16(RTE_ETHER_TYPE_IPV4)},
+        .ethernet = {{{2, 0x53, 0x50, 0, 0, 1}},
+                     {{2, 0, 0, 0, 0, 2}},
+                     RTE_BE16(RTE_ETHER_TYPE_IPV4)},
         .ip = {.version_ihl = RTE_IPV4_VHL_DEF,
                .total_length = RTE_BE16(sizeof(*frame) - sizeof(frame->ethernet)),
                .time_to_live = 64,
@@ -84,14 +87,15 @@ static uint16_t send_burst(uint64_t flows)
                 aim(&model, flow);
                 port = 0;
             }
-            struct datagram *frame = (struct datagram *)rte_pktmbuf_append(waiting[i], sizeof(model));
+            struct datagram *frame =
+                (struct datagram *)rte_pktmbuf_append(waiting[i], sizeof(model));
             *frame = model;
             frame->udp.src_port = rte_cpu_to_be_16((uint16_t)(1024 + port));
             flow = flow + 1 == flows ? 0 : flow + 1;
         }
         first = 0;
     }
-    uint16_t sent = rte_eth_tx_burst(GUEST, 0, waiting + first, BURST - first);
+    uint16_t sent = rte_eth_tx_burst(guest, 0, waiting + first, BURST - first);
 
     first += sent;
     return sent;
@@ -117,7 +121,7 @@ static void receive_burst(uint16_t port, struct counts *counts)
     struct rte_mbuf *mbufs[2 * BURST];
     uint16_t count = rte_eth_rx_burst(port, 0, mbufs, RTE_DIM(mbufs));
 
-    for (size_t i = 0; port == ROUTER && i < count; i++) {
+    for (size_t i = 0; port != guest && i < count; i++) {
         const struct datagram *frame = rte_pktmbuf_mtod(mbufs[i], struct datagram *);
 
         if (frame->ethernet.ether_type == RTE_BE16(RTE_ETHER_TYPE_ARP)) {
@@ -134,7 +138,7 @@ static void receive_burst(uint16_t port, struct counts *counts)
 static struct counts blast(uint64_t flows, double seconds)
 {
     uint64_t end = rte_rdtsc() + (uint64_t)(seconds * (double)rte_get_tsc_hz());
-    bool routed = rte_eth_dev_is_valid_port(ROUTER);
+    bool routed = guest != ROUTER;
     struct counts counts = {0};
 
     for (unsigned round = 0; round % 64 != 0 || rte_rdtsc() < end; round++) {
@@ -142,7 +146,7 @@ static struct counts blast(uint64_t flows, double seconds)
         if (routed)
             receive_burst(ROUTER, &counts);
         if (round % 64 == 0)
-            receive_burst(GUEST, &counts);
+            receive_burst(guest, &counts);
     }
     return counts;
 }
@@ -150,13 +154,13 @@ static struct counts blast(uint64_t flows, double seconds)
 int main(int argc, char **argv)
 {
     int taken = rte_eal_init(argc, argv);
-    uint16_t port;
 
     if (taken < 0 || argc - taken != 4)
         rte_exit(EXIT_FAILURE, "usage: blast EAL-ARGUMENTS -- FLOWS WARM-UP-SECONDS SECONDS\n");
     pool = rte_pktmbuf_pool_create("frames", 8191, 256, 0, RTE_MBUF_DEFAULT_BUF_SIZE, 0);
-    RTE_ETH_FOREACH_DEV(port)
-    start_port(port);
+    guest = rte_eth_dev_count_avail() - 1;
+    for (uint16_t port = 0; port <= guest; port++)
+        start_port(port);
     puts("waiting");
     fflush(stdout);
     getchar();

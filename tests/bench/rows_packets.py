@@ -20,13 +20,14 @@ class Blaster:
         folder = new_folder("vhost")
         self.guest, self.router = folder / "guest", folder / "router"
         self.seconds = seconds
-        paths = [self.guest, self.router] if routed else [self.guest]
+        # It opens each socket only once the one before is connected.
+        paths = [self.router, self.guest] if routed else [self.guest]
         devices = [f"--vdev=net_virtio_user{number},path={path},server=1,queue_size=1024"
                    for number, path in enumerate(paths)]
         self.process = stage.cleanup.enter_context(stage.host.spawn(
             REPOSITORY / "build/bench/blast", *EAL, "-l", stage.load_core, *devices, "--", flows,
             warm_up, seconds, stdin=subprocess.PIPE))
-        self.process.wait_until(self.guest.exists, "its socket")
+        self.process.wait_until(paths[0].exists, "its socket")
 
     def start(self):
         self.process.wait_for_output("waiting")
@@ -46,6 +47,7 @@ def vhost_device(number, path):
 
 
 def attach(gateway, blaster, policy=""):
+    wait_until(blaster.guest.exists, "the guest's socket")
     return gateway.attach("--vhost-user", blaster.guest, "--vhost-mode", "client", policy=policy)
 
 
