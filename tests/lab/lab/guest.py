@@ -3,6 +3,7 @@
 
 import base64
 import json
+import re
 import shlex
 import signal
 import socket
@@ -64,18 +65,24 @@ class Guest:
     def __init__(self, namespace: Namespace, nics: Sequence[Nic], image: Path,
                  snapshot: Path | None = None) -> None:
         self.qmp_path = new_folder("guest") / "qmp"
+        self._console = self.qmp_path.with_name("console")  # without QEMU's own messages
         self._commands = 0
         self._restored = snapshot is not None
         self.process: Process = namespace.spawn(
             "qemu-system-x86_64", "-accel", "tcg", "-nodefaults", "-display", "none", "-S",
             "-m", MEMORY, "-object", f"memory-backend-memfd,id=ram,size={MEMORY},share=on",
             "-machine", "pc,memory-backend=ram", "-kernel", KERNEL, "-initrd", image,
-            "-append", COMMAND_LINE, "-serial", "stdio",
+            "-append", COMMAND_LINE, "-serial", "chardev:console",
+            "-chardev", f"stdio,id=console,logfile={self._console}",
             "-qmp", f"unix:{self.qmp_path},server=on,wait=off",
             *(["-incoming", f"exec:cat {snapshot}"] if snapshot else []),
             *(word for index, nic in enumerate(nics) for word in nic.arguments(f"net{index}")),
             stdin=subprocess.PIPE, bufsize=0)
         self.process.wait_until(self.qmp_path.exists, "the QMP socket")
+
+    @property
+    def console(self) -> str:
+        return self._console.read_text(errors="replace")
 
     def qmp(self, command: str, **arguments: Any) -> Any:
         with socket.socket(socket.AF_UNIX) as monitor, monitor.makefile() as lines:
@@ -101,7 +108,7 @@ class Guest:
         return self
 
     def reboot(self) -> None:
-        boots = self.process.output.count("@@ready")
+        boots = self.console.count("@@ready")
         self._send("reboot -f")
         self._wait_for_boots(boots + 1)
 
@@ -121,8 +128,9 @@ class Guest:
         if nic:
             script = f"/usr/bin/ip netns exec eth{nic} sh -c {shlex.quote(script)}"
         number = self._send(script)
-        answer = self.process.wait_for_output(
-            rf"(?s)@@begin {number}\n(.*)@@end {number} (\d+)\n", GUEST_PATIENCE)
+        pattern = re.compile(rf"@@begin {number}\n(.*)@@end {number} (\d+)\n", re.DOTALL)
+        answer = self.process.wait_until(lambda: pattern.search(self.console), script,
+                                         GUEST_PATIENCE)
         result = Result([script], int(answer[2]), answer[1].encode(), "")
         assert not check or result.returncode == 0, f"failed in the guest: {result}"
         return result
@@ -135,7 +143,7 @@ class Guest:
         return self._commands
 
     def _wait_for_boots(self, count: int) -> None:
-        self.process.wait_until(lambda: self.process.output.count("@@ready") >= count,
+        self.process.wait_until(lambda: self.console.count("@@ready") >= count,
                                 "the guest to boot", GUEST_PATIENCE)
 
     def kill(self) -> None:
