@@ -55,7 +55,7 @@ def testpmd(stage, blaster, mode, *paths):
     core = stage.measured_core
     devices = [f"--vdev={vhost_device(number, path)}" for number, path in enumerate(paths)]
     stage.peer("dpdk-testpmd", *EAL, f"--lcores=0@{core},1@{core}", *devices, "--",
-               f"--forward-mode={mode}", "--total-num-mbufs=8192", "--auto-start",
+               f"--forward-mode={mode}", "--total-num-mbufs=8192", "--no-mlockall",
                stdin=subprocess.PIPE)
     return blaster.run()
 
