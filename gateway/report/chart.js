@@ -86,7 +86,8 @@ class Timeline {
     const marked = new Set(), named = new Set(), free = [0, 0];
     this.add("text", { x: 0, y: 27 }, "Alarms");
     for (const event of events) {
-      if (!event.alarm) continue;
+      // A later alert only sums up events that have their own marks.
+      if (!event.alarm || (event.type === "alert" && named.has(event.alarm))) continue;
       const x = Math.round(this.placeOf(event.time));
       if (!marked.has(x >> 2)) {
         marked.add(x >> 2);

@@ -73,7 +73,8 @@ void entry_read(const json_t *event, struct entry *out)
     out->reason = entry_text(out, "sallyport", "reason");
     out->rule = entry_text(out, "sallyport", "rule");
     out->host = host_of(out);
-    out->faked = entry_text(out, "decoy", "faked");
+    // An alert has a copy of the fields of the event that raised it.
+    out->faked = entry_is(out, "decoy") ? entry_text(out, "decoy", "faked") : "";
     out->flow_id = entry_number(out, NULL, "flow_id");
     out->count =
         value_at(event, "sallyport", "count") ? entry_number(out, "sallyport", "count") : 1;

@@ -27,7 +27,8 @@ function make(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const node = document.createElement(tag);
   node.className = classes.join(" ");
-  node.append(...children.filter(Boolean).map((part) => part instanceof Node ? part : visible(part)));
+  node.append(...children.filter(Boolean)
+    .map((part) => part instanceof Node ? part : visible(part)));
   return node;
 }
 
@@ -79,10 +80,12 @@ function bytesText(bytes) {
 
 function showHeader() {
   const only = several ? undefined : summary.sandboxes[0];
-  const title = only?.name ?? (several ? `${amount(summary.sandboxes.length)} sandboxes` : "All traffic");
+  const title = only?.name ??
+    (several ? `${amount(summary.sandboxes.length)} sandboxes` : "All traffic");
   const facts = [
     ...Object.entries(only?.labels ?? {}),
-    ["Began", summary.first && `${summary.first.slice(0, 10)} ${clockText(timeOf(summary.first))} UTC`],
+    ["Began", summary.first &&
+      `${summary.first.slice(0, 10)} ${clockText(timeOf(summary.first))} UTC`],
     ["Lasted", summary.first && durationText(timeOf(summary.last) - timeOf(summary.first))],
     ["Events", amount(summary.events)],
     ["Policy", only?.policy.slice(0, 12)],
@@ -121,7 +124,8 @@ function showGlance() {
   byId("tiles").append(...[
     ["allow", verdicts.allow, "allowed"], ["decoy", verdicts.decoy, "decoyed"],
     ["refuse", verdicts.reject + verdicts.drop, "refused"], ["faked", faked, "faked"],
-  ].map(([tone, count, name]) => make(`div.${count ? tone : "other"}`, make("b", amount(count)), name)));
+  ].map(([tone, count, name]) =>
+    make(`div.${count ? tone : "other"}`, make("b", amount(count)), name)));
   byId("caveats").append(caveats);
   byId("caveats").hidden = !caveats;
 }
@@ -132,9 +136,9 @@ function showAlarms() {
   for (const [kind, rows] of kinds) {
     const [first] = rows, count = rows.reduce((sum, row) => sum + (row.events || row.alerts), 0);
     byId("alarms").append(button(() => search(`alarm:${kind}`),
-      make("span.spread", make("b", kind),
-        make("span.soft", count > 1 && `${amount(count)}\u00d7 from `, clockText(timeOf(first.first)))),
-      make("span.mono", first.host),
+      make("span.spread", make("b", kind), make("span.soft", clockText(timeOf(first.first)))),
+      make("span.mono", first.host,
+        count > 1 && make("span.soft", ` (${amount(count)} in all)`)),
       make("span.soft", first.events ? first.meaning : first.what),
       several && make("span", rows.length > 1 ? `${rows.length} sandboxes` : first.sandbox)));
   }
@@ -152,7 +156,8 @@ function groupBy(items, keyOf) {
 
 // Only one page of a list is ever in the document, which keeps a long log quick.
 function paged(holder, items, size, render, start = 0) {
-  const end = Math.min(start + size, items.length), last = Math.floor((items.length - 1) / size) * size;
+  const end = Math.min(start + size, items.length);
+  const last = Math.floor((items.length - 1) / size) * size;
   const turn = (name, to) => Object.assign(
     button(() => paged(holder, items, size, render, to), name), { disabled: to === start });
   holder.replaceChildren(items.length ? render(items.slice(start, end)) : make("p.soft", "None."));
@@ -201,11 +206,13 @@ function turnOf(event, index, turns) {
   return make(index && turns[index - 1].flow !== event.flow ? "div.turn.opens" : "div.turn",
     make("span.mono.soft", clockText(event.time)),
     make("div",
-      make("pre", decoy?.request ?? event.what, http?.status && make("span.soft", ` \u2192 ${http.status}`)),
+      make("pre", decoy?.request ?? event.what,
+        http?.status && make("span.soft", ` \u2192 ${http.status}`)),
       aside(decoy?.password && `password: ${decoy.password}`),
-      aside(decoy?.input && `\u2191 ${decoy.input}`),
-      aside(upload && `\u2191 ${upload.name ?? "upload"}, ${bytesText(upload.size)}, ` +
-        `SHA-256 ${String(upload.sha256).slice(0, 16)}\u2026`),
+      aside(decoy?.input && !(upload && /\\x00/.test(decoy.input)) &&
+        `\u2191 ${decoy.input}`),
+      aside(upload && `\u2191 upload of ${bytesText(upload.size)}, ` +
+        `SHA-256 ${String(upload.sha256).slice(0, 12)}\u2026`),
       !http?.status && aside(decoy?.response),
       honeytoken && make("p.note.alarm", `Honeytoken from ${honeytoken.origin}`),
       event.faked && make("p.note.faked", `Faked: ${event.faked}`)));
@@ -223,11 +230,15 @@ function conversation(talk) {
 
 function eventRow(event) {
   const row = make("tr",
-    make("td.tight.mono.soft", clockText(event.time, true)), several && make("td", event.sandbox),
+    make("td.tight.mono.soft", clockText(event.time, true)),
+    several && make("td", event.sandbox),
     make("td.tight", event.type === "alert" ?
-      make(`span.tag.${event.alarm ? "alarm" : "other"}`, "alarm") : event.verdict && tag(event.verdict)),
-    make("td.tight.soft", event.type), make("td.mono.host", event.host && placeOf(event.host, event.port)),
-    make("td.mono", event.what, event.faked && make("span.tag.faked", "faked")), whyCell(event));
+      make(`span.tag.${event.alarm ? "alarm" : "other"}`, "alarm") :
+      event.verdict && tag(event.verdict)),
+    make("td.tight.soft", event.type),
+    make("td.mono.host", event.host && placeOf(event.host, event.port)),
+    make("td.mono", event.what, event.faked && make("span.tag.faked", "faked")),
+    whyCell(event));
   let details = null;
   return onActivate(row, () => {
     if (details?.isConnected) return details.remove();
@@ -272,7 +283,8 @@ function refresh() {
   const faked = rowsFor(summary.faked, shown.filter((event) => event.faked),
     (item) => key(item.sandbox, item.host, item.faked ?? item.what));
   const talks = [...groupBy(shown.filter((event) => event.type === "decoy"),
-    (event) => key(event.sandbox, event.host, event.port)).values()].sort((a, b) => weight(b) - weight(a));
+    (event) => key(event.sandbox, event.host, event.port)).values()]
+    .sort((a, b) => weight(b) - weight(a));
 
   byId("clear").hidden = !(zoomed || filter.words.length || filter.lanes.size || filter.sandbox);
   byId("range").textContent = zoomed ?

@@ -94,16 +94,23 @@ static const char *meaning_of(const char *name)
     return reason == REASON_NONE ? "" : reason_meaning(reason);
 }
 
+// It raises an alarm about a flow or a query that has its own verdict already.
+static bool is_finding(const struct entry *entry, const char *state)
+{
+    return entry_is(entry, "decoy") || strcmp(state, "labelled") == 0 ||
+           strcmp(state, "scan") == 0 || entry_number(entry, "tunnel", "names") > 0;
+}
+
 static void count_destination(struct summary *summary, const struct entry *entry,
                               enum verdict verdict)
 {
     const char *state = entry_text(entry, "flow", "state");
-    bool closed = strcmp(state, "closed") == 0;
+    bool closed = entry_is(entry, "flow") && strcmp(state, "closed") == 0;
     bool opened = entry_is(entry, "flow") && (strcmp(state, "new") == 0 || !*state);
     uint64_t count = entry->is_verdict ? entry->count : 0;
     json_t *row;
 
-    if (!entry->is_verdict && !closed)
+    if ((!entry->is_verdict && !closed) || is_finding(entry, state))
         return;
     row = row_for(verdict == VERDICT_ALLOW ? &summary->allowed : &summary->denied, entry,
                   entry->host, entry->verdict, entry->reason);
@@ -119,8 +126,7 @@ static void count_destination(struct summary *summary, const struct entry *entry
     set_once(row, "first", entry->timestamp);
     json_object_set_new(row, "routine", json_boolean(entry->is_routine));
     add_to(row, "events", count);
-    add_to(row, "lookups",
-           entry_is(entry, "dns") && !entry_number(entry, "tunnel", "names") ? count : 0);
+    add_to(row, "lookups", entry_is(entry, "dns") ? count : 0);
     add_to(row, "connections", opened ? count : 0);
     add_to(row, "requests", entry_is(entry, "http") ? count : 0);
     add_to(row, "bytes_out", closed ? entry_number(entry, "flow", "bytes_toserver") : 0);

@@ -25,7 +25,7 @@ def log(folder):
         event(5, "flow", "decoy", "metadata", dest_ip="203.0.113.254", flow={"state": "new"},
               own={"sandbox": "b", "labels": {"task": "7"}}),
         event(6, "alert", "decoy", "metadata", dest_ip="203.0.113.254",
-              own={"sandbox": "b", "alarm": "metadata"}),
+              own={"sandbox": "b", "alarm": "metadata"}, decoy={"faked": "a copy of the cause's"}),
         event(7, "decoy", "decoy", "no_rule", "www.evil.test", own={"follow_up": True},
               decoy={"service": "npm", "request": "PUT /x", "faked": "published x"}),
         event(8, "flow", "drop", "no_rule", own={"count": 900, "folded": True}, dest_ip=None),
