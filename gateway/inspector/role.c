@@ -2,7 +2,6 @@
 // The inspector as a worker: its start, its system calls, and control's requests, which are all
 // that this file reads.
 #include <stdlib.h>
-#include <time.h>
 
 #include "base/tls.h"
 #include "inspector/doorway.h"
@@ -91,7 +90,6 @@ static bool start(struct worker *worker, struct message *message, struct error *
     inspector->spool = worker->spool;
     inspector->sweep = evtimer_new(worker->base, tenants_sweep, inspector);
     INVARIANT(inspector->sweep);
-    tzset(); // the first use of a certificate's dates would open the time zone's file
     if (!take_links(inspector, message, error) || !read_files(inspector, message, error) ||
         !apply_site(worker, message, NULL, error) ||
         (parent && !parent_parse(parent, &inspector->parent, error)))

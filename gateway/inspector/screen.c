@@ -3,51 +3,19 @@
 #include "inspector/screen.h"
 
 #include <stdio.h>
-#include <strings.h>
+
+#include "policy/judge_head.h"
 
 enum {
     USER_AGENT_BYTES = 200 // that are logged
 };
 
-static bool is_override(const struct http_field *field)
-{
-    return (field->name[0] | 0x20) == 'x' &&
-           (strcasecmp(field->name, "x-http-method-override") == 0 ||
-            strcasecmp(field->name, "x-http-method") == 0 ||
-            strcasecmp(field->name, "x-method-override") == 0);
-}
-
 struct ruling screen_judge(const struct visit *visit, const struct http_head *head, bool tls)
 {
-    const struct policy *policy = visit->tenant->policy;
-    const struct site *site = visit->tenant->inspector->site;
-    struct request_facts facts = {
-        .host = head->authority[0] ? head->authority : NULL,
-        .method = head->method,
-        .target = head->target,
-        .tls = tls,
-        .websocket = head->websocket,
-        .has_body = head->has_body && !head->websocket && !(head->has_length && head->length == 0),
-    };
-    struct http_host host;
-    struct ruling ruling = {0};
+    const struct tenant *tenant = visit->tenant;
 
-    if (facts.host && http_host_parse(facts.host, &host)) {
-        facts.host = host.name;
-        facts.host_port = host.port;
-    }
-    // Servers differ on which of several overrides counts, so each must be allowed.
-    for (size_t i = 0; i < head->field_count; i++) {
-        if (!is_override(&head->fields[i]))
-            continue;
-        facts.method_override = head->fields[i].value;
-        ruling = judge_request(policy, site, &visit->to, &facts);
-        if (ruling.verdict != VERDICT_ALLOW)
-            return ruling;
-    }
-    if (!facts.method_override)
-        ruling = judge_request(policy, site, &visit->to, &facts);
-    return visit_check_app(visit, ruling);
+    return visit_check_app(
+        visit, judge_head(tenant->policy, tenant->inspector->site, &visit->to, head, tls));
 }
 
 void screen_describe(const struct http_head *head, struct record *record)
@@ -91,7 +59,7 @@ static bool is_echo(const char *method)
 bool screen_asks_for_echo(const struct http_head *head)
 {
     for (size_t i = 0; i < head->field_count; i++)
-        if (is_override(&head->fields[i]) && is_echo(head->fields[i].value))
+        if (overrides_method(&head->fields[i]) && is_echo(head->fields[i].value))
             return true;
     return is_echo(head->method);
 }

@@ -94,7 +94,7 @@ def test_no_byte_of_an_upload_follows_the_change(gateway, sandbox, world, mode, 
         else:
             until_stalled(client)
         {"policy": lambda: box.set_policy(""), "detach": box.detach,
-         "halt": lambda: gateway.cli("halt", box.name)}[change]()
+         "halt": lambda: gateway.api("POST", f"{box.route}/halt", {})}[change]()
         server.settimeout(30)
         arrived = queued(server)
         assert arrived > 0 and len(read_to_end(server)) <= arrived
