@@ -118,7 +118,7 @@ def test_each_server_sent_event_arrives_at_once(sandbox, origin, version):
     events = queue.Queue()
 
     def stream(request):
-        time.sleep(scale(0, 305) if version == "h2" else scale(0, 301))  # the silence is the input
+        time.sleep(scale(0, 305))  # the silence is the input
         return Reply(iter(events.get, None), headers={"Content-Type": "text/event-stream"})
 
     origin.routes["/"] = stream
