@@ -108,6 +108,8 @@ static bool skip_blanks(struct scan *scan)
     for (;;) {
         if (is_one_of(peek(scan, 0), " \t\r\n")) {
             next(scan);
+        } else if (looking_at(scan, "\xc2\xa0")) { // a no-break space, as copied from a web page
+            cursor_skip(&scan->in, 2);
         } else if (looking_at(scan, "#") || looking_at(scan, "//")) {
             while (peek(scan, 0) != '\n' && peek(scan, 0) != END)
                 next(scan);

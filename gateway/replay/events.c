@@ -30,44 +30,27 @@ static void hand_out(struct replay *replay, struct record *record)
         replay->setup.event(replay->setup.context, record);
 }
 
-static void copy_text(struct record *to, const struct record *from, const char *key)
+static void emit_alert(struct replay *replay, const struct record *cause)
 {
-    struct field field;
-
-    if (record_find(from, key, &field))
-        record_bytes(to, key, field.text, field.text_size);
-}
-
-static void emit_alert(struct replay *replay, enum alarm alarm, const struct record *cause)
-{
-    static const char *const kept[] = {"sallyport.rule", "sallyport.name", "dns.rrname", "tls.sni",
-                                       "http.hostname"};
     const struct event_head *head = &cause->head;
+    enum alarm alarm = reason_alarm(head->reason);
+    bool is_minor = alarm == ALARM_PRIVATE_NETWORK || alarm == ALARM_BUDGET || alarm == ALARM_SCAN;
     struct record alert;
 
-    record_begin(&alert, EVENT_ALERT, head->time, head->verdict, head->reason);
-    if (head->flags & EVENT_HAS_TUPLE)
-        record_flow(&alert, head->flow_id, &head->tuple);
+    memcpy(&alert, cause, record_size(cause));
+    record_shrink(&alert, sizeof(alert) / 2);
+    alert.head.type = EVENT_ALERT;
     record_text(&alert, "sallyport.alarm", alarm_name(alarm));
+    record_text(&alert, "alert.category", alarm_name(alarm));
     record_text(&alert, "alert.signature", reason_meaning(head->reason));
-    record_number(&alert, "alert.severity", alarm == ALARM_DENIED ? 3 : 1);
-    for (size_t i = 0; i < COUNT_OF(kept); i++)
-        copy_text(&alert, cause, kept[i]);
+    record_number(&alert, "alert.signature_id", head->reason);
+    record_number(&alert, "alert.severity", alarm == ALARM_DENIED ? 3 : 1 + is_minor);
+    record_text(&alert, "alert.action", head->verdict == VERDICT_ALLOW ? "allowed" : "blocked");
+    record_number(&alert, "alert.count", 1);
     hand_out(replay, &alert);
 }
 
-static bool acts_on(const struct policy *policy, enum alarm alarm)
-{
-    size_t count;
-    const struct alarm_rule *rules = policy_alarms(policy, &count);
-
-    while (count-- > 0)
-        if (rules[count].on & 1U << alarm)
-            return true;
-    return false;
-}
-
-// The first of each kind gets an alert, and the totals count the rest.
+// The first of each reason gets an alert, and the totals count the rest.
 static void emit_with_alarms(struct replay *replay, struct record *record)
 {
     const struct event_head *head = &record->head;
@@ -76,9 +59,11 @@ static void emit_with_alarms(struct replay *replay, struct record *record)
 
     hand_out(replay, record);
     for (enum alarm alarm = ALARM_DENIED; alarms >> alarm; alarm++)
-        if ((alarms & 1U << alarm) && replay->totals.alarms[alarm]++ == 0 &&
-            (alarm != ALARM_DENIED || acts_on(replay->setup.policy, alarm)))
-            emit_alert(replay, alarm, record);
+        replay->totals.alarms[alarm] += alarms >> alarm & 1;
+    if (alarms && !replay->alerted[head->reason]) {
+        replay->alerted[head->reason] = true;
+        emit_alert(replay, record);
+    }
 }
 
 void replay_emit(struct replay *replay, struct record *record)

@@ -29,6 +29,7 @@ struct replay {
     struct answers answers;
     struct tunnel_watch *tunnels;
     struct sweep sweep;
+    bool alerted[REASON_NUMBERS];
     json_t *spent; // against budgets, by rule name
 };
 

@@ -325,3 +325,11 @@ def test_community_ids_equal_the_reference(lab, captures):
         found = {event.get("community_id")
                  for event in events_of(lab.sallyport("replay", path, "--json"))} - {None}
         assert found and found <= reference, path.name
+
+
+def test_an_alarm_is_an_alert_with_the_fields_of_its_cause(lab):
+    events = events_of(lab.sallyport("replay", FRONTING / "capture.pcap", "--json", "--policy",
+                                     FRONTING / "policy.conf"))
+    alert = next(event for event in events if event["event_type"] == "alert")
+    assert (alert["sallyport"]["alarm"], alert["tls"]["sni"]) == ("fronting", "denied.test")
+    assert events[-1]["stats"]["alarms"]["fronting"] == 3

@@ -124,6 +124,7 @@ static void untidy_files_read_as_the_clean_one(void **state)
         "# note\r\nallow = (\r\n{ hosts = ['a.test']; }\r\n);\r\n",
         "allow = ({ hosts = ['a.test',]; ports = [443, /* last */ ], },\n# more\n);",
         RULE("") " # no newline",
+        RULE("\xc2\xa0"),
         "allow = ({ hosts = [' A.Test. ']; });",
         "allow : [{ hosts : 'a.test' ports : 443L }] // it's fine",
         "/* paths = ['/a/**']; */ version = 1;" RULE("paths = ['/**', '/x/*/y'];"),
