@@ -108,6 +108,11 @@ static void advance(struct vhost_port *port)
 {
     if (port->sandbox->phase != PHASE_LIVE || port->asking || port->handed_over)
         return;
+    // Not every VMM tries again, so none is let in only to be dropped.
+    if (!supervisor_has(ROLE_FASTPATH)) {
+        await(port, -1);
+        return;
+    }
     if (port->connection < 0 && !connect_peer(port)) {
         // A listener that woke us for nothing is out of descriptors, and would do so again at once.
         await(port, port->event && event_get_fd(port->event) >= 0 ? -1 : port->listener);

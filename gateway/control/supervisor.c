@@ -421,6 +421,11 @@ bool supervisor_stopped(void)
     return true;
 }
 
+bool supervisor_has(enum role role)
+{
+    return processes[role].ready;
+}
+
 bool supervisor_ready(void)
 {
     for (enum role role = 0; role < ROLE_COUNT; role++) {

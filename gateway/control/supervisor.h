@@ -70,5 +70,6 @@ void supervisor_stop(void);
 bool supervisor_stopped(void);
 
 bool supervisor_ready(void);
+bool supervisor_has(enum role role); // that one is ready
 // The API's list of workers.
 json_t *supervisor_describe(void);
