@@ -39,6 +39,7 @@ struct lookup {
     LIST_HEAD(, lookup_waiter) waiters;
     struct event *settle; // NULL once the answer stands
     struct family families[2];
+    size_t first_server;
     struct lookup_answer answer;
     uint64_t expires;
     char name[NAME_SIZE];
@@ -157,8 +158,7 @@ static void ask(struct family *family)
     struct directory *directory = family->lookup->directory;
 
     family->asking = true;
-    family->server = family->tries++ == 0 ? family->lookup->cache->first_server
-                                          : (family->server + 1) % directory->server_count;
+    family->server = (family->lookup->first_server + family->tries++) % directory->server_count;
     nameserver_ask(directory->servers[family->server], family->lookup->name, &family->question);
 }
 
@@ -207,6 +207,7 @@ static struct lookup *lookup_new(struct directory *directory, struct lookup_cach
 
     lookup->cache = cache;
     lookup->directory = directory;
+    lookup->first_server = cache->first_server;
     lookup->settle = evtimer_new(directory->base, on_settle, lookup);
     INVARIANT(lookup->settle);
     text_copy(lookup->name, sizeof(lookup->name), name);

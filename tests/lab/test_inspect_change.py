@@ -4,7 +4,9 @@
 import contextlib
 import fcntl
 import itertools
+import os
 import queue
+import signal
 import socket
 import struct
 import termios
@@ -224,14 +226,32 @@ def test_detach_leaves_no_socket(gateway, sandbox, origin, web):
         assert descriptors(gateway) <= before
 
 
-def test_a_request_in_flight_is_on_record_if_the_inspector_dies(private_gateway, origin):
-    gateway, done = private_gateway(), threading.Event()
-    origin.routes["/slow"] = lambda request: str(done.wait(30))
+@pytest.mark.parametrize("role", ["inspector", "fastpath"])
+def test_a_request_in_flight_is_ended_and_on_record_if_a_worker_dies(private_gateway, origin, role):
+    gateway, heard = private_gateway(), queue.Queue()
+    origin.routes["/slow"] = lambda request: heard.put(read_to_end(request.connection))
     box = gateway.sandbox(allow('hosts = ["origin.test"];'))
     with Client(box, "origin.test") as client:
         client.start("/slow")
         wait_until(lambda: origin.requests)
-        gateway.kill_worker("inspector")
-    done.set()
+        gateway.kill_worker(role)
+        assert heard.get(timeout=30) == b""
     box.wait_event(type="http", verdict="allow", http__url="/slow")
+    if role == "fastpath":
+        box.wait_event(type="http", reason="interrupted")
     assert ask(box, "origin.test").status == 200
+
+
+if scale(False, True):  # this waits for the real limit
+    def test_a_frozen_signer_means_no_connection(private_gateway, origin, canaries):
+        gateway = private_gateway()
+        box = gateway.sandbox(allow('hosts = ["origin.test"];'))
+        signer = gateway.workers()["signer"]
+        gateway.expect_death("signer")
+        os.kill(signer, signal.SIGSTOP)
+        with pytest.raises(OSError):
+            Client(box, "origin.test")
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(signer, signal.SIGCONT)
+        box.wait_event(type="tls", reason="no_certificate")
+        canaries.assert_world_silent()
