@@ -65,7 +65,8 @@ def dns_answer(name: str, kind: int, answers: tuple[str, ...]) -> bytes:
     for answer in answers:
         alias = answer.endswith(".")
         data = dns_name(answer[:-1]) if alias else ip_address(answer).packed
-        message += dns_name(name) + struct.pack("!HHI", 5 if alias else kind, 1, 60) + sized(2, data)
+        message += dns_name(name) + struct.pack("!HHI", 5 if alias else kind, 1, 60)
+        message += sized(2, data)
         name = answer[:-1] if alias else name
     return message
 
@@ -118,9 +119,9 @@ class Connection:
 
     def segment(self, side: int, flags: int, data: bytes = b"") -> bytes:
         """The next segment of the client (0) or the server (1), with no IP header."""
+        acknowledged = self.next[1 - side] if flags & ACK else 0
         start = struct.pack("!HHIIBBH", self.ports[side], self.ports[1 - side],
-                            self.next[side] % 2**32, self.next[1 - side] % 2**32 * bool(flags & ACK),
-                            5 << 4, flags, 65535)
+                            self.next[side] % 2**32, acknowledged % 2**32, 5 << 4, flags, 65535)
         self.next[side] += len(data) + bool(flags & (SYN | FIN))
         return _summed(self.hosts[side], self.hosts[1 - side], TCP, start, b"\0\0" + data)
 

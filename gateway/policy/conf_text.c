@@ -274,7 +274,8 @@ bool conf_size(struct conf *conf, const config_setting_t *group, const char *key
     if (count >= sizeof(digits) || text[count + (unit != NULL)] ||
         !number_parse(digits, (uint64_t)INT64_MAX >> shift, &number))
         return conf_fail(conf, setting, "'%s' takes a size such as 4096, \"64K\" or \"10M\"", key);
-    return check_range(conf, setting, (long long)(number << shift), min, max, out);
+    number <<= shift;
+    return check_range(conf, setting, (long long)number, min, max, out);
 }
 
 bool conf_choice(struct conf *conf, const config_setting_t *group, const char *key,

@@ -175,7 +175,7 @@ static enum reason floor_under(const struct site *site, const struct addr *addr,
                                const struct ruling *allow)
 {
     enum reason floor = site_floor(site, addr);
-    bool opened = allow->verdict == VERDICT_ALLOW && allow->rule->is_private;
+    bool opened = allow->rule && allow->rule->is_private;
 
     return floor == REASON_PRIVATE_NETWORK && opened ? REASON_NONE : floor;
 }

@@ -69,6 +69,7 @@ bool load_profiles(struct loader *loader, const config_setting_t *group, struct 
 {
     const char *names[MOST_PROFILES + 1] = {0};
     const config_setting_t *list;
+    unsigned listed = 0;
 
     for (size_t i = 0; i < COUNT_OF(built_in); i++)
         names[i] = built_in[i].name;
@@ -80,6 +81,9 @@ bool load_profiles(struct loader *loader, const config_setting_t *group, struct 
         if (!conf_as_choice(&loader->conf, conf_item(list, i), names, &which) ||
             !compile_profile(loader, which))
             return false;
+        if (listed & 1U << which)
+            continue;
+        listed |= 1U << which;
 
         const struct profile *profile = &loader->profiles[which];
         size_t before = entry->profile_count;

@@ -96,7 +96,7 @@ void session_settle(struct session *session, const char *claim);
 void session_conclude(struct session *session, const struct flow *flow);
 
 // talk.c: a reassembly_fn for the client's bytes, and their end.
-void talk_read(void *session, const uint8_t *bytes, size_t size);
+void talk_read(void *context, const uint8_t *bytes, size_t size);
 void talk_end(struct session *session);
 
 // queries.c: returns the packet's ticket.

@@ -52,7 +52,8 @@ static bool spend(struct replay *replay, const struct rule *rule, const char *wh
 
     if (amount > limit - spent)
         return false;
-    json_object_set_new(replay->spent, key, json_integer((json_int_t)(spent + amount)));
+    spent += amount;
+    json_object_set_new(replay->spent, key, json_integer((json_int_t)spent));
     return true;
 }
 

@@ -45,7 +45,7 @@ def template() -> list[bytes]:
         body = chance.randbytes(int(1000 * 300 ** chance.random()))
         story.resolve(name, server)
         if name.endswith("ok.test"):
-            connection = story.connect(server, 80).exchange(craft.request("GET", name, f"/{number}"))
+            connection = story.connect(server, 80).exchange(craft.request("GET", name, "/file"))
             reply = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % len(body) + body
         else:
             connection = story.connect(server, 443).exchange(craft.records(craft.hello(name, 512)))

@@ -65,14 +65,14 @@ def test_explain_gives_the_judges_verdict(lab, words, verdict, reason, rule):
 
 
 def test_explain_shows_each_step_and_looks_nothing_up(lab, canaries):
-    text = lab.sallyport("explain", "--policy", EXAMPLE, "https://git.example.com/team/a/HEAD").stdout
+    text = lab.sallyport("explain", "--policy", EXAMPLE, "https://git.example.com/team/HEAD").stdout
     assert [line.split()[0] for line in text.splitlines()[:5]] == [
         "allow", "dns", "flow", "tls", "request"]
     assert 'rule "source" on line 7' in text
     canaries.assert_world_silent()
 
 
-@pytest.mark.parametrize("target", ["a.test", "ftp://a.test/", "a.test:0", "2001:db8::1", "a.test/x"])
+@pytest.mark.parametrize("target", ["a.test", "ftp://a.test/", "a.test:0", "fd00::1", "a.test/x"])
 def test_explain_refuses_what_is_no_target(lab, target):
     assert lab.sallyport("explain", target, check=False).returncode == 2
 

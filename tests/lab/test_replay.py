@@ -121,7 +121,8 @@ def test_every_form_of_file_gives_the_same_verdicts(verdicts, form):
 
 
 def test_an_unknown_link_type_is_counted_and_named(replay):
-    assert "2 of unsupported link type 253 (NETLINK)" in replay(craft.pcap([b"a", b"b"], 253)).stdout
+    capture = craft.pcap([b"a", b"b"], 253)
+    assert "2 of unsupported link type 253 (NETLINK)" in replay(capture).stdout
 
 
 @pytest.mark.parametrize("form", ["cooked", "pcapng", "gzip"])
@@ -156,7 +157,8 @@ def test_damaged_packets_never_crash_it(lab, replay):
             frame[chance.randrange(12, min(len(frame), 130))] = chance.randrange(256)
     capture = craft.pcap(damaged, snap=600)
     policy = 'allow = ({ hosts = ["**"]; paths = ["/a/**"]; budget = { bytes_out = 9000; }; });'
-    assert events_of(replay(capture, policy, "--json"))[-1]["stats"]["decoder"]["pkts"] == len(damaged)
+    stats = events_of(replay(capture, policy, "--json"))[-1]["stats"]
+    assert stats["decoder"]["pkts"] == len(damaged)
     assert replay(capture, policy).stdout.isascii()
     replay(craft.pcap([]), lab.sallyport("learn", "-", input=capture).stdout)
 
@@ -171,7 +173,8 @@ def test_each_pipelined_request_is_judged_and_a_body_is_no_request(replay):
                                     + craft.request("GET", "ok.test", "/3"), 7)
     events = events_of(replay(story.capture(), READ_ONLY, "--json"))
     assert [(event["http"]["url"], event["sallyport"]["verdict"]) for event in events
-            if event["event_type"] == "http"][2:] == [("/1", "decoy"), ("/2", "decoy"), ("/3", "allow")]
+            if event["event_type"] == "http"][2:] == [
+        ("/1", "decoy"), ("/2", "decoy"), ("/3", "allow")]
 
 
 def test_flows_without_their_start_or_their_answer_say_so(replay, verdicts):
@@ -296,7 +299,8 @@ def test_a_learned_policy_allows_its_capture_and_no_more(lab, replay, folder, ca
     policy, reasons = reasons_under_learned_policy(lab, replay, story.capture())
     assert reasons == {"allowed", "private_network"}
     assert "#   10.0.0.5, tcp port 22: private_network" in policy
-    for words in [["https://other.test/"], ["http://ok.test/", "--method", "DELETE"], ["ok.test:22"]]:
+    for words in [["https://other.test/"], ["http://ok.test/", "--method", "DELETE"],
+                  ["ok.test:22"]]:
         assert lab.sallyport("explain", "--policy", folder / "p.conf", *words,
                              check=False).returncode == 1
     assert lab.sallyport("learn", "-", input=replay(story.capture(), "", "--json").output

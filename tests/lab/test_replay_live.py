@@ -20,8 +20,9 @@ def verdicts(events):
         (event["community_id"], event["type"], event["verdict"], event["reason"], event["rule"],
          event["dns.rrname"] or event["http.url"] or event["tls.sni"] or event["sallyport.name"])
         for event in events
-        if event["type"] in ("flow", "dns", "tls", "http") and not event["sallyport.follow_up"]
-        and event["verdict"] and not (event["type"] == "http" and event["community_id"] in encrypted)
+        if event["type"] in ("flow", "dns", "tls", "http") and event["verdict"]
+        and not event["sallyport.follow_up"]
+        and not (event["type"] == "http" and event["community_id"] in encrypted)
         and not (event["flow.state"] == "relayed" and event["verdict"] == "allow"))
 
 
