@@ -252,6 +252,7 @@ char *entry_describe(const struct entry *entry, char out[ENTRY_TEXT_SIZE])
         if (entry_is(entry, types[i].type))
             types[i].describe(entry, out);
     }
+    say_field(out, ", verdict unknown: ", entry, "replay", "unknown");
     say_field(out, ", ended by ", entry, "sallyport", "ended");
     say_field(out, ", honeytoken from ", entry, "honeytoken", "origin");
     say_field(out, ": ", entry, "sallyport", "detail");

@@ -105,6 +105,8 @@ function showGlance() {
   const unlisted = Object.values(summary.unlisted).reduce((a, b) => a + b);
   const caveats = [
     summary.unreadable && `${plural(summary.unreadable, "line")} of the log could not be read.`,
+    summary.undecided &&
+      `The capture does not show the verdict of ${plural(summary.undecided, "event")}.`,
     data.omitted && `The totals include ${plural(data.omitted, "event")} that this page has no ` +
       "room for. Narrow it with --sandbox or --since.",
     unlisted && `The lists are full, and leave out ${plural(unlisted, "event")}.`,

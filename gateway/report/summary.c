@@ -206,6 +206,7 @@ void summary_add_entry(struct summary *summary, const struct entry *entry)
     enum verdict verdict;
 
     summary->events++;
+    summary->undecided += *entry_text(entry, "replay", "unknown") && !entry->follow_up;
     note_time(summary, entry->timestamp);
     note_sandbox(summary, entry);
     if (verdict_parse(entry->verdict, &verdict)) {
@@ -275,6 +276,7 @@ json_t *summary_json(const struct summary *summary)
     INVARIANT(all);
     add_to(all, "events", summary->events);
     add_to(all, "unreadable", summary->unreadable);
+    add_to(all, "undecided", summary->undecided);
     for (int verdict = VERDICT_COUNT - 1; verdict >= 0; verdict--)
         add_to(verdicts, verdict_name(verdict), summary->verdicts[verdict]);
     json_object_set_new(all, "verdicts", verdicts);

@@ -14,6 +14,7 @@ struct tally {
 struct summary {
     uint64_t events;
     uint64_t unreadable;
+    uint64_t undecided; // replay's events whose verdict the capture does not show
     uint64_t verdicts[VERDICT_COUNT];
     bool overstepped; // a denial raised an alarm, if only `denied`
     uint64_t first, last;

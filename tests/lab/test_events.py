@@ -107,6 +107,12 @@ def test_the_summary_counts_each_verdict_once(lab, log):
         ["--sandbox", "a"], ["--until", "2020-01-01T00:00:05Z"])] == ["denied", "clean"]
 
 
+def test_a_verdict_that_replay_could_not_give_is_counted(lab, folder):
+    log = write_log(folder / "log", [event(0, "tls", None, None, replay={"unknown": "encrypted"})])
+    assert lab.sallyport("report", "--json", log).json()["undecided"] == 1
+    assert "verdict unknown: encrypted" in lab.sallyport("events", log).stdout
+
+
 def test_following_loses_nothing_across_rotations(lab, folder):
     live = folder / "events.jsonl"
     lines = [json.dumps(event(second, "flow", "drop", "no_rule")) + "\n" for second in range(14)]
