@@ -89,10 +89,14 @@ uint64_t ledger_line_id(const char *line, size_t size)
 {
     const char *end = line + size;
     size_t tail = size_min(size, LEDGER_SEAL_SIZE);
-    const char *at = memmem(end - tail, tail, ID_KEY, strlen(ID_KEY));
+    const char *at = end;
     uint64_t id = 0;
 
-    for (at = at ? at + strlen(ID_KEY) : end; at < end && *at >= '0' && *at <= '9'; at++)
+    // The last one, since a worker could have put that key into its own record.
+    for (const char *from = end - tail;
+         (from = memmem(from, (size_t)(end - from), ID_KEY, strlen(ID_KEY)));)
+        at = from += strlen(ID_KEY);
+    for (; at < end && *at >= '0' && *at <= '9'; at++)
         id = id * 10 + (uint64_t)(*at - '0');
     return id;
 }

@@ -227,6 +227,7 @@ static void start_honeynet(struct order *order)
 static void start_sshd(struct order *order)
 {
     order_add_fd(order, "ssh", pairs[PAIR_SSH][1]);
+    order_add_fd(order, "uploads", pairs[PAIR_UPLOADS][0]);
 }
 
 static void start_signer(struct order *order)

@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""What the tests of the control process share: other users, and a look at processes."""
+
+import json
+import os
+from pathlib import Path
+
+from lab import BINARY
+
+GROUP, ALICE, BOB, STRANGER = 47000, 47001, 47002, 47003
+SHARED = f'group = "{GROUP}";\n'
+ALLOW_OK = 'allow = ({ name = "site"; hosts = ["ok.test"]; });\n'
+
+
+def as_user(uid):
+    """The start of a command. Everyone but STRANGER is in the gateway's group."""
+    groups = "--clear-groups" if uid == STRANGER else f"--groups={GROUP}"
+    return ["setpriv", f"--reuid={uid}", f"--regid={uid}", groups]
+
+
+def program_for_all(gateway):
+    """The checkout may lie in a folder that other users cannot enter."""
+    copy = gateway.folder / "sallyport"
+    if not copy.exists():
+        copy.touch()
+        gateway.host.run("mount", "--bind", BINARY, copy)
+    return copy
+
+
+def cli_as(gateway, uid, command, *arguments, **options):
+    return gateway.host.run(*as_user(uid), program_for_all(gateway), *command.split(), "--state",
+                            gateway.state, *arguments, **options)
+
+
+def api_as(gateway, uid, method, route, body=None):
+    text = gateway.host.run(
+        *as_user(uid), "curl", "-sS", "--unix-socket", gateway.state / "control.sock", "-X", method,
+        "-w", "%{http_code}", "--data-binary", "@-", f"http://localhost{route}",
+        input="" if body is None else json.dumps(body)).stdout
+    return int(text[-3:]), json.loads(text[:-3])
+
+
+def fetch(box, address=None):
+    """Without a new process, since some tests do it a thousand times."""
+    with box.connect(address or "ok.test", 80) as connection:
+        connection.sendall(b"GET / HTTP/1.1\r\nHost: ok.test\r\nConnection: close\r\n\r\n")
+        return connection.makefile().read().partition("\n\n")[2]
+
+
+def state_of(pid):
+    """The letter that ps shows, with "Z" also for a process that has been reaped."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+    except (FileNotFoundError, ProcessLookupError):
+        return "Z"
+
+
+def descriptors(gateway):
+    """Open descriptors of each of its processes."""
+    return [len(os.listdir(f"/proc/{pid}/fd")) for pid in gateway.pids()]
+
+
+def memory(gateway):
+    """Bytes in all its processes, with shared pages counted once."""
+    lines = (line for pid in gateway.pids()
+             for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines())
+    return 1024 * sum(int(line.split()[1]) for line in lines if line.startswith("Pss:"))
+
+
+def links(namespace):
+    return {link["ifname"]: link for link in namespace.run("ip", "-j", "link").json()}

@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The control process's parts that need no gateway: sliding windows, hash chains and log files.
+#include <setjmp.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/event_json.h"
+#include "base/file.h"
+#include "control/control.h"
+#include "control/ledger.h"
+#include "control/log_file.h"
+#include "control/tally.h"
+
+#include <cmocka.h>
+
+static void a_tally_forgets_what_leaves_its_window(void **state)
+{
+    struct tally tally = {0};
+
+    (void)state;
+    assert_false(tally_add(&tally, 1, 100 * SECOND, 10 * SECOND, 3));
+    assert_false(tally_add(&tally, 1, 106 * SECOND, 10 * SECOND, 3));
+    assert_false(tally_add(&tally, 1, 111 * SECOND, 10 * SECOND, 3));
+    assert_true(tally_add(&tally, 1, 116 * SECOND, 10 * SECOND, 3));
+    assert_false(tally_add(&tally, 2, 116 * SECOND, 10 * SECOND, 3));
+    assert_true(tally_add(&tally, UINT64_MAX, 116 * SECOND, 10 * SECOND, 3));
+
+    assert_false(tally_add(&tally, 1, 0, 0, 2));
+    assert_true(tally_add(&tally, 1, 1000000 * SECOND, 0, 2));
+}
+
+static void a_tally_stays_small_under_a_flood(void **state)
+{
+    struct tally tally = {0};
+
+    (void)state;
+    for (uint64_t now = 0; now < 100 * SECOND; now += MILLISECOND) {
+        assert_false(tally_add(&tally, 1, now, 10 * SECOND, 20000));
+        assert_in_range(tally.count, 1, 258);
+    }
+    assert_in_range(tally.sum, 10000, 10050);
+    tally_clear(&tally);
+}
+
+static void any_changed_byte_breaks_the_chain(void **state)
+{
+    static char line[EVENT_LINE_SIZE + LEDGER_SEAL_SIZE];
+    struct ledger writer = {0};
+    struct ledger reader = {0};
+    struct record record;
+    struct error error;
+
+    (void)state;
+    record_begin(&record, EVENT_DNS, SECOND, VERDICT_DECOY, REASON_NO_RULE);
+    record.head.count = 7;
+    record_text(&record, "sallyport.detail", "\",\"sandbox_id\":9");
+    record_number(&record, "sallyport.sandbox_id", 9);
+    size_t size = ledger_seal(&writer, 4097, line, event_json(&record, NULL, line));
+
+    totals_add(&writer.totals, &record);
+    assert_int_equal(ledger_line_id(line, size), 4097);
+    for (size_t i = 0; i < size; i++) {
+        line[i] ^= 1;
+        assert_false(ledger_replay(&reader, line, size, &error));
+        line[i] ^= 1;
+        assert_false(ledger_replay(&reader, line, i, &error));
+    }
+    assert_true(ledger_replay(&reader, line, size, &error));
+    assert_memory_equal(&reader, &writer, sizeof(writer));
+    assert_false(ledger_replay(&reader, line, size, &error));
+
+    json_t *saved = ledger_to_json(&writer);
+
+    ledger_from_json(&reader, saved);
+    json_decref(saved);
+    assert_memory_equal(&reader, &writer, sizeof(writer));
+}
+
+static void assert_file(const char *path, const char *expected)
+{
+    struct error error;
+    char *text = file_read(path, 100, NULL, &error);
+
+    assert_non_null(text);
+    assert_string_equal(text, expected);
+    free(text);
+}
+
+static void append(struct log_file *file, const char *text)
+{
+    memcpy(log_file_reserve(file, strlen(text)), text, strlen(text));
+    file->pending_size += strlen(text);
+}
+
+static void a_log_file_holds_only_whole_lines_and_rotates(void **state)
+{
+    char folder[] = "/tmp/sallyport-log-XXXXXX";
+    struct log_file file = {.name = "log", .fd = -1};
+    struct rlimit unlimited;
+    struct error error;
+
+    (void)state;
+    control.state = mkdtemp(folder);
+    control.config = config_load(NULL, &error);
+    json_object_set_new(control.config->log, "keep", json_integer(1));
+    assert_int_equal(chdir(folder), 0);
+    assert_true(file_replace("log", "one\ntor", 7, 0600, &error));
+    assert_true(log_file_open(&file, &error));
+    append(&file, "two\nthree\n");
+
+    signal(SIGXFSZ, SIG_IGN);
+    getrlimit(RLIMIT_FSIZE, &unlimited);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){10, unlimited.rlim_max});
+    bool flushed = log_file_flush(&file);
+
+    setrlimit(RLIMIT_FSIZE, &unlimited);
+    assert_false(flushed);
+    assert_file("log", "one\ntwo\n");
+    assert_true(log_file_flush(&file));
+    log_file_rotate(&file);
+    assert_file("log.1", "one\ntwo\nthree\n");
+    append(&file, "four\n");
+    assert_true(log_file_flush(&file));
+    log_file_rotate(&file);
+    assert_file("log.1", "four\n");
+    assert_file("log", "");
+
+    assert_int_equal(unlink("log") | unlink("log.1") | rmdir(folder), 0);
+    fd_close(&file.fd);
+    free(file.pending);
+    config_free(control.config);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_tally_forgets_what_leaves_its_window),
+        cmocka_unit_test(a_tally_stays_small_under_a_flood),
+        cmocka_unit_test(any_changed_byte_breaks_the_chain),
+        cmocka_unit_test(a_log_file_holds_only_whole_lines_and_rotates),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
