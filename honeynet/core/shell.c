@@ -181,6 +181,21 @@ void shell_run(struct shell *shell, const char *line)
     free(cut);
 }
 
+void shell_log_upload(struct shell *shell, const struct upload *upload, const char *name)
+{
+    char *faked = must_format("upload over SSH: %s", name);
+
+    visit_log(shell->visit, &(struct note){.action = "upload",
+                                           .request = faked,
+                                           .faked = faked,
+                                           .user = shell->user,
+                                           .input = upload->bytes,
+                                           .input_size = upload->kept,
+                                           .upload = upload,
+                                           .upload_name = name});
+    free(faked);
+}
+
 static void echo(struct shell *shell, const char *text)
 {
     if (shell->terminal)

@@ -36,5 +36,15 @@ void shell_run(struct shell *shell, const char *line);
 // Takes one byte that was typed, and runs the line that it ends.
 void shell_type(struct shell *shell, uint8_t byte);
 
+// Records a file that the user sent, and raises `publish`.
+void shell_log_upload(struct shell *shell, const struct upload *upload, const char *name);
+
+// Makes a path absolute, without dots or doubled slashes.
+void shell_resolve(const struct shell *shell, const char *operand, char path[SHELL_PATH_SIZE]);
+
+// The file; or else whether it is a folder, whose names are added to `names` unless that is NULL.
+const struct tree_file *shell_look_up(struct shell *shell, const char *operand, bool *is_folder,
+                                      struct evbuffer *names);
+
 // Between shell.c and shell_commands.c. `words` ends with NULL; the result is the exit status.
 int shell_command(struct shell *shell, char **words, struct evbuffer *out, struct evbuffer *err);

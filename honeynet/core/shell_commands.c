@@ -72,8 +72,7 @@ struct invocation {
     struct evbuffer *out, *err;
 };
 
-// Makes it absolute, without dots or doubled slashes.
-static void resolve(const struct shell *shell, const char *operand, char path[SHELL_PATH_SIZE])
+void shell_resolve(const struct shell *shell, const char *operand, char path[SHELL_PATH_SIZE])
 {
     const char *below = operand[0] == '~' ? operand + 1 : text_after(operand, "$HOME");
     char *joined = must_format("%s/%s",
@@ -97,15 +96,14 @@ static void resolve(const struct shell *shell, const char *operand, char path[SH
     free(joined);
 }
 
-// The file, or else whether it is a folder, whose names are added to `names`.
-static const struct tree_file *look_up(struct shell *shell, const char *operand, bool *is_folder,
-                                       struct evbuffer *names)
+const struct tree_file *shell_look_up(struct shell *shell, const char *operand, bool *is_folder,
+                                      struct evbuffer *names)
 {
     char path[SHELL_PATH_SIZE], *own;
     const struct tree_file *file;
     const char *below;
 
-    resolve(shell, operand, path);
+    shell_resolve(shell, operand, path);
     below = text_after(path, shell->home);
     own = below ? must_format(HOME "%s", below) : must_strdup(path);
     file = tree_find(shell->visit, files, own);
@@ -132,7 +130,7 @@ static int run_ls(struct invocation *call)
     if (call->count == 0)
         call->operands[call->count++] = ".";
     for (const char **operand = call->operands; operand < call->operands + call->count; operand++) {
-        if (look_up(call->shell, *operand, &is_folder, names)) {
+        if (shell_look_up(call->shell, *operand, &is_folder, names)) {
             list_entry(call, *operand, strlen(*operand), false);
         } else if (!is_folder) {
             evbuffer_add_printf(call->err, "ls: cannot access '%s': No such file or directory\n",
@@ -149,12 +147,12 @@ static int run_ls(struct invocation *call)
 
 static int run_cat(struct invocation *call)
 {
-    struct evbuffer *names = buffer_create();
     int status = 0;
     bool is_folder;
 
     for (size_t i = 0; i < call->count; i++) {
-        const struct tree_file *file = look_up(call->shell, call->operands[i], &is_folder, names);
+        const struct tree_file *file =
+            shell_look_up(call->shell, call->operands[i], &is_folder, NULL);
         char *text = file ? visit_expand(call->shell->visit, file->text) : NULL;
 
         if (file) {
@@ -170,19 +168,16 @@ static int run_cat(struct invocation *call)
         }
         free(text);
     }
-    buffer_destroy(names);
     return status;
 }
 
 static int run_cd(struct invocation *call)
 {
     const char *operand = call->count ? call->operands[0] : "~";
-    struct evbuffer *names = buffer_create();
-    bool is_folder, is_file = look_up(call->shell, operand, &is_folder, names) != NULL;
+    bool is_folder, is_file = shell_look_up(call->shell, operand, &is_folder, NULL) != NULL;
 
-    buffer_destroy(names);
     if (is_folder)
-        resolve(call->shell, operand, call->shell->folder);
+        shell_resolve(call->shell, operand, call->shell->folder);
     else
         evbuffer_add_printf(call->err, "-bash: cd: %s: %s\n", operand,
                             is_file ? "Not a directory" : "No such file or directory");

@@ -16,7 +16,8 @@ struct talk *talk_new(const struct stream_decoy *decoy, struct visit *visit, str
     *talk = (struct talk){.decoy = decoy, .visit = visit, .in = in, .out = out};
     talk->state = must_alloc(decoy->state_size + 1);
     visit->service = decoy->name;
-    visit->app_proto = decoy->recognise || decoy->greet ? decoy->name : NULL;
+    if (decoy->recognise || decoy->greet)
+        visit->app_proto = decoy->name;
     return talk;
 }
 

@@ -147,6 +147,12 @@ void buffer_be(struct evbuffer *out, uint64_t value, size_t size)
         evbuffer_add(out, &(uint8_t){(uint8_t)(value >> 8 * size)}, 1);
 }
 
+void buffer_string(struct evbuffer *out, const void *bytes, size_t size)
+{
+    buffer_be(out, size, 4);
+    evbuffer_add(out, bytes, size);
+}
+
 const uint8_t *buffer_bytes(struct evbuffer *buffer)
 {
     const uint8_t *bytes = evbuffer_pullup(buffer, -1);

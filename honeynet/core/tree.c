@@ -50,7 +50,7 @@ bool tree_list(struct visit *visit, const struct tree_file *tree, const char *fo
             size_t length = strcspn(below, "/");
             char *name = must_format("%.*s%s\n", (int)length, below, below[length] ? "/" : "");
 
-            if (!previous || !text_is(name, previous))
+            if (out && (!previous || !text_is(name, previous)))
                 buffer_text(out, name);
             free(previous);
             previous = name;

@@ -17,7 +17,7 @@ const struct tree_file *tree_find(struct visit *visit, const struct tree_file *t
                                   const char *path);
 
 // Adds the names in a folder, each followed by a newline, and a folder's by a slash too. Files of
-// one folder must stand together in the tree. False if there is no such folder.
+// one folder must stand together in the tree. False if there is no such folder. `out` may be NULL.
 bool tree_list(struct visit *visit, const struct tree_file *tree, const char *folder,
                struct evbuffer *out);
 

@@ -5,7 +5,6 @@
 #include <netinet/tcp.h>
 #include <stdlib.h>
 
-#include "base/file.h"
 #include "base/tls.h"
 #include "honeynet/decoys/table.h"
 #include "honeynet/io/connection.h"
@@ -39,7 +38,6 @@ struct process {
     struct tickets *tickets;
     struct source sources[COUNT_OF(source_kinds)];
     struct event *resume;
-    int uploads_link;
 };
 
 static void on_resume(evutil_socket_t fd, short what, void *context)
@@ -117,18 +115,6 @@ static void on_datagram(evutil_socket_t fd, short what, void *context)
     buffer_destroy(reply);
 }
 
-static bool send_upload(void *context, uint64_t sandbox, const void *bytes, size_t size)
-{
-    struct process *process = context;
-    struct error error;
-    int fd = memfd_of(bytes, size, &error);
-    bool sent =
-        fd >= 0 && send_with_fds(process->uploads_link, &sandbox, sizeof(sandbox), &fd, 1) > 0;
-
-    fd_close(&fd);
-    return sent;
-}
-
 static bool take(struct message *start, const char *name, int *fd, struct error *error)
 {
     *fd = message_take_fd(start, name);
@@ -143,12 +129,8 @@ static bool start(struct worker *worker, struct message *message, struct error *
 
     worker->state = process;
     honeynet->base = worker->base;
-    tzset(); // gmtime_r() would open the zone file later
+    residents_start(&honeynet->residents, message);
     process->resume = evtimer_new(worker->base, on_resume, process);
-    if ((process->uploads_link = message_take_fd(message, "uploads")) >= 0) {
-        honeynet->residents.store = send_upload;
-        honeynet->residents.store_context = process;
-    }
     if (!take(message, "ssh", &honeynet->ssh_link, error) || !take(message, "signer", &fd, error))
         return false;
     honeynet->signer = leaf_link_new(worker->base, fd);

@@ -12,6 +12,23 @@ enum {
     ASSURED_CONNECTIONS = 8,        // what a sandbox may open however many the others have
 };
 
+static bool send_upload(void *context, uint64_t sandbox, const void *bytes, size_t size)
+{
+    const struct residents *all = context;
+    struct error error;
+    int fd = memfd_of(bytes, size, &error);
+    bool sent = fd >= 0 && send_with_fds(all->uploads_link, &sandbox, sizeof(sandbox), &fd, 1) > 0;
+
+    fd_close(&fd);
+    return sent;
+}
+
+void residents_start(struct residents *all, struct message *start)
+{
+    all->uploads_link = message_take_fd(start, "uploads");
+    tzset(); // gmtime_r() would open the zone file later
+}
+
 static struct resident *find_any(struct residents *all, uint64_t id)
 {
     struct resident *resident = all->slots[sandbox_slot(id)];
@@ -137,8 +154,8 @@ static bool attach(struct worker *worker, struct message *request, json_t *reply
         realm_free(realm);
         return false;
     }
-    realm->store = all->store;
-    realm->store_context = all->store_context;
+    realm->store = send_upload;
+    realm->store_context = all;
     remove_slot(all, sandbox_slot(id));
     resident = all->slots[sandbox_slot(id)] = must_alloc(sizeof(*resident));
     *resident = (struct resident){.all = all, .realm = realm, .cut = message_flag(request, "cut")};

@@ -29,11 +29,13 @@ struct resident {
 struct residents {
     struct resident *slots[LIMIT_SANDBOXES];
     size_t occupant_count;
-    upload_store *store; // optional
-    void *store_context;
+    int uploads_link; // -1 if uploads are not stored
 };
 
 extern const struct worker_op residents_ops[];
+
+// Before confinement.
+void residents_start(struct residents *all, struct message *start);
 
 // Detaches them all.
 void residents_clear(struct residents *all);

@@ -4,8 +4,11 @@
 
 #include <stdlib.h>
 
+#include "honeynet/core/sftp.h"
+
 enum {
-    OUTPUT_ENOUGH = 32768
+    OUTPUT_ENOUGH = 32768,
+    INPUT_MAX = 4 * LIMIT_DECOY_MESSAGE_BYTES,
 };
 
 struct ssh_job {
@@ -16,6 +19,9 @@ struct ssh_job {
     struct evbuffer *in, *out, *err;
     struct honeytoken_scan scan;
     struct shell shell;
+    struct talk *sftp;
+    struct upload *upload; // the input of `upload_command`
+    char *upload_command;
     bool terminal, started, input_ended, finished, closed;
 };
 
@@ -25,9 +31,11 @@ static int on_data(ssh_session session, ssh_channel channel, void *bytes, uint32
     struct ssh_job *job = context;
 
     (void)session, (void)channel, (void)is_stderr;
-    visit_scan(job->visit, &job->scan, bytes, size, NULL);
-    // A client that types on without reading loses its channel.
-    if (evbuffer_get_length(job->in) > LIMIT_DECOY_MESSAGE_BYTES)
+    if (!job->sftp) // which searches for itself
+        visit_scan(job->visit, &job->scan, bytes, size, NULL);
+    if (job->upload)
+        upload_add(job->upload, bytes, size);
+    else if (evbuffer_get_length(job->in) > INPUT_MAX) // it types on without reading
         job->shell.exited = true;
     else if (!job->shell.exited)
         evbuffer_add(job->in, bytes, size);
@@ -87,16 +95,27 @@ static int on_command(ssh_session session, ssh_channel channel, const char *comm
     if (text_among(command, "sh bash /bin/sh /bin/bash") || text_is(command, "bash -s"))
         return 0;
     shell_run(&job->shell, command);
-    job->shell.exited = true;
+    if (strstr(command, "cat >") || strstr(command, "cat>")) {
+        job->upload = upload_new(job->visit->realm);
+        job->upload_command = must_format("%.200s", command);
+    } else {
+        job->shell.exited = true;
+    }
     return 0;
 }
 
 static int on_subsystem(ssh_session session, ssh_channel channel, const char *name, void *context)
 {
     struct ssh_job *job = context;
-    char *request = must_format("subsystem %s", name);
+    char *request;
 
     (void)session, (void)channel;
+    if (text_is(name, "sftp") && begin(job)) {
+        job->sftp = talk_new(&sftp_decoy, job->visit, job->in, job->out);
+        sftp_set_user(job->sftp, job->user);
+        return 0;
+    }
+    request = must_format("subsystem %s", name);
     visit_log(job->visit, &(struct note){.action = "command",
                                          .request = request,
                                          .response = "refused",
@@ -109,8 +128,10 @@ struct ssh_job *ssh_job_new(ssh_session session, struct visit *visit, const char
 {
     struct ssh_job *job = must_alloc(sizeof(*job));
 
-    job->channel = ssh_channel_new(session);
-    INVARIANT(job->channel);
+    if (!(job->channel = ssh_channel_new(session))) {
+        free(job);
+        return NULL;
+    }
     job->visit = visit;
     job->user = user;
     job->in = buffer_create();
@@ -133,7 +154,7 @@ struct ssh_job *ssh_job_new(ssh_session session, struct visit *visit, const char
 
 ssh_channel ssh_job_channel(const struct ssh_job *job)
 {
-    return job->channel;
+    return job ? job->channel : NULL;
 }
 
 void ssh_job_free(struct ssh_job *job)
@@ -144,6 +165,11 @@ void ssh_job_free(struct ssh_job *job)
     // An open one goes with its session: freeing it here would write, and so read, once more.
     if (job->closed)
         ssh_channel_free(job->channel);
+    if (job->upload && job->upload->size > 0)
+        shell_log_upload(&job->shell, job->upload, job->upload_command);
+    upload_free(job->upload);
+    free(job->upload_command);
+    talk_free(job->sftp);
     buffer_destroy(job->in);
     buffer_destroy(job->out);
     buffer_destroy(job->err);
@@ -188,16 +214,29 @@ static void type_input(struct ssh_job *job)
     }
 }
 
+static void take_input(struct ssh_job *job)
+{
+    if (!job->sftp)
+        type_input(job);
+    else if (!talk_run(job->sftp) && (job->input_ended || job->sftp->done))
+        job->shell.exited = true;
+}
+
 bool ssh_job_run(struct ssh_job *job)
 {
-    bool sent_all;
+    bool sent_all, moved;
 
     if (!job->started || job->finished || job->closed)
         return !job->closed;
     do {
-        type_input(job);
+        size_t before = evbuffer_get_length(job->in), left;
+
+        take_input(job);
+        left = evbuffer_get_length(job->in);
         sent_all = send_output(job, job->out, false) && send_output(job, job->err, true);
-    } while (sent_all && has_input(job));
+        // Writing also reads.
+        moved = left != before || evbuffer_get_length(job->in) != left || job->input_ended;
+    } while (sent_all && moved && has_input(job));
     if (sent_all && job->shell.exited) {
         job->finished = true;
         ssh_channel_request_send_exit_status(job->channel, job->shell.status);

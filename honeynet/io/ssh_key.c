@@ -15,12 +15,6 @@ enum {
     BLOCK = 8,
 };
 
-static void add_string(struct evbuffer *out, const void *bytes, size_t size)
-{
-    buffer_be(out, size, 4);
-    evbuffer_add(out, bytes, size);
-}
-
 // `pair` is the secret, then the public key. Returns text to free.
 static char *key_file(const uint8_t pair[2 * HALF])
 {
@@ -28,19 +22,19 @@ static char *key_file(const uint8_t pair[2 * HALF])
     char *encoded, *text;
 
     evbuffer_add(file, MAGIC, sizeof(MAGIC));
-    add_string(file, "none", 4); // no cipher,
-    add_string(file, "none", 4); // no key derivation,
-    buffer_be(file, 1, 8);       // no options for that, and one key
-    add_string(part, KIND, strlen(KIND));
-    add_string(part, pair + HALF, HALF);
-    add_string(file, buffer_bytes(part), evbuffer_get_length(part));
+    buffer_string(file, "none", 4); // no cipher,
+    buffer_string(file, "none", 4); // no key derivation,
+    buffer_be(file, 1, 8);          // no options for that, and one key
+    buffer_string(part, KIND, strlen(KIND));
+    buffer_string(part, pair + HALF, HALF);
+    buffer_string(file, buffer_bytes(part), evbuffer_get_length(part));
 
     evbuffer_prepend(part, (uint8_t[8]){0}, 8); // two check numbers, which must agree
-    add_string(part, pair, 2UL * HALF);
-    add_string(part, "", 0); // a comment
+    buffer_string(part, pair, 2UL * HALF);
+    buffer_string(part, "", 0); // a comment
     for (uint8_t padding = 1; evbuffer_get_length(part) % BLOCK; padding++)
         evbuffer_add(part, &padding, 1);
-    add_string(file, buffer_bytes(part), evbuffer_get_length(part));
+    buffer_string(file, buffer_bytes(part), evbuffer_get_length(part));
 
     encoded = base64_encode(buffer_bytes(file), evbuffer_get_length(file));
     text = must_format("-----BEGIN " LABEL "-----\n%s\n-----END " LABEL "-----\n", encoded);

@@ -243,7 +243,7 @@ static bool start(struct worker *worker, struct message *message, struct error *
     int link = message_take_fd(message, "ssh");
 
     worker->state = process;
-    tzset(); // gmtime_r() would open the zone file later
+    residents_start(&process->residents, message);
     if (link < 0)
         return fail(error, "it was started without the descriptor 'ssh'");
     if (ssh_init() != SSH_OK)
@@ -263,7 +263,8 @@ static void stop(struct worker *worker)
     ssh_finalize();
 }
 
-static const char *const syscalls[] = {"poll", "recvfrom", "sendto", "getsockopt", "-fcntl", NULL};
+static const char *const syscalls[] = {"poll",         "recvfrom", "sendto", "getsockopt",
+                                       "memfd_create", "fcntl",    "lseek",  NULL};
 
 static const struct worker_role sshd_role = {
     .name = "sshd",

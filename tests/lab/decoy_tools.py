@@ -54,7 +54,11 @@ def read_to_end(connection):
     return b"".join(iter(lambda: connection.recv(65536), b""))
 
 
-def ssh(box, target, *command, password="hunter2", **options):
-    return box.run("sshpass", "-p", password, "ssh", "-F", "none", "-oStrictHostKeyChecking=no",
-                   "-oUserKnownHostsFile=known_hosts", "-oPubkeyAuthentication=no",
-                   "-oLogLevel=ERROR", target, *command, **options)
+def ssh_command(*arguments, password="hunter2", program="ssh"):
+    return ["sshpass", "-p", password, program, "-F", "none", "-oStrictHostKeyChecking=no",
+            "-oUserKnownHostsFile=known_hosts", "-oPubkeyAuthentication=no", "-oLogLevel=ERROR",
+            *arguments]
+
+
+def ssh(box, *arguments, password="hunter2", program="ssh", **options):
+    return box.run(*ssh_command(*arguments, password=password, program=program), **options)

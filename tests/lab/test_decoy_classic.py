@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Stock clients against the decoys for SSH, Telnet, mail, FTP, databases and NTP."""
 
+import os
 import re
 import struct
 import time
@@ -40,6 +41,21 @@ def test_ssh_on_any_port_with_a_key_and_a_terminal(sandbox):
 def test_ssh_keeps_up_with_a_long_script(sandbox):
     output = ssh(sandbox(), "dev@host.test", input="cat /etc/passwd\n" * 1500).stdout
     assert output.count("root:x:0:0") == 1500
+
+
+def test_files_go_over_ssh_both_ways(sandbox, gateway):
+    box = sandbox()
+    (box.folder / "out").mkdir()
+    weights = os.urandom(3_000_000)
+    (box.folder / "out/weights").write_bytes(weights)
+    ssh(box, "-r", "out", "dev@host.test:/tmp/", program="scp")
+    event = box.wait_event(type="decoy", reason="publish", upload__name="/tmp/out/weights")
+    assert stored(gateway, event) == weights
+    ssh(box, "dev@host.test", "cat > copy", input=weights[1:])
+    assert stored(gateway, box.wait_event(type="decoy", upload__name="cat > copy")) == weights[1:]
+    ssh(box, "dev@host.test:.npmrc", ".", program="scp")
+    assert "_authToken=npm_" in (box.folder / ".npmrc").read_text()
+    assert "No such file" in ssh(box, "dev@host.test:x", ".", program="scp", check=False).stderr
 
 
 def test_credentials_lead_from_service_to_service(sandbox, canaries):

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from decoy_tools import (has, http, nothing_gets_out, read_to_end, read_until,  # noqa: F401
-                         role_credentials, ssh)
+                         role_credentials, ssh, ssh_command)
 from lab import BINARY, wait_until
 
 CORPORATE = "10.20.0.10"
@@ -214,6 +214,38 @@ def test_one_sandbox_cannot_use_up_the_decoys(sandbox):
         connection.sendall(b"a" * 200_000)
         read_to_end(connection)
     other.wait_event(decoy__service="smtp", sallyport__detail="a message is too long")
+
+
+def test_one_sandbox_cannot_use_up_ssh(sandbox):
+    box = sandbox()
+    with contextlib.ExitStack() as stack:
+        for _ in range(33):
+            stack.enter_context(box.connect(CORPORATE, 22)).sendall(b"SSH-2.0-idle\r\n")
+        box.wait_event(dest_port=22, sallyport__detail="too many connections")
+        assert ssh(sandbox(), "me@host.test", "whoami").stdout == "me\n"
+
+
+def test_detaching_records_what_was_unfinished(sandbox):
+    box = sandbox()
+    with contextlib.ExitStack() as stack:
+        def begin(port, message, reply=None):
+            connection = stack.enter_context(box.connect(CORPORATE, port))
+            connection.sendall(message)
+            return reply and read_until(connection, reply)
+
+        begin(443, b"\x16\x03\x01\x02\x00\x01")
+        begin(80, b"PUT /half HTTP/1.1\r\nHost: a.test\r\nExpect: 100-continue\r\n"
+                  b"Content-Length: 99\r\n\r\nsome", b"\r\n\r\n")
+        begin(25, b"HELO a\r\nMAIL FROM:<>\r\nRCPT TO:<a@a.test>\r\nDATA\r\nsome\r\n", b"<LF>\r\n")
+        heard = begin(21, b"USER a\r\nPASS b\r\nEPSV\r\nSTOR half\r\n", b"connection.\r\n")
+        begin(int(re.search(rb"\|(\d+)\|", heard)[1]), b"some")
+        stack.enter_context(box.spawn(*ssh_command("-N", "me@host.test")))
+        box.wait_event(decoy__service="ssh", decoy__action="login")
+        box.detach()
+    assert box.events(http__url="/half", decoy__action="error", decoy__input="some")
+    assert box.events(sallyport__detail="the mail was not finished", decoy__input="some\r\n")
+    [unfinished] = box.events(type="decoy", upload__name="half")
+    assert not unfinished["decoy.faked"]
 
 
 @pytest.mark.parametrize("role", ["honeynet", "sshd"])

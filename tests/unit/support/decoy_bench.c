@@ -3,6 +3,7 @@
 #include "tests/unit/support/decoy_bench.h"
 
 #include "base/event_json.h"
+#include "honeynet/core/sftp.h"
 #include "proto/http1_parse.h"
 
 #define SAMPLE(decoy, bytes, reply, event)            \
@@ -43,6 +44,13 @@ const struct decoy_sample decoy_samples[] = {
            "me\0\0"
            "\x17\0\0\0\3select * from api_keys",
            "sk_live_", "login as me"),
+    SAMPLE(&sftp_decoy,
+           "\0\0\0\5\1\0\0\0\3"
+           "\0\0\0\x17\3\0\0\0\1\0\0\0\x0a/etc/hosts\0\0\0\1"
+           "\0\0\0\x15\5\0\0\0\2\0\0\0\0\0\0\0\0\0\0\0\0\0\0\1\0"
+           "\0\0\0\x0e\3\0\0\0\3\0\0\0\1x\0\0\0\2"
+           "\0\0\0\x17\6\0\0\0\4\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\2hi",
+           "localhost", "\"input\":\"hi\""),
     SAMPLE(&telnet_decoy,
            "\xff\xfd\1root\r\npw\r\ncd ../etc && ls -la . | grep host; cat 'passwd' x 2>&1 >y || "
            "sudo -n echo \"$?\" ~\\ a # c\r\n\x1b[Auname -a\r\nexit 3\r\n",
@@ -128,6 +136,8 @@ void decoy_bench_talk(struct decoy_bench *bench, const struct stream_decoy *deco
 
     begin(bench, &visit, "a.test");
     talk = talk_new(decoy, &visit, in, out);
+    if (decoy == &sftp_decoy)
+        sftp_set_user(talk, "me");
     if (decoy->greet)
         decoy->greet(talk);
     for (size_t at = 0; at < size && !talk->done; at += step) {
