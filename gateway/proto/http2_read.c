@@ -382,7 +382,7 @@ static int on_stream_close(nghttp2_session *library, int32_t stream_id, uint32_t
 
     if (!complete)
         http_exchange_fail(exchange, code == NGHTTP2_REFUSED_STREAM && !exchange->has_head
-                                         ? REASON_HTTP_UNANSWERED
+                                         ? REASON_HTTP_TURNED_AWAY
                                          : REASON_HTTP_RESET);
     // Only a reset that comes before any reply costs the client nothing and us a request.
     if (http2->common.role == HTTP_SERVER && !exchange->head_sent)

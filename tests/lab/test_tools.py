@@ -95,7 +95,7 @@ def test_curl_sees_an_answer_that_interrupts_its_upload(sandbox, site, version, 
         "allowed" if status == "413" else "deny_rule"}
 
 
-def test_tools_need_no_settings_under_run(lab, gateway, site, git_server, folder):
+def test_java_and_other_tools_need_no_settings_under_run(lab, gateway, site, git_server, folder):
     (site.root / "greeting").write_text('{"name": "greeting", "dist-tags": {"latest": "1.0.0"}, '
                                         '"versions": {"1.0.0": {"version": "1.0.0"}}}')
     (site.root / "simple/greeting").mkdir(parents=True, exist_ok=True)
@@ -111,7 +111,7 @@ def test_tools_need_no_settings_under_run(lab, gateway, site, git_server, folder
         /usr/lib/apt/apt-helper -o APT::Sandbox::User=root download-file https://site.test/ by-apt
     """, policy='allow = ({ hosts = ["site.test", "git.test"]; });', gateway=gateway, cwd=folder)
     for text in ("refs/heads/main", '"fetch":"the real page', "\n1.0.0\n", "greeting (2.0)",
-                 f"HTTP_2 {site.PAGE}"):
+                 f"HTTP_2 {site.PAGE}URLConnection {site.PAGE}"):
         assert text in result.stdout
     assert (folder / "by-apt").read_text() == site.PAGE
 
@@ -120,15 +120,6 @@ def test_node(sandbox, site):
     box = sandbox(ALLOW_SITE)
     seen = box.run("node", TOOLS / "fetch.mjs", "https://site.test/").json()
     assert seen == dict.fromkeys(["https", "http2", "fetch"], site.PAGE)
-    assert_inspected(box)
-
-
-def test_java_with_the_exported_trust_store(gateway, sandbox, site, folder):
-    gateway.cli("ca", "--export", folder, "--guest-path", folder)
-    box = sandbox(ALLOW_SITE)
-    result = box.run(f". {folder}/env.sh && java -XX:TieredStopAtLevel=1 -XX:-UsePerfData "
-                     f"{TOOLS}/Fetch.java https://site.test/")
-    assert result.stdout == f"HTTP_2 {site.PAGE}URLConnection {site.PAGE}"
     assert_inspected(box)
 
 

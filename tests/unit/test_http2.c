@@ -289,7 +289,13 @@ static void a_request_that_was_never_taken_is_told_apart(void **state)
     (void)state;
     frame(NGHTTP2_GOAWAY, 0, 0, (uint8_t[8]){0}, 8);
     deliver(client);
-    expect_story(client, "failed http_unanswered;ended well;");
+    expect_story(client, "failed http_turned_away;ended well;");
+    peer_free(client);
+
+    client = new_client();
+    deliver(client);
+    peer_end_input(client, HTTP_INPUT_CLEAN);
+    expect_story(client, "failed http_unanswered;ended http_cut;");
     peer_free(client);
 
     client = new_client();
