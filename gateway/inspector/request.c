@@ -203,15 +203,16 @@ static void on_progress(struct rider *rider)
 static void on_server_failed(struct rider *rider, enum reason reason, const char *detail)
 {
     struct request *request = CONTAINER_OF(rider, struct request, rider);
-    bool was_cut = reason == REASON_HTTP_UNANSWERED || reason == REASON_HTTP_CUT ||
-                   reason == REASON_HTTP_RESET || reason == REASON_HTTP_ABANDONED;
+    bool was_cut = reason == REASON_HTTP_UNANSWERED || reason == REASON_HTTP_TURNED_AWAY ||
+                   reason == REASON_HTTP_CUT || reason == REASON_HTTP_RESET ||
+                   reason == REASON_HTTP_ABANDONED;
 
     if (!request->permit.is_open) {
         request_free(request);
-    } else if (reason == REASON_HTTP_UNANSWERED && request->status == 0 &&
-               resend_allowed(&request->resend, request->exchange, rider)) {
+    } else if (request->status == 0 &&
+               resend_allowed(&request->resend, request->exchange, reason, rider->on_reused)) {
         upstream_leave(rider);
-        upstream_board(rider, !rider->was_turned_away);
+        upstream_board(rider, reason == REASON_HTTP_UNANSWERED);
     } else {
         refuse(request,
                ruling_of_fault(was_cut ? REASON_UPSTREAM_RESET : REASON_UPSTREAM_BAD_REPLY),

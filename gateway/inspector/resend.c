@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+#include "base/limit.h"
+
 static uint64_t taken(struct http_exchange *from)
 {
     uint64_t received = http_bytes_received(from);
@@ -36,10 +38,12 @@ static bool is_idempotent(const char *method)
     return false;
 }
 
-bool resend_allowed(struct resend *resend, struct http_exchange *from, const struct rider *rider)
+bool resend_allowed(struct resend *resend, struct http_exchange *from, enum reason failure,
+                    bool on_reused)
 {
-    bool is_safe = rider->was_turned_away ||
-                   (rider->on_reused && is_idempotent(http_received_head(from)->method));
+    bool is_safe =
+        failure == REASON_HTTP_TURNED_AWAY || (failure == REASON_HTTP_UNANSWERED && on_reused &&
+                                               is_idempotent(http_received_head(from)->method));
 
     return is_safe && taken(from) <= resend->size && resend->count++ < LIMIT_RESENDS;
 }

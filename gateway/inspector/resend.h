@@ -3,7 +3,7 @@
 // its request went on a connection that the server was just closing.
 #pragma once
 
-#include "inspector/upstream.h"
+#include "proto/http.h"
 
 // Starts zeroed. `from` below is always the sandbox's exchange.
 struct resend {
@@ -15,8 +15,10 @@ struct resend {
 // Before any of the body is taken: copies what is new of it, while it is short.
 void resend_keep(struct resend *resend, struct http_exchange *from);
 
-// After REASON_HTTP_UNANSWERED: whether sending it again is possible and safe. Counts a yes.
-bool resend_allowed(struct resend *resend, struct http_exchange *from, const struct rider *rider);
+// After the server's exchange has failed: whether sending it again is possible and safe. Counts a
+// yes.
+bool resend_allowed(struct resend *resend, struct http_exchange *from, enum reason failure,
+                    bool on_reused);
 
 // Sends the part of the body that an earlier attempt took, if any.
 void resend_body(const struct resend *resend, struct http_exchange *from, struct http_exchange *to);

@@ -115,10 +115,6 @@ static void on_exchange_failed(void *context, struct http_exchange *exchange, en
     char detail[256]; // the stream's own goes when the rider leaves
 
     text_copy(detail, sizeof(detail), failure ? failure : reason_name(reason));
-    // On a connection that still stands, that is REFUSED_STREAM or GOAWAY (RFC 9113, 8.7).
-    rider->was_turned_away = reason == REASON_HTTP_UNANSWERED && !failure &&
-                             http_session_version(session_of(upstream)) == HTTP_2 &&
-                             stream_ended(http_link_stream(upstream->http)) == STREAM_OPEN;
     rider->handler->failed(rider, reason, detail);
 }
 

@@ -38,7 +38,6 @@ struct rider {
 
     struct http_exchange *exchange; // may outlive the connection
     bool on_reused;                 // a server may close such a one just as the request is sent
-    bool was_turned_away; // with `failed`: an HTTP/2 server says that it did not act on it
     struct upstream *upstream;
     LIST_ENTRY(rider) link;
 };
