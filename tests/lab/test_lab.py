@@ -1,17 +1,18 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The lab itself: its servers are real, its counters count, and it leaves nothing behind."""
 
-import json
 import os
 import select
+import signal
 import socket
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 
-from lab import Authority, Origin, Reply, wait_until
+from lab import BINARY, REPOSITORY, Authority, Origin, Reply, wait_until
 
 
 def test_the_only_link_leads_to_the_world(lab, world):
@@ -74,7 +75,40 @@ def test_a_killed_lab_takes_its_servers_along():
               "print('1', flush=True); sys.stdin.read()")
     with subprocess.Popen([sys.executable, "-c", script], cwd=Path(__file__).parent,
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE) as inner:
-        assert json.loads(inner.stdout.readline()) == 1
+        assert inner.stdout.readline() == b"1\n"
         inner.kill()
         assert select.select([inner.stdout], [], [], 30)[0]
         assert os.read(inner.stdout.fileno(), 1) == b""
+
+
+def test_a_worker_that_dies_unasked_fails_the_check(private_gateway):
+    gateway = private_gateway()
+    gateway.check()
+    old = gateway.workers()["classifier"]
+    os.kill(old, signal.SIGKILL)
+    wait_until(lambda: gateway.workers()["classifier"] not in (0, old))
+    with pytest.raises(AssertionError, match="died unasked"):
+        gateway.check()
+
+
+def test_a_report_of_a_sanitizer_fails_any_command(lab):
+    with pytest.raises(AssertionError):
+        lab.host.run("echo '==1==ERROR: AddressSanitizer: heap-use-after-free' >&2", check=False)
+
+
+@pytest.mark.parametrize("path, include, allowed", [
+    ("gateway/policy/a.c", "base/b.h", True), ("gateway/base/a.c", "policy/b.h", False),
+    ("gateway/control/a.c", "cli/b.h", False), ("honeynet/a.c", "policy/b.h", False)])
+def test_includes_must_point_one_way(lab, folder, path, include, allowed):
+    (folder / path).parent.mkdir(parents=True)
+    (folder / path).write_text(f'// SPDX-License-Identifier: BSD-3-Clause\n#include "{include}"\n')
+    done = lab.host.run(REPOSITORY / "scripts/check-layout", path, cwd=folder, check=False)
+    assert (done.returncode == 0) == allowed
+
+
+def test_the_demo_runs(lab):
+    with tempfile.NamedTemporaryFile("r") as report:  # the demo's lab hides this one's folders
+        shown = lab.host.run(sys.executable, REPOSITORY / "tests/lab/demo.py", report.name,
+                             env={"SALLYPORT_BINARY": BINARY}).stdout
+        assert "canary.test" in report.read()
+    assert "the real page" in shown and "honeytoken" in shown and shown.count(" 0 packets") == 3
