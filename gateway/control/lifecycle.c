@@ -250,16 +250,17 @@ void lifecycle_attach(json_t *spec, struct charter *charter, struct reply reply)
 
 void lifecycle_restore(struct sandbox *sandbox, struct reply reply)
 {
-    struct fault fault;
+    struct fault fault = {.status = 409};
 
     sandbox->reply = reply;
     if (flag_of(sandbox->spec, "transient"))
-        refuse(&fault, 409, "it was transient");
-    else if (!sandbox->failure && take_hold(sandbox, &fault)) {
+        sandbox_doom(sandbox, &(struct fault){409, {"it was transient"}});
+    // Even one that is doomed has its port opened, so that closing it clears what the last run
+    // left.
+    if (sandbox->kind->open(sandbox, &fault) && !sandbox->failure)
         announce(sandbox);
-        return;
-    }
-    give_up(sandbox, &fault);
+    else
+        give_up(sandbox, &fault);
 }
 
 // Changing the policy

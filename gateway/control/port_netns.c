@@ -135,7 +135,7 @@ static bool plug(void *context, struct error *error)
     // A link that came while the gateway was away is an alarm, which start() will raise.
     if (port->sandbox->restored && netlink_link(port->queries, name, &link, error))
         return reclaim(port, name, &link, error);
-    if (!survey(port, &link, &present, error))
+    if (port->sandbox->failure || !survey(port, &link, &present, error))
         return false;
     if (link.index != 0 && !port->sandbox->restored)
         return refuse(port->fault, 409,

@@ -30,7 +30,7 @@ bool target_open(struct sandbox *sandbox, struct fault *fault)
     pid_t pid = (pid_t)number_of(sandbox->spec, "pid");
     struct process_facts facts;
 
-    if (pid == 0 || sandbox->pidfd >= 0)
+    if (pid == 0)
         return true;
     int pidfd = pidfd_open(pid, 0);
     bool own = process_answers_to(pid, sandbox->owner.uid);

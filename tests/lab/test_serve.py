@@ -129,6 +129,56 @@ def test_attachments_and_pins_come_back_after_a_restart(private_gateway, web, en
     usurper.close()
 
 
+def test_a_sandbox_whose_secret_is_gone_is_detached_cleanly(private_gateway, folder):
+    gateway = private_gateway()
+    (folder / "key").write_text("a-secret")
+    box = gateway.sandbox(f"""allow = ({{ hosts = ["ok.test"];
+        secret = {{ header = "X-Key"; file = "{folder}/key"; }}; }});""")
+    gateway.stop()
+    (folder / "key").unlink()
+    gateway.start()
+    assert f"{folder}/key" in box.wait_event(control__cause="not_restored")["sallyport.detail"]
+    box.attach()
+
+
+def test_the_inside_ports_sandboxes_follow_the_configuration(private_gateway, lab, folder):
+    def config(*sandboxes):
+        return f'inside = {{ interface = "in0"; sandboxes = ({",".join(sandboxes)}); }};'
+
+    def entry(name, vlan):
+        return f'{{ name = "{name}"; vlan = {vlan}; policy = "{folder}/{name}.conf"; }}'
+
+    def listed():
+        return {box["name"]: (box["id"], box["policy_digest"])
+                for box in gateway.api("GET", "/v1/sandboxes")["sandboxes"]}
+
+    switch = Namespace()
+    lab.host.link("in0", switch, "trunk")
+    for name in "abc":
+        (folder / f"{name}.conf").write_text(ALLOW_OK)
+    gateway = private_gateway(config(entry("a", 10), entry("b", 20)))
+    first = listed()
+    assert set(first) == {"a", "b", "strangers"}
+    assert gateway.api.request("PUT", "/v1/sandboxes/strangers/policy", {"policy": ""})[0] == 409
+    assert gateway.api.request("POST", "/v1/sandboxes", {"name": "d", "vlan": 10})[0] == 409
+
+    (folder / "a.conf").write_text("")
+    gateway.config.write_text(config(entry("a", 10), entry("c", 20)))
+    os.kill(gateway.process.pid, signal.SIGHUP)
+    assert gateway.events.wait(control__action="reload")["control.ok"]
+    second, empty = listed(), first["strangers"][1]
+    assert set(second) == {"a", "c", "strangers"} and second["a"] == (first["a"][0], empty)
+
+    # What was revoked while the gateway was down is not in force for an instant.
+    (folder / "c.conf").write_text("")
+    gateway.restart()
+    assert listed() == second | {"c": (second["c"][0], empty)}
+    assert gateway.events.wait(sandbox="c", control__action="restore")["sallyport.policy"] == empty
+    gateway.stop()
+    lab.host.run("nft", "delete table netdev sallyport-in0")
+    switch.close()
+
+
 def test_an_allowed_request_is_in_the_log_after_everything_has_died(private_gateway, world):
     arrived = []
     host = world.add_host("silent.test")
