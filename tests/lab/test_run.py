@@ -183,6 +183,17 @@ def test_a_halt_by_hand(gateway, folder):
     assert again.returncode == 123 and not (folder / "ran").exists()
 
 
+def test_a_paused_run_goes_on_after_its_release(private_gateway, folder):
+    gateway = private_gateway("release_approvals = 1;")
+    script = "echo started; until [ -e go ]; do sleep 0.02; done; exit 5"
+    with gateway.spawn("run", "--name", "held", "--", "sh", "-c", script, cwd=folder) as run:
+        run.wait_for_output("started")
+        gateway.api("POST", "/v1/sandboxes/held/halt", {"pause": True})
+        gateway.api("POST", "/v1/sandboxes/held/release", {"reason": "a false alarm"})
+        (folder / "go").touch()
+        assert run.wait() == 5
+
+
 def test_strict_policy_halts_at_the_first_denial(lab, canaries):
     before = processes()
     done = lab.run(f"setsid sleep 999 & curl -s http://{canaries.public.ipv4}/; sleep 1000",
