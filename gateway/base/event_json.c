@@ -172,8 +172,9 @@ static bool is_reserved(const struct pending *entry)
         "dest_port", "icmp_type",  "icmp_code", "proto",        "sallyport", NULL,
     };
     static const char *const own[] = {
-        "v",      "sandbox",   "labels",    "verdict",     "reason", "policy", "count",
-        "folded", "follow_up", "truncated", "interrupted", "seq",    "chain",  NULL,
+        "v",           "sandbox", "labels", "verdict",    "reason",
+        "policy",      "count",   "folded", "follow_up",  "truncated",
+        "interrupted", "seq",     "chain",  "sandbox_id", NULL,
     };
 
     if (is_own_group(entry))

@@ -20,7 +20,7 @@ struct event_origin {
 
 // Returns the length, with the final newline. The "sallyport" object comes last, so the line
 // always ends with "}}\n". A field cannot replace a key that the head or the origin gives, nor
-// "sallyport.seq" or "sallyport.chain", which are left for the log to add.
+// "sallyport.seq", "chain" or "sandbox_id", which are left for the log to add.
 size_t event_json(const struct record *record, const struct event_origin *origin,
                   char line[EVENT_LINE_SIZE]);
 
