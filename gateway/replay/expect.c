@@ -117,11 +117,11 @@ static const char *read_line(struct expectation *expectation, char *text, unsign
 
     *strchrnul(text, '#') = '\0';
     for (char *at = text; *at; at++) {
-        if (!isprint((unsigned char)*at) && *at != '\t' && *at != '\r')
+        if (!isprint((unsigned char)*at) && *at != '\t')
             return "only ASCII may stand outside a comment";
         *at = (char)tolower((unsigned char)*at);
     }
-    while (count <= MOST_WORDS && (words[count] = strtok_r(count ? NULL : text, " \t\r", &rest)))
+    while (count <= MOST_WORDS && (words[count] = strtok_r(count ? NULL : text, " \t", &rest)))
         count++;
     if (count == 0)
         return NULL;
@@ -152,6 +152,9 @@ struct expectation *expectation_load(const char *path, struct error *error)
 
     if (ok && strncmp(rest, "\xef\xbb\xbf", 3) == 0)
         rest += 3;
+    // A lone CR ends a line too, or a comment could swallow the file.
+    for (char *at = rest; ok && (at = strchr(at, '\r')); at++)
+        *at = at[1] == '\n' ? ' ' : '\n';
     for (unsigned number = 1; ok && rest; number++) {
         const char *fault = read_line(expectation, strsep(&rest, "\n"), number);
 

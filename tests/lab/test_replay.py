@@ -231,7 +231,7 @@ def test_the_sandbox_option_says_whose_flows_count(replay, verdicts):
 
 def test_a_difference_fails_readably_and_in_junit(replay, folder):
     expect, junit = folder / "expect", folder / "junit.xml"
-    expect.write_bytes(b"\xef\xbb\xbf# note\r\nallow DNS *\r\nallow tcp ok.test:80 x2\r\n")
+    expect.write_bytes(b"\xef\xbb\xbf# note\rallow DNS *\r\nallow tcp ok.test:80 x2\r\n")
     result = replay(visit().capture(), READ_ONLY, "--expect", expect, "--junit", junit, check=False)
     assert result.returncode == 1
     assert "- allow   tcp  ok.test:80 x2    # line 3; found 1" in result.stdout
