@@ -24,8 +24,7 @@ static bool list_has(const uint8_t *list, size_t size, const uint8_t *protocol)
     while (at.left > 0) {
         struct cursor name = cursor_child(&at, cursor_u8(&at));
 
-        if (!name.failed && name.left == protocol[0] &&
-            memcmp(name.at, protocol + 1, name.left) == 0)
+        if (name.at && name.left == protocol[0] && memcmp(name.at, protocol + 1, name.left) == 0)
             return true;
     }
     return false;
