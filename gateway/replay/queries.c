@@ -2,6 +2,7 @@
 // Reads a capture's DNS: judges each query as the resolver would, and remembers each answer.
 #include "proto/dns.h"
 #include "replay/session.h"
+#include "resolver/answer.h"
 #include "resolver/tunnel.h"
 
 static struct ruling judge_question(const struct replay *replay,
@@ -28,19 +29,8 @@ static struct ruling judge_question(const struct replay *replay,
 static void record_query(const struct session *session, struct record *record,
                          const struct dns_question *question, const struct ruling *ruling)
 {
-    char type[DNS_TYPE_TEXT_SIZE];
-
     session_record(session, record, EVENT_DNS, session->replay->now, ruling);
-    record_text(record, "app_proto", "dns");
-    if (!question->has_question)
-        return;
-    record_text(record, "dns.type", "query");
-    record_number(record, "dns.id", question->id);
-    if (question->name[0])
-        record_text(record, "dns.rrname", question->name);
-    else
-        record_bytes(record, "dns.rrname", question->spelling, question->spelling_size);
-    record_text(record, "dns.rrtype", dns_type_name(question->type, type));
+    answer_describe_question(question, record);
 }
 
 static void watch_for_tunnel(struct session *session, const struct dns_question *question,

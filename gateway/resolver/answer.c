@@ -79,12 +79,10 @@ static void answer_name(const struct asker *asker, const struct site *site,
     }
 }
 
-static void describe(struct record *record, const struct ticket *ticket,
-                     const struct dns_question *question)
+void answer_describe_question(const struct dns_question *question, struct record *record)
 {
     char type[DNS_TYPE_TEXT_SIZE];
 
-    record_flow(record, ticket->flow_id, &ticket->tuple);
     record_text(record, "app_proto", "dns");
     if (!question || !question->has_question)
         return;
@@ -95,6 +93,13 @@ static void describe(struct record *record, const struct ticket *ticket,
     else
         record_bytes(record, "dns.rrname", question->spelling, question->spelling_size);
     record_text(record, "dns.rrtype", dns_type_name(question->type, type));
+}
+
+static void describe(struct record *record, const struct ticket *ticket,
+                     const struct dns_question *question)
+{
+    record_flow(record, ticket->flow_id, &ticket->tuple);
+    answer_describe_question(question, record);
 }
 
 // An answer lets nothing out, so even an allowed one may be counted instead of written: a flood of

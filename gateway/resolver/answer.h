@@ -23,3 +23,6 @@ size_t answer_query(struct asker *asker, const struct site *site, const struct t
 // Records a connection that gave no query to answer.
 void answer_nothing(const struct asker *asker, const struct ticket *ticket, const char *cause,
                     uint64_t time);
+
+// Adds app_proto and dns.* to a record. The question may be NULL.
+void answer_describe_question(const struct dns_question *question, struct record *record);
