@@ -181,6 +181,7 @@ static const char *const syscalls[] = {
     "socketpair", // to a decoy
     "fcntl",      // c-ares makes its sockets non-blocking
     "writev",     // and sends over TCP
+    "sysinfo",    // qsort() may ask, when OpenSSL sorts a trust store
     NULL,
 };
 

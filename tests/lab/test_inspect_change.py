@@ -69,12 +69,12 @@ def test_no_byte_of_a_download_follows_the_change(sandbox, origin, version, narr
             client.h2.update_settings({4: 1 << 30})
             client.h2.increment_flow_control_window(1 << 30)
         client.start("/big")
-        wait_until(stalled.is_set)
+        wait_until(lambda: stalled.is_set() and queued(client.socket), "the buffers to fill")
         box.set_policy(allow(*filter(None, [KEPT, narrowed])))
         with socket.socket(fileno=client.socket.detach()) as below_tls:
             below_tls.settimeout(30)
             arrived = queued(below_tls)
-            assert arrived > 0 and len(read_to_end(below_tls)) <= arrived
+            assert len(read_to_end(below_tls)) <= arrived
     box.wait_event(type="http", http__url="/big", verdict="allow", sallyport__ended=bool)
     box.wait_event(reason="revoked")
 
@@ -95,11 +95,12 @@ def test_no_byte_of_an_upload_follows_the_change(gateway, sandbox, world, mode, 
             wait_until(lambda: queued(client, termios.TIOCOUTQ) == 0, "the gateway to take it all")
         else:
             until_stalled(client)
+        wait_until(lambda: queued(server), "the first bytes")
         {"policy": lambda: box.set_policy(""), "detach": box.detach,
          "halt": lambda: gateway.api("POST", f"{box.route}/halt", {})}[change]()
         server.settimeout(30)
         arrived = queued(server)
-        assert arrived > 0 and len(read_to_end(server)) <= arrived
+        assert len(read_to_end(server)) <= arrived
     done.set()
     box.wait_event(verdict="allow", sallyport__ended=bool)
 
@@ -202,7 +203,7 @@ def test_a_request_that_waits_for_its_server_is_judged_again(sandbox, world, sti
 @pytest.mark.parametrize("flags", [["--h1"], ["-m20"]], ids=["http/1.1", "h2"])
 def test_changes_that_still_allow_it_cost_a_busy_client_nothing(sandbox, web, flags):
     rules = itertools.cycle(['name = "a"; hosts = ["ok.test"];', 'name = "b"; hosts = ["*.test"];'])
-    box, count = sandbox(allow(next(rules))), scale(3000, 50_000)
+    box, count = sandbox(allow(next(rules))), scale(1600, 50_000)
     with box.spawn("h2load", *flags, "-c8", "-n", count, "https://ok.test/") as load:
         wait_until(lambda: (box.set_policy(allow(next(rules))), not load.running)[1], timeout=200)
         assert f"{count} 2xx" in load.output

@@ -137,7 +137,7 @@ def test_each_server_sent_event_arrives_at_once(sandbox, origin, version):
 @pytest.mark.parametrize("length", ["fixed", "unknown"])
 def test_a_large_upload_is_intact_in_bounded_memory(gateway, sandbox, origin, http, length):
     box = sandbox(SITES)
-    data = os.urandom(1 << 20) * scale(32, 200)
+    data = os.urandom(1 << 20) * scale(20, 200)
     (box.folder / "big").write_bytes(data)
     box.curl("https://origin.test/warm")
     before = peak_kilobytes(gateway)

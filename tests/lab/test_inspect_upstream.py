@@ -65,6 +65,25 @@ def test_a_private_ca_replaces_the_usual_trust_for_its_rule_alone(sandbox, world
     assert ask(box, "origin.test", "h2", "/own").outcome == (502, "upstream_untrusted")
 
 
+def test_a_full_sized_trust_store_loads_under_confinement(private_gateway, world, origin, folder):
+    # Sorting this many makes the C library ask the kernel about memory.
+    others = "".join(Authority().path.read_text() for _ in range(200))
+    damaged = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
+    (folder / "trust").write_text(others + damaged + world.ca.path.read_text())
+    box = private_gateway(f'trust_file = "{folder}/trust";').sandbox(allow(SITE))
+    assert ask(box, "origin.test").status == 200
+
+
+def test_an_answer_too_long_for_udp_is_fetched_over_tcp(sandbox, world):
+    many = Origin(world, "many.test")
+    addresses = [f"2001:db8:4::{number}" for number in range(1, 61)]
+    world.add_addresses(*addresses)
+    world.dns.add("many.test", many.ipv4, *addresses)
+    world.dns.clear()
+    assert ask(sandbox(allow('hosts = ["many.test"];')), "many.test").status == 200
+    wait_until(lambda: world.dns.queries().count("many.test") == 3, "A, AAAA, and AAAA again")
+
+
 def test_each_failure_to_connect_is_a_502_with_its_cause(sandbox, world):
     world.add_host("closed.test")
     world.listen(world.add_host("babbler.test"), 443, lambda peer: peer.sendall(b"220 no TLS\r\n"))
