@@ -15,4 +15,4 @@ struct serve_options {
 };
 
 // Returns the exit status: 0 after a signal to stop, 2 for a bad configuration, otherwise 1.
-int serve(const struct serve_options *options);
+int serve(const struct serve_options *given);

@@ -61,7 +61,7 @@ struct supervisor_hooks {
     void (*started)(const char *failure);
 };
 
-void supervisor_start(const struct supervisor_hooks *hooks);
+void supervisor_start(const struct supervisor_hooks *given);
 void supervisor_restart(enum role role);
 // Pings the workers that have nothing to do, so that a frozen one is found.
 void supervisor_tick(void);

@@ -117,8 +117,9 @@ def test_release_takes_two_users_and_quarantine_outlasts_everything_else(private
 
     assert "is released" in cli_as(gateway, BOB, "release", box.name, "--reason", "agreed").stdout
     assert box.curl("https://ok.test/").stdout == web.PAGE
-    assert [(event["control.uid"], event["control.reason"])
-            for event in box.events(control__action="approve")] == [(ALICE, "fine"), (BOB, "agreed")]
+    approvals = box.events(control__action="approve")
+    assert [(event["control.uid"], event["control.reason"]) for event in approvals] == [
+        (ALICE, "fine"), (BOB, "agreed")]
     assert gateway.cli("release", box.name, "--reason", "x", check=False).returncode == 2
 
     gateway.cli("halt", "--all")
@@ -260,7 +261,8 @@ def test_verify_passes_in_silence_and_fails_on_any_doubt(gateway, sandbox, canar
         return failed
 
     assert not failures("--policy", policy)
-    assert f"{canaries.metadata.ipv4}:80: decoy (metadata)" in gateway.cli("verify", box.name).stdout
+    shown = gateway.cli("verify", box.name).stdout
+    assert f"{canaries.metadata.ipv4}:80: decoy (metadata)" in shown
     assert failures("--policy", policy_file("")) == failures("--digest", "0" * 64) == {"policy"}
     canaries.assert_world_silent()
     assert [event["control.action"] for event in box.events()] == ["attach"]

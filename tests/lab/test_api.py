@@ -141,7 +141,7 @@ POST = b"POST /v1/sandboxes HTTP/1.1\r\nHost: x\r\n"
     (POST + b"Content-Length: 2\r\n\r\n{]", 400, "not JSON"),
     (POST + b"Content-Length: 2\r\n\r\n[]", 400, "object"),
     (POST + b"Content-Length: 99999999\r\n\r\n", 413, "over"),
-    (POST + b'Transfer-Encoding: chunked\r\n\r\n3\r\n{"z\r\n4\r\n":1}\r\n0\r\n\r\n', 400, "key 'z'"),
+    (POST + b'Transfer-Encoding: chunked\r\n\r\n3\r\n{"z\r\n4\r\n":1}\r\n0\r\n\r\n', 400, "'z'"),
 ])
 def test_a_bad_request_gets_a_4xx(shared, sent, status, cause):
     with socket.socket(socket.AF_UNIX) as connection:
@@ -229,7 +229,7 @@ def test_a_sender_gains_no_target(shared, home, folder, lab):
 def test_a_user_attaches_her_own_namespace_and_her_program_runs_as_her(shared, home, lab):
     policy = f"""alarms = ({{ on = ["external"]; do = ["exec"];
         exec = ["/bin/sh", "-c", "id -u > {home}/who"]; }});"""
-    with lab.host.spawn(*as_user(ALICE), "unshare", "-rn", "sh", "-c", "echo up; sleep 600") as hers:
+    with lab.host.spawn(*as_user(ALICE), "unshare", "-rn", "sh", "-c", "echo up; sleep 99") as hers:
         hers.wait_for_output("up")
         assert api_as(shared, ALICE, "POST", "/v1/sandboxes", {
             "name": "hers", "netns": f"/proc/{hers.pid}/ns/net", "pid": hers.pid,

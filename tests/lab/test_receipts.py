@@ -52,7 +52,8 @@ def test_the_export_and_the_whole_log_both_match(lab, run):
         hashlib.sha256(text.encode()).hexdigest() for text in (ALLOW_OK, "")]
     whole = [(run.gateway.state / name).read_text() for name in ("events.jsonl.1", "events.jsonl")]
     assert verify(lab, run, whole).returncode == 0
-    assert run.gateway.cli("export", "task", "--receipt").json() == json.loads(run.receipt.read_text())
+    kept = run.gateway.cli("export", "task", "--receipt").json()
+    assert kept == json.loads(run.receipt.read_text())
 
 
 def test_other_tools_can_check_it_from_the_documented_format(lab, run, folder):
