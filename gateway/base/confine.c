@@ -2,11 +2,14 @@
 // Gives up privilege in stages, and checks that it is gone.
 #include "base/confine.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <grp.h>
+#include <limits.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -17,6 +20,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 // What the frame, the allocator, libevent and OpenSSL need. glibc probes a few files by itself and
@@ -79,6 +83,46 @@ bool confine_namespaces(int netns, bool keep_network, struct error *error)
     return true;
 }
 
+static sem_t dropped;
+
+static bool drop_capabilities(void)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+
+    return capset(&header, none) == 0;
+}
+
+static void on_drop_signal(int number)
+{
+    (void)number;
+    if (drop_capabilities())
+        sem_post(&dropped);
+}
+
+// Capabilities belong to threads. A change of user clears them all; without one, each thread that a
+// library has started must drop its own.
+static bool drop_in_other_threads(struct error *error)
+{
+    DIR *threads = opendir("/proc/self/task");
+    struct sigaction action = {.sa_handler = on_drop_signal, .sa_flags = SA_RESTART};
+    bool done = threads && sem_init(&dropped, 0, 0) == 0 && sigaction(SIGUSR1, &action, NULL) == 0;
+
+    for (const struct dirent *entry; done && (entry = readdir(threads));) {
+        struct timespec deadline = {.tv_sec = time(NULL) + 10};
+        uint64_t thread;
+
+        if (number_parse(entry->d_name, INT_MAX, &thread) && (pid_t)thread != gettid())
+            done = tgkill(getpid(), (pid_t)thread, SIGUSR1) == 0 &&
+                   sem_timedwait(&dropped, &deadline) == 0;
+    }
+    if (!done)
+        fail_errno(error, "cannot drop its threads' capabilities");
+    if (threads)
+        closedir(threads);
+    return done;
+}
+
 static bool empty_root(bool writable, uid_t user, struct error *error)
 {
     unsigned long flags = MS_NOSUID | MS_NODEV | MS_NOEXEC | (writable ? 0 : MS_RDONLY);
@@ -104,11 +148,7 @@ static bool drop_privilege(uid_t user, struct error *error)
     if (user && (setgroups(0, NULL) < 0 || setresgid(user, user, user) < 0 ||
                  setresuid(user, user, user) < 0))
         return fail_errno(error, "cannot become user %u", user);
-
-    cap_t none = cap_init();
-    bool dropped = none && cap_set_proc(none) == 0;
-    cap_free(none);
-    if (!dropped)
+    if (!drop_capabilities())
         return fail_errno(error, "cannot drop capabilities");
     if (chroot("/") == 0 || (user && setuid(0) == 0))
         return fail(error, "its privilege is still there after it was dropped");
@@ -198,6 +238,7 @@ bool confine(const struct confinement *confinement, uid_t user, struct error *er
         setrlimit(RLIMIT_NOFILE, &files);
     }
     setrlimit(RLIMIT_CORE, &no_core);
-    return empty_root(confinement->writable_root, user, error) && drop_privilege(user, error) &&
+    return (user || drop_in_other_threads(error)) &&
+           empty_root(confinement->writable_root, user, error) && drop_privilege(user, error) &&
            filter_syscalls(confinement->syscalls, error);
 }

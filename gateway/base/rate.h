@@ -12,7 +12,8 @@ struct rate {
     uint64_t updated;
 };
 
-static inline bool rate_take(struct rate *rate, uint64_t now)
+// Takes `count` tokens if there is at least one; the rest is a debt.
+static inline bool rate_take_many(struct rate *rate, uint64_t now, uint64_t count)
 {
     if (rate->per_second == 0)
         return true;
@@ -25,6 +26,11 @@ static inline bool rate_take(struct rate *rate, uint64_t now)
     }
     if (rate->spent + SECOND > rate->burst * SECOND)
         return false;
-    rate->spent += SECOND;
+    rate->spent += count * SECOND;
     return true;
+}
+
+static inline bool rate_take(struct rate *rate, uint64_t now)
+{
+    return rate_take_many(rate, now, 1);
 }

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Decides which of a sandbox's events are written and which are counted.
 //
-// Denials need a token, and may fill only half of the spool. The other half is for allows, which
-// need a token only once they are in it, for the first event of each alarming reason, and for
-// counts.
+// While the spool is under half full, allows and their follow-ups are free and all else needs one
+// of the sandbox's tokens. Past half, everything needs a token. The last quarter is kept for
+// allows, for the first event of each alarming reason, and for counts.
 #include "base/recorder.h"
 
 #include <stdlib.h>
@@ -129,16 +129,18 @@ static bool push(struct recorder *recorder, struct record *record)
                       is_alarming(record->head.reason, record->head.flags & EVENT_FOLLOW_UP));
 }
 
-static bool is_crowded(const struct recorder *recorder)
+static unsigned quarters_full(const struct recorder *recorder)
 {
-    return recorder->spool && ring_half_full(spool_ring(recorder->spool));
+    return recorder->spool ? ring_quarters(spool_ring(recorder->spool)) : 0;
 }
 
 bool recorder_admit(struct recorder *recorder, enum event_type type, enum verdict verdict,
                     enum reason reason, bool follow_up, uint64_t time)
 {
     // The end of an allowed flow is as frequent as its start, which was not limited.
-    if ((verdict == VERDICT_ALLOW || rate_take(&recorder->rate, time)) && !is_crowded(recorder))
+    if (verdict == VERDICT_ALLOW && follow_up && quarters_full(recorder) < 2)
+        return true;
+    if (rate_take(&recorder->rate, time) && quarters_full(recorder) < 3)
         return true;
 
     struct fold *fold = fold_of(recorder, reason);
@@ -170,7 +172,7 @@ void recorder_note(struct recorder *recorder, struct record *record)
 
 static bool has_share(struct recorder *recorder, uint64_t time)
 {
-    return !is_crowded(recorder) || rate_take(&recorder->rate, time);
+    return quarters_full(recorder) < 2 || rate_take(&recorder->rate, time);
 }
 
 bool recorder_allow(struct recorder *recorder, struct record *record)

@@ -83,9 +83,9 @@ static uint64_t bytes_used(const struct ring *ring)
     return atomic_load(&ring->shared->written) - atomic_load(&ring->shared->released);
 }
 
-bool ring_half_full(const struct ring *ring)
+unsigned ring_quarters(const struct ring *ring)
 {
-    return bytes_used(ring) > ring->capacity / 2;
+    return (unsigned)(size_min(bytes_used(ring), ring->capacity) * 4 / ring->capacity);
 }
 
 bool ring_push(struct ring *ring, const void *head, size_t head_size, const void *body,

@@ -19,7 +19,8 @@ void ring_free(struct ring *ring);
 // it sleeps, if the ring is filling, or if the string is urgent.
 bool ring_push(struct ring *ring, const void *head, size_t head_size, const void *body,
                size_t body_size, bool urgent);
-bool ring_half_full(const struct ring *ring);
+// How many quarters of it are full.
+unsigned ring_quarters(const struct ring *ring);
 
 // Reader. Copies the next string out and returns its size, or 0 if there is none. A damaged ring
 // is emptied. Strings keep their room, and are read again after a crash, until ring_release().

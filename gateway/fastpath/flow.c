@@ -263,7 +263,15 @@ static void track_tcp(struct flow *flow, const struct packet *packet, enum direc
     if (flags & FLAG_FIN)
         flow->finished |= 1 << direction;
 
-    if ((flags & FLAG_RST) || flow->finished == 3)
+    // We do not know the windows. An end that goes on after its own reset was not reset.
+    if (flags & FLAG_RST) {
+        flow->reset |= 1 << direction;
+    } else if (flow->reset >> direction & 1 && flow->packets[!direction] > 0) {
+        flow->reset &= 1 << !direction;
+        flow->state = FLOW_OPEN;
+    }
+
+    if (flow->reset || flow->finished == 3)
         flow->state = FLOW_CLOSED;
     else if (flow->state == FLOW_OPENING && flow->packets[!direction] > 0 && (flags & FLAG_ACK) &&
              !(flags & FLAG_SYN))

@@ -37,10 +37,11 @@ struct flow_key {
 struct flow {
     alignas(64) struct flow_key key;
     uint8_t state;
-    uint8_t finished;    // bits by direction: a FIN was seen
-    uint16_t outer_port; // the source port after the rewrite: a ticket's tag, or the uplink's
-    uint32_t last_seen;  // in ticks
-    uint32_t acked[2];   // by direction: the last acknowledgement number
+    uint8_t finished : 2; // bits by direction: a FIN was seen
+    uint8_t reset : 2;    // the same: the last segment was a reset
+    uint16_t outer_port;  // the source port after the rewrite: a ticket's tag, or the uplink's
+    uint32_t last_seen;   // in ticks
+    uint32_t acked[2];    // by direction: the last acknowledgement number
     uint64_t bytes[2];
     uint64_t packets[2];
     uint32_t started;

@@ -36,6 +36,7 @@ struct guest *engine_attach(struct engine *engine, const struct guest_config *co
                              (uint64_t)BURST_SECONDS * LIMIT_LINK_REPLIES_PER_SECOND);
     guest->samples = rate_of(LIMIT_SAMPLED_FLOWS_PER_SECOND,
                              (uint64_t)BURST_SECONDS * LIMIT_SAMPLED_FLOWS_PER_SECOND);
+    guest->queries = rate_of(LIMIT_DNS_PER_SECOND, LIMIT_DNS_PER_SECOND / 10);
     guest->last_address = addr_plus(config->gateway.ipv4.addr, 1);
     adopt_policy(guest, config->policy);
 

@@ -34,14 +34,13 @@ static void list_remove(struct flow_table *table, struct flow_list *list, const 
     *(flow->next ? &flow_at(table, flow->next)->previous : &list->last) = flow->previous;
 }
 
-void flow_spare(struct engine *engine, struct flow *flow)
+void flow_refile(struct engine *engine, struct flow *flow)
 {
     struct guest *guest = flow_guest(engine, flow);
 
     list_remove(engine->flows, list_of(guest, flow), flow);
-    flow->state = FLOW_CLOSED;
-    flow->spare = true;
-    list_append(engine->flows, &guest->spare, flow);
+    flow->spare = flow->state == FLOW_CLOSED;
+    list_append(engine->flows, list_of(guest, flow), flow);
 }
 
 static bool has_share(const struct engine *engine, const struct guest *guest, uint32_t used,
@@ -112,6 +111,8 @@ static bool claim_port(struct engine *engine, struct flow *flow, uint32_t hash)
     uint32_t first = NAT_FIRST_PORT / shards + 1;
     uint32_t count = UINT16_MAX / shards - first;
 
+    if (flow_guest(engine, flow)->traffic.flows > LIMIT_NAT_LIGHT_FLOWS)
+        count -= count / 4;
     for (size_t tries = 0; tries < NAT_TRIES; tries++, hash = hash * 747796405U + 2891336453U) {
         uint32_t port = (first + (hash >> 8) % count) * shards + engine->config.shard;
 

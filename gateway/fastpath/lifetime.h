@@ -16,8 +16,15 @@ void flow_discard(struct engine *engine, struct flow *flow);
 // REASON_NONE when it closed or expired by itself.
 void flow_end(struct engine *engine, struct flow *flow, enum reason cause);
 
-// Marks a flow as closed: it lingers for stragglers, and gives way to new flows.
-void flow_spare(struct engine *engine, struct flow *flow);
+// Moves a flow to the list that its state calls for. A closed one gives way to new flows.
+void flow_refile(struct engine *engine, struct flow *flow);
+
+// Closes a flow, which then lingers only for stragglers.
+static inline void flow_spare(struct engine *engine, struct flow *flow)
+{
+    flow->state = FLOW_CLOSED;
+    flow_refile(engine, flow);
+}
 
 // The flow that holds one of this shard's tickets, or NULL.
 struct flow *flow_of_ticket(const struct engine *engine, enum service service, uint32_t ticket);
@@ -48,6 +55,6 @@ static inline void flow_see(struct engine *engine, struct flow *flow, const stru
                             enum direction direction)
 {
     flow_track(flow, packet, direction, engine->now);
-    if (flow->state == FLOW_CLOSED && !flow->spare)
-        flow_spare(engine, flow);
+    if ((flow->state == FLOW_CLOSED) != flow->spare)
+        flow_refile(engine, flow);
 }

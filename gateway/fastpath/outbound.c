@@ -180,6 +180,12 @@ static void take_packet(struct engine *engine, struct guest *guest, struct frame
     struct flow *flow =
         packet->has_options ? NULL : flow_find(engine->flows, &step->key, step->hash);
 
+    // All sandboxes share the resolver's socket.
+    if (packet->tuple.dest_port == DNS_SERVER_PORT && packet->tuple.proto == IPPROTO_UDP &&
+        !rate_take(&guest->queries, engine->now)) {
+        journal_fault(engine, guest, &packet->tuple, REASON_DNS_RATE);
+        return;
+    }
     // The same ports, used again.
     if (flow && packet_opens_tcp(packet) && flow->state == FLOW_CLOSED && flow->path != PATH_NONE) {
         flow_end(engine, flow, REASON_NONE);
@@ -229,7 +235,8 @@ static void take_frame(struct engine *engine, struct guest *guest, struct frame 
 
     if (guest->config.cut)
         fault = REASON_QUARANTINED;
-    else if (!rate_take(&guest->packets, engine->now))
+    else if (!rate_take_many(&guest->packets, engine->now,
+                             size_min(frame_segments(frame), LIMIT_FRAME_SEGMENTS)))
         fault = REASON_PACKET_RATE;
 
     if (fault != REASON_NONE) {

@@ -4,12 +4,14 @@
 #pragma once
 
 #include "base/cursor.h"
+#include "base/limit.h"
 #include "fastpath/frame.h"
 #include "proto/checksum.h"
 
-enum {
-    SEGMENT_SIZE_MIN = 48, // below it, one frame would turn into thousands
-};
+static inline size_t frame_segments(const struct frame *frame)
+{
+    return frame->segment_size ? frame->length / frame->segment_size + 1 : 1;
+}
 
 // The sender's offload request must describe the packet that the parser found. What is sent on is
 // then written afresh from the parser's view.
@@ -22,7 +24,7 @@ static inline bool offload_fits(const struct frame *frame, const struct packet *
     if ((frame->flags & FRAME_BAD_OFFLOAD) || packet->is_fragment)
         return false;
     if (frame->segment_size != 0 &&
-        (proto != IPPROTO_TCP || frame->segment_size < SEGMENT_SIZE_MIN))
+        (proto != IPPROTO_TCP || frame_segments(frame) > LIMIT_FRAME_SEGMENTS))
         return false;
     return !(frame->flags & FRAME_PARTIAL) ||
            ((proto == IPPROTO_TCP || proto == IPPROTO_UDP) &&

@@ -30,6 +30,7 @@ struct guest {
     struct rate refusals; // denied flows that get a decoy or a rejection
     struct rate replies;
     struct rate samples;
+    struct rate queries;
     uint32_t cutting_alarms;
     // Its flows, oldest first. Spare ones are closed or denied, and give way to new ones.
     struct flow_list live;

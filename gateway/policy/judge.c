@@ -2,6 +2,7 @@
 // Verdicts on names, addresses and ports, all of which a sandbox or an upstream DNS server chose.
 #include "policy/judge.h"
 
+#include "base/name.h"
 #include "policy/model.h"
 
 enum {
@@ -203,6 +204,9 @@ static struct ruling judge_address(const struct policy *policy, const struct sit
             return judge_refusal(policy, NULL, floor);
         if (within.verdict != VERDICT_ALLOW)
             return within;
+        // What the IPv4 address's own rule enforces, the outer rule would not.
+        if (within.needs_inspector && within.rule != ruling.rule)
+            return judge_refusal(policy, within.rule, REASON_NO_RULE);
     }
     return ruling;
 }
@@ -239,6 +243,19 @@ static bool names_it(const struct index *index, const char *name)
     return bucket && *bucket->target->name;
 }
 
+// Nor does a deny rule's wildcard that lies above the search domain, such as **.local.
+static bool deny_names_it(const struct policy *policy, const struct site *site, const char *name)
+{
+    struct walk walk = index_walk(&policy->deny_index, name, NULL);
+    const struct bucket *bucket = walk_next(&walk);
+    char below[NAME_SIZE + 2] = "x.";
+
+    if (!bucket)
+        return false;
+    text_copy(below + 2, NAME_SIZE, bucket->target->name);
+    return site_searches(site, below);
+}
+
 static bool denies_whole_name(const struct entry *entry)
 {
     return entry->by_name.service.protocols == PROTOCOL_ANY &&
@@ -250,7 +267,7 @@ struct ruling judge_dns(const struct policy *policy, const struct site *site, co
     enum reason floor = name_is_metadata(name) ? REASON_METADATA : REASON_NONE;
 
     if (floor == REASON_NONE && site_searches(site, name) &&
-        !names_it(&policy->allow_index, name) && !names_it(&policy->deny_index, name) &&
+        !names_it(&policy->allow_index, name) && !deny_names_it(policy, site, name) &&
         !names_it(&policy->decoys.index, name))
         return (struct ruling){.verdict = VERDICT_REJECT, .reason = REASON_SEARCH_DOMAIN};
 

@@ -2,6 +2,7 @@
 // Verdicts on what a sandbox sends inside an allowed flow: its ClientHello and its requests.
 #include "policy/judge.h"
 
+#include <ctype.h>
 #include <strings.h>
 
 #include "base/name.h"
@@ -79,14 +80,22 @@ static bool posts_in_disguise(const struct request_facts *request)
     return request->has_body && !request->websocket && only_reads(request->method);
 }
 
+// Servers differ on an override that is not one plain word, so it could mean any method.
+static bool overrides_to(const struct shape *shape, const char *override)
+{
+    for (const char *at = override; at && *at; at++)
+        if (!isalpha((unsigned char)*at) && *at != '-')
+            return true;
+    return override && has_method(shape, override, strcasecmp);
+}
+
 static bool denies(const struct entry *entry, const struct request_facts *request,
                    const struct path *path)
 {
     const struct shape *shape = &entry->shape;
-    bool by_method =
-        has_method(shape, request->method, strcasecmp) ||
-        (request->method_override && has_method(shape, request->method_override, strcasecmp)) ||
-        (posts_in_disguise(request) && shape_has_method(shape, "POST"));
+    bool by_method = has_method(shape, request->method, strcasecmp) ||
+                     overrides_to(shape, request->method_override) ||
+                     (posts_in_disguise(request) && shape_has_method(shape, "POST"));
 
     for (size_t i = 0; request->websocket && i < shape->method_count; i++)
         by_method |= !only_reads(shape->methods[i]);

@@ -17,6 +17,7 @@ enum quirk {
     QUIRK_ESCAPED_SLASH = 1, // some servers take %2F as a separator
     QUIRK_PARAMETER = 2,     // some cut ;name=value off a segment
     QUIRK_EMPTY_SEGMENT = 4, // most merge //
+    QUIRK_ENDING = 8,        // Windows ignores the dots and spaces that end a segment
 };
 
 static int hex_pair(const char *text)
@@ -52,6 +53,11 @@ static bool is_separator(uint16_t symbol)
     return symbol == '/' || symbol == ESCAPED_SLASH;
 }
 
+static bool ends_segment(const uint16_t *rest, size_t left)
+{
+    return left == 0 || is_separator(rest[0]) || rest[0] == ';';
+}
+
 // Windows ignores the dots and spaces that end a name, and servlet containers the parameters.
 static bool starts_dot_segment(const uint16_t *symbols, size_t size)
 {
@@ -59,7 +65,12 @@ static bool starts_dot_segment(const uint16_t *symbols, size_t size)
 
     while (at < size && (symbols[at] == '.' || (at > 0 && symbols[at] == ' ')))
         at++;
-    return at > 0 && (at == size || is_separator(symbols[at]) || symbols[at] == ';');
+    return at > 0 && ends_segment(symbols + at, size - at);
+}
+
+static bool is_padding(uint16_t symbol)
+{
+    return symbol == '.' || symbol == ' ';
 }
 
 static bool is_hex(uint16_t symbol)
@@ -81,6 +92,8 @@ static bool find_quirks(const uint16_t *symbols, size_t size, unsigned *quirks)
             *quirks |= QUIRK_PARAMETER;
         if (symbols[i] == ESCAPED_SLASH)
             *quirks |= QUIRK_ESCAPED_SLASH;
+        if (is_padding(symbols[i]) && ends_segment(rest, left))
+            *quirks |= QUIRK_ENDING;
         if (!is_separator(symbols[i]))
             continue;
         if (starts_dot_segment(rest, left))
@@ -139,7 +152,8 @@ const char *pattern_compile(struct arena *arena, const char *text, struct patter
         }
         symbols[size++] = (uint16_t)symbol;
     }
-    if (!find_quirks(symbols, size, &quirks) || (quirks & ~(unsigned)QUIRK_ESCAPED_SLASH))
+    if (!find_quirks(symbols, size, &quirks) ||
+        (quirks & ~(unsigned)(QUIRK_ESCAPED_SLASH | QUIRK_ENDING)))
         return "servers differ on dot segments, '//', ';' and double escapes";
     *out = (struct pattern){symbols, size};
     return NULL;
@@ -212,11 +226,19 @@ static bool matches(const struct path *path, const struct pattern *pattern, stru
     struct states states = {.on[0] = true};
     bool in_parameter = false, matched_before_slash = false;
     uint16_t last = 0;
+    size_t padding_end = 0;
 
     spread(pattern, &states);
     for (size_t i = 0; i < path->size; i++) {
         uint16_t symbol = path->symbols[i];
 
+        if (reading.loose && (reading.quirks & QUIRK_ENDING) && is_padding(symbol)) {
+            while (padding_end <= i ||
+                   (padding_end < path->size && is_padding(path->symbols[padding_end])))
+                padding_end++;
+            if (ends_segment(path->symbols + padding_end, path->size - padding_end))
+                continue;
+        }
         if (symbol == ESCAPED_SLASH && (reading.quirks & QUIRK_ESCAPED_SLASH))
             symbol = '/';
         if (reading.quirks & QUIRK_PARAMETER)

@@ -234,13 +234,14 @@ TEST(an_offload_request_must_match_the_packet)
     static const struct frame requests[] = {
         {.flags = FRAME_PARTIAL, .transport = 14, .checksum = 16},
         {.flags = FRAME_PARTIAL, .transport = 34, .checksum = 2},
-        {.flags = FRAME_PARTIAL, .transport = 34, .checksum = 16, .segment_size = 1},
+        {.flags = FRAME_PARTIAL, .transport = 34, .checksum = 16, .segment_size = 4},
         {.flags = FRAME_BAD_OFFLOAD},
     };
     static struct built frame;
     struct rig *rig = rig_new(&(struct rig_options){BY_ADDRESS, .uplink = true});
     struct recipe recipe = syn(true, servers[1], 4000);
 
+    recipe.size = 1300;
     build(&frame, &recipe);
     for (size_t i = 0; i < COUNT_OF(requests); i++) {
         rig_put(rig, GATE_GUEST, &frame, &requests[i]);
@@ -337,7 +338,7 @@ TEST(a_new_policy_resets_both_ends_of_what_it_no_longer_allows)
 TEST(an_alarm_that_quarantines_cuts_the_port_at_once)
 {
     struct rig *rig = rig_new(&(struct rig_options){
-        BY_ADDRESS "alarms = ({ on = [\"metadata\"]; do = [\"quarantine\"]; });", .uplink = true});
+        BY_ADDRESS "alarms = ({ on = [\"metadata\"]; do = [\"kill\"]; });", .uplink = true});
     struct recipe open = syn(true, servers[1], 4000);
     struct recipe other = syn(true, "203.0.113.10", 4001);
     struct recipe metadata = syn(true, "169.254.169.254", 4002);
@@ -383,6 +384,51 @@ TEST(flows_expire_by_their_state)
     rig_free(rig);
 }
 
+TEST(a_reset_that_nobody_heeded_closes_nothing)
+{
+    for (int from_guest = 0; from_guest < 2; from_guest++) {
+        struct rig *rig = rig_new(&(struct rig_options){BY_ADDRESS, .uplink = true});
+        struct recipe client = syn(true, servers[1], 4000);
+        struct seen outer = shake_hands(rig, client, GATE_UPLINK);
+        struct recipe segment = from_guest ? client : answer_to(&outer, 0);
+
+        segment.flags = FLAG_RST;
+        rig_send(rig, from_guest ? GATE_GUEST : GATE_UPLINK, &segment);
+        segment.flags = FLAG_ACK;
+        rig_send(rig, from_guest ? GATE_GUEST : GATE_UPLINK, &segment);
+        rig_wait(rig, 60);
+        rig_set_policy(rig, "");
+        assert_int_equal(rig->reasons[REASON_REVOKED], 1);
+        rig_free(rig);
+    }
+}
+
+TEST(rates_count_queries_and_segments)
+{
+    static struct built frame;
+    struct rig *rig = rig_new(&(struct rig_options){0});
+    size_t passed = 0;
+
+    for (size_t i = 0; i < LIMIT_DNS_PER_SECOND; i++) {
+        rig_send(rig, GATE_GUEST,
+                 &(struct recipe){GUEST4, servers[1], IPPROTO_UDP, 9, .dest_port = 53});
+        passed += rig->sent_count;
+    }
+    assert_int_equal(passed, LIMIT_DNS_PER_SECOND / 10);
+    assert_int_equal(rig->reasons[REASON_DNS_RATE], LIMIT_DNS_PER_SECOND - passed);
+    rig_free(rig);
+
+    rig = rig_new(&(struct rig_options){BY_ADDRESS, true, .packets_per_second = 10});
+    shake_hands(rig, syn(true, servers[1], 4000), GATE_UPLINK);
+    build(&frame, &(struct recipe){GUEST4, servers[1], 0, 4000, 443, FLAG_ACK, .size = 60000});
+    for (int second = 0; second < 5; second++) {
+        rig_put(rig, GATE_GUEST, &frame, &(struct frame){.segment_size = 1000});
+        assert_int_equal(rig->sent_count, second == 0);
+        rig_wait(rig, 1);
+    }
+    rig_free(rig);
+}
+
 // Returns how many of `count` new flows reached the uplink.
 static size_t open_many(struct rig *rig, uint16_t first_port, size_t count)
 {
@@ -414,8 +460,13 @@ TEST(past_a_limit_nothing_leaves)
 
     rig = rig_new(&(struct rig_options){BY_ADDRESS, true, .table = 200000});
     size_t passed = open_many(rig, 0, 65536);
-    assert_in_range(passed, 60000, 64512);
+    assert_in_range(passed, 45000, 49000);
     assert_int_equal(rig->reasons[REASON_NAT_EXHAUSTED], 65536 - passed);
+    // Another sandbox still reaches that server.
+    struct guest *greedy = rig->guest;
+    rig->guest = rig_add_guest(rig, 1);
+    assert_int_equal(open_many(rig, 1, 100), 100);
+    engine_detach(rig->engine, greedy);
     rig_free(rig);
 
     rig = rig_new(&(struct rig_options){.policy = BY_ADDRESS});
@@ -492,6 +543,8 @@ int main(void)
         cmocka_unit_test(a_new_policy_resets_both_ends_of_what_it_no_longer_allows),
         cmocka_unit_test(an_alarm_that_quarantines_cuts_the_port_at_once),
         cmocka_unit_test(flows_expire_by_their_state),
+        cmocka_unit_test(a_reset_that_nobody_heeded_closes_nothing),
+        cmocka_unit_test(rates_count_queries_and_segments),
         cmocka_unit_test(past_a_limit_nothing_leaves),
         cmocka_unit_test(one_guest_cannot_fill_the_table_for_another),
         cmocka_unit_test(nothing_is_allowed_without_room_for_its_record),

@@ -283,6 +283,24 @@ static void what_a_scenario_leaves_out_refuses(void **state)
     assert_int_equal(tcp_to("169.254.169.254", 80).verdict, VERDICT_DECOY);
 }
 
+static void a_rule_cannot_be_dodged_by_another_spelling(void **state)
+{
+    static const char *const paths[] = {"/secret.", "/secret%20", "/admin./x", "/admin.%20./x"};
+
+    (void)state;
+    use_policy("allow = ({ hosts = ['ok.test']; }, { addresses = ['::/0']; },"
+               "{ addresses = ['203.0.113.7']; mode = 'inspect'; methods = ['GET']; });"
+               "deny = ({ hosts = ['ok.test']; paths = ['/secret', '/admin/**']; },"
+               "{ hosts = ['ok.test']; methods = ['DELETE']; }, { hosts = ['**.local']; });");
+    for (size_t i = 0; i < COUNT_OF(paths); i++)
+        assert_reason(ask("GET", "ok.test", paths[i]), DENY_RULE);
+    assert_reason(ask("GET", "ok.test", "/secret.txt"), ALLOWED);
+    assert_reason(ASK("ok.test", .method_override = "DELETE,x"), DENY_RULE);
+    assert_reason(tcp_to("64:ff9b::203.0.113.7", 443), NO_RULE);
+    assert_reason(dns("ok.test.cluster.local"), SEARCH_DOMAIN);
+    assert_reason(dns("printer.local"), DENY_RULE);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -292,6 +310,7 @@ int main(void)
         cmocka_unit_test(quic_is_refused_without_an_alarm),
         cmocka_unit_test(the_name_the_sni_and_the_host_must_agree),
         cmocka_unit_test(an_address_can_be_inspected),
+        cmocka_unit_test(a_rule_cannot_be_dodged_by_another_spelling),
         cmocka_unit_test(look_ups_follow_on_deny_and_the_search_list),
         cmocka_unit_test(an_allowed_path_holds_under_every_reading),
         cmocka_unit_test(a_denied_path_holds_under_any_reading),

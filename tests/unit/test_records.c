@@ -154,6 +154,18 @@ static void a_flood_is_counted_exactly_and_hides_no_alarm(void **state)
     assert_int_equal(counts[REASON_METADATA], 3);
 }
 
+static void allowed_look_ups_are_limited_too(void **state)
+{
+    struct recorder *recorder = recorder_new(*state, 1, 10);
+    size_t admitted = 0;
+
+    for (int i = 0; i < 1000; i++)
+        admitted +=
+            recorder_admit(recorder, EVENT_DNS, VERDICT_ALLOW, REASON_ALLOWED, false, SECOND);
+    assert_int_equal(admitted, 50);
+    recorder_free(recorder);
+}
+
 static void denials_leave_room_for_allows(void **state)
 {
     struct recorder *flooder = recorder_new(*state, 1, 0);
@@ -208,6 +220,7 @@ int main(void)
         cmocka_unit_test(a_damaged_record_is_refused_or_still_makes_valid_json),
         cmocka_unit_test_setup_teardown(a_flood_is_counted_exactly_and_hides_no_alarm, open_spool,
                                         close_spool),
+        cmocka_unit_test_setup_teardown(allowed_look_ups_are_limited_too, open_spool, close_spool),
         cmocka_unit_test_setup_teardown(denials_leave_room_for_allows, open_spool, close_spool),
         cmocka_unit_test_setup_teardown(a_held_record_outlives_its_writer, open_spool, close_spool),
     };

@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "fastpath/io/dispatch.h"
 #include "fastpath/io/dpdk.h"
+#include "fastpath/io/guest_memory.h"
 
 enum {
     HANDED_MAX = 512,
@@ -83,6 +84,10 @@ static bool poll_hot_ports(struct core *core)
     bool busy = false;
 
     for (struct port **at = &core->hot, *port; (port = *at);) {
+        if (core->now < port->shunned_until) {
+            at = &port->next_hot;
+            continue;
+        }
         bool idle = serve(core, port) == 0;
 
         if (!idle)
@@ -235,6 +240,7 @@ static void *run(void *context)
 
     // This gives the thread a cache of buffers; without one it only runs slower.
     rte_thread_register();
+    touching_guest = false;
     sem_post(&core->call_done);
     wait_for(&core->plant->go);
     read_clocks(core, true);

@@ -23,7 +23,8 @@ struct port {
     const struct port_kind *kind;
     int fd;
     unsigned offloads;
-    bool failed; // it will never give a frame again
+    bool failed;            // it will never give a frame again
+    uint64_t shunned_until; // a polled port that cost too much is not served before this
 
     // The core's own.
     enum gate gate;

@@ -7,6 +7,7 @@
 #include "fastpath/io/port_vhost.h"
 
 #include <fcntl.h>
+#include <rte_cycles.h>
 #include <rte_vhost.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -14,7 +15,9 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "fastpath/io/dpdk.h"
+#include "fastpath/io/guest_memory.h"
 #include "fastpath/io/relay.h"
 
 #define FEATURE(bit) (UINT64_C(1) << (bit))
@@ -34,11 +37,13 @@ struct vhost_port {
     struct relay *relay;
     int device;
     unsigned turn;
+    uint64_t metered_until;
     _Atomic unsigned ready[RINGS_IN_PAIR]; // bits, by pair
     int kicks[LIMIT_VHOST_QUEUE_PAIRS];    // copies of the descriptors that the guest signals
 };
 
 static struct vhost_port *_Atomic ports[LIMIT_SANDBOXES];
+static uint64_t ticks_per_microsecond;
 
 static struct vhost_port *own(const struct port *port)
 {
@@ -77,6 +82,28 @@ static void write_offloads(const struct frame *frame, struct rte_mbuf *mbuf)
         (frame->segment_size ? RTE_MBUF_F_TX_TCP_SEG : 0);
 }
 
+// The library copies a frame before we can see its size, and a guest can describe gigabytes. A
+// burst that was slow may only have lost the processor, so later ones are timed by the dearer,
+// exact clock.
+static size_t dequeue(struct vhost_port *vhost, unsigned pair, struct rte_mbuf **mbufs)
+{
+    uint64_t now = vhost->core->now;
+    bool metered = now < vhost->metered_until;
+    uint64_t start = metered ? clock_read(CLOCK_THREAD_CPUTIME_ID) : rte_rdtsc();
+
+    touching_guest = true;
+    size_t count = rte_vhost_dequeue_burst(
+        vhost->device, (uint16_t)(pair * RINGS_IN_PAIR + GUEST_SENDS), large_buffers, mbufs, BURST);
+    touching_guest = false;
+
+    uint64_t cost = (metered ? clock_read(CLOCK_THREAD_CPUTIME_ID) : rte_rdtsc()) - start;
+    if (cost > LIMIT_VHOST_BURST_MICROSECONDS * (metered ? 1 : ticks_per_microsecond)) {
+        vhost->port.shunned_until = metered ? now + 21 * cost : 0;
+        vhost->metered_until = (metered ? vhost->port.shunned_until : now) + 100 * MILLISECOND;
+    }
+    return count;
+}
+
 static size_t receive(struct port *port, struct frame *frames)
 {
     struct vhost_port *vhost = own(port);
@@ -90,9 +117,7 @@ static size_t receive(struct port *port, struct frame *frames)
 
         ready &= ~(1U << pair);
         vhost->turn = pair + 1;
-        count =
-            rte_vhost_dequeue_burst(vhost->device, (uint16_t)(pair * RINGS_IN_PAIR + GUEST_SENDS),
-                                    large_buffers, mbufs, BURST);
+        count = dequeue(vhost, pair, mbufs);
     }
     for (size_t i = 0; i < count; i++) {
         struct frame offloads = {0};
@@ -133,6 +158,7 @@ static size_t send_burst(struct port *port, struct frame *frames, size_t count)
         if (frames[i].flags & FRAME_PARTIAL)
             write_offloads(&frames[i], mbufs[i]);
     }
+    touching_guest = true;
     for (size_t start = 0, end; vhost->device >= 0 && ready != 0 && start < count; start = end) {
         unsigned pair = pair_for(&frames[start], ready);
 
@@ -142,6 +168,7 @@ static size_t send_burst(struct port *port, struct frame *frames, size_t count)
                                         (uint16_t)(pair * RINGS_IN_PAIR + GUEST_RECEIVES),
                                         mbufs + start, (uint16_t)(end - start));
     }
+    touching_guest = false;
     rte_pktmbuf_free_bulk(mbufs, (unsigned)count);
     return sent;
 }
@@ -151,11 +178,13 @@ static void want_wake(struct port *port, bool wanted)
     struct vhost_port *vhost = own(port);
     unsigned ready = atomic_load(&vhost->ready[GUEST_SENDS]);
 
+    touching_guest = true;
     for (unsigned pair = 0; vhost->device >= 0 && pair < LIMIT_VHOST_QUEUE_PAIRS; pair++) {
         if (ready >> pair & 1)
             rte_vhost_enable_guest_notification(
                 vhost->device, (uint16_t)(pair * RINGS_IN_PAIR + GUEST_SENDS), wanted);
     }
+    touching_guest = false;
     atomic_thread_fence(memory_order_seq_cst);
 }
 
@@ -275,6 +304,8 @@ static bool library_dial(const char *path)
 
 void vhost_prepare(void)
 {
+    ticks_per_microsecond = rte_get_tsc_hz() / SECOND;
+    guest_memory_guard();
     // The first attempt starts the thread, and then finds nothing to dial.
     INVARIANT(!library_dial("/proc/none"));
 }

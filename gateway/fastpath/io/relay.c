@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Relays vhost-user messages. It reads a VMM's bytes, but only the size in each header.
+// Relays vhost-user messages. It reads a VMM's bytes, but only each header.
 #include "fastpath/io/relay.h"
 
 #include <errno.h>
@@ -12,6 +12,15 @@
 enum {
     HEADER_SIZE = 12, // request, flags and size, 4 bytes each
     FDS_MAX = 8,
+};
+
+enum request {
+    GET_FEATURES = 1,
+    SET_VRING_CALL = 13,
+    SET_VRING_ENABLE = 18,
+    NET_SET_MTU = 20,
+    SET_STATUS = 39,
+    GET_STATUS = 40,
 };
 
 struct leg {
@@ -46,6 +55,19 @@ static void forget_message(struct leg *leg)
     leg->have = 0;
 }
 
+// The library serves requests for features that it never offered, such as post-copy migration.
+static bool is_expected(const struct leg *leg)
+{
+    struct cursor header = cursor_of(leg->message, leg->have);
+    uint64_t request = cursor_le(&header, 4);
+
+    // A core writes to this one, and must not wait.
+    if (request == SET_VRING_CALL && leg->fd_count > 0)
+        evutil_make_socket_nonblocking(leg->fds[0]);
+    return (request >= GET_FEATURES && request <= SET_VRING_ENABLE) || request == NET_SET_MTU ||
+           request == SET_STATUS || request == GET_STATUS;
+}
+
 // Moves at most one message. A peer that does not take it at once is not keeping to the protocol.
 static bool advance(struct leg *leg)
 {
@@ -62,8 +84,8 @@ static bool advance(struct leg *leg)
         leg->have += (size_t)got;
         leg->fd_count += count;
     }
-    bool sent = send_with_fds(leg->to, leg->message, leg->have, leg->fds, leg->fd_count) ==
-                (ssize_t)leg->have;
+    bool sent = is_expected(leg) && send_with_fds(leg->to, leg->message, leg->have, leg->fds,
+                                                  leg->fd_count) == (ssize_t)leg->have;
 
     forget_message(leg);
     return sent;

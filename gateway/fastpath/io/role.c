@@ -303,7 +303,8 @@ static const char *const syscalls[] = {
     "fcntl",
     "poll",
     "-get_mempolicy",
-    // glibc changes the user of other threads by a signal, whose handler may return late.
+    // glibc changes the user of other threads by a signal, whose handler may return late;
+    // and guest_memory.c has a handler too.
     "rt_sigreturn",
     // DPDK's virtual devices.
     "readv",
