@@ -11,7 +11,7 @@
 
 enum {
     REQUEST_SIZE = 256,
-    REPLY_SIZE = 32768,
+    REPLY_SIZE = 131072, // one link, with all the further names that it may have
     DUMP_ATTEMPTS = 16,
 };
 
@@ -64,16 +64,32 @@ void netlink_drain(struct netlink *netlink)
         errno = 0;
 }
 
+// Both an acknowledgement and a dump's end begin with an error number. libmnl would take a dump
+// that failed half way as whole.
+static int take_end(const struct nlmsghdr *message, void *context)
+{
+    int code = 0;
+
+    (void)context;
+    memcpy(&code, mnl_nlmsg_get_payload(message),
+           size_min(sizeof(code), mnl_nlmsg_get_payload_len(message)));
+    errno = abs(code);
+    return code == 0 ? MNL_CB_STOP : MNL_CB_ERROR;
+}
+
 // The kernel answers before send() returns, so an empty socket means that no answer is coming.
 static bool read_reply(struct netlink *netlink, mnl_cb_t take, void *context)
 {
     alignas(struct nlmsghdr) char reply[REPLY_SIZE];
+    mnl_cb_t ends[] = {[NLMSG_ERROR] = take_end, [NLMSG_DONE] = take_end};
     int state = MNL_CB_OK;
 
     while (state == MNL_CB_OK) {
         ssize_t size = recv(netlink_fd(netlink), reply, sizeof(reply), MSG_DONTWAIT);
 
-        state = size < 0 ? MNL_CB_ERROR : mnl_cb_run(reply, (size_t)size, 0, 0, take, context);
+        state = size < 0
+                    ? MNL_CB_ERROR
+                    : mnl_cb_run2(reply, (size_t)size, 0, 0, take, context, ends, COUNT_OF(ends));
     }
     if (state == MNL_CB_ERROR) {
         int cause = errno;
@@ -184,6 +200,9 @@ struct link_info *netlink_links(struct netlink *netlink, size_t *count, struct e
     struct ifinfomsg header = {0};
     struct listing listing = {0};
     struct nlmsghdr *message = begin(&request, RTM_GETLINK, NLM_F_DUMP, &header, sizeof(header));
+
+    // Only with a mask does the kernel make room for the largest link.
+    mnl_attr_put_u32(message, IFLA_EXT_MASK, RTEXT_FILTER_SKIP_STATS);
     struct link_info *links = list(netlink, message, take_link, &listing, count);
 
     if (!links)

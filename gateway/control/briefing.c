@@ -99,7 +99,10 @@ static void brief_change(struct sandbox *sandbox, bool cut, batch_fn *done, void
         } else {
             order = policy_order("policy", sandbox, role);
         }
-        supervisor_send(role, &order, batch);
+        // Only these two lead to the world, so a busy decoy delays no alert and no kill.
+        bool awaited = !cut || !sandbox->hold || role == ROLE_FASTPATH || role == ROLE_INSPECTOR;
+
+        supervisor_send(role, &order, awaited ? batch : NULL);
     }
     batch_close(batch);
 }

@@ -5,10 +5,12 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/nsfs.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/pidfd.h>
 #include <unistd.h>
 
@@ -28,6 +30,7 @@ struct family {
     uint8_t *known; // a bit for each pid
     struct member *members;
     size_t count;
+    pid_t spared; // one that does not answer to the user, or 0
 };
 
 static bool read_proc(pid_t pid, const char *file, char text[TEXT_SIZE])
@@ -56,6 +59,24 @@ bool process_read(pid_t pid, struct process_facts *out)
     return true;
 }
 
+// Whoever made a user namespace may signal all that runs in it or below it.
+static bool runs_in_namespace_of(pid_t pid, uid_t user)
+{
+    char path[32];
+    bool own = false;
+
+    snprintf(path, sizeof(path), "/proc/%d/ns/user", pid);
+    for (int users = open(path, O_RDONLY | O_CLOEXEC); users >= 0;) {
+        int parent = ioctl(users, NS_GET_PARENT);
+        uid_t owner = 0;
+
+        own |= parent >= 0 && ioctl(users, NS_GET_OWNER_UID, &owner) == 0 && owner == user;
+        close(users);
+        users = parent;
+    }
+    return own;
+}
+
 bool process_answers_to(pid_t pid, uid_t user)
 {
     char text[TEXT_SIZE];
@@ -70,7 +91,7 @@ bool process_answers_to(pid_t pid, uid_t user)
     at += strlen("\nUid:");
     for (size_t i = 0; i < COUNT_OF(ids); i++)
         ids[i] = strtoul(at, &at, 10);
-    return ids[0] == user || ids[2] == user;
+    return ids[0] == user || ids[2] == user || runs_in_namespace_of(pid, user);
 }
 
 static bool is_known(const struct family *family, pid_t pid)
@@ -78,14 +99,17 @@ static bool is_known(const struct family *family, pid_t pid)
     return pid > 0 && pid < PID_LIMIT && family->known[pid / 8] & 1U << pid % 8;
 }
 
-static void send_to(const struct family *family, const struct member *member, int signal)
+static void send_to(struct family *family, const struct member *member, int signal)
 {
     struct process_facts facts;
     int pidfd = pidfd_open(member->pid, 0);
 
-    if (pidfd >= 0 && process_read(member->pid, &facts) && facts.started == member->started &&
-        process_answers_to(member->pid, family->user))
-        pidfd_send_signal(pidfd, signal, NULL, 0);
+    if (pidfd >= 0 && process_read(member->pid, &facts) && facts.started == member->started) {
+        if (process_answers_to(member->pid, family->user))
+            pidfd_send_signal(pidfd, signal, NULL, 0);
+        else if (facts.state != 'Z' && pidfd_send_signal(pidfd, 0, NULL, 0) == 0)
+            family->spared = member->pid;
+    }
     fd_close(&pidfd);
 }
 
@@ -137,5 +161,7 @@ bool family_signal(pid_t pid, int pidfd, uid_t user, int signal, struct error *e
         send_to(&family, &family.members[i], signal);
     free(family.members);
     free(family.known);
+    if (family.spared != 0 && signal != SIGCONT)
+        return fail(error, "process %d is not user %u's to signal", family.spared, user);
     return passes < PASSES || fail(error, "the descendants of process %d kept multiplying", pid);
 }

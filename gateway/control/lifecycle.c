@@ -10,6 +10,7 @@
 #include "control/host.h"
 #include "control/journal.h"
 #include "control/port.h"
+#include "control/quarantine.h"
 #include "control/receipt.h"
 #include "control/spools.h"
 #include "control/store.h"
@@ -176,6 +177,8 @@ static void on_plugged(void *context, const struct answer *answer)
     }
     if (sandbox->kind->start)
         sandbox->kind->start(sandbox);
+    if (sandbox->restored)
+        quarantine_resume_deeds(sandbox);
     reply_send(reply, 201, sandbox_describe(sandbox));
 }
 
@@ -303,6 +306,7 @@ void lifecycle_set_policy(struct sandbox *sandbox, struct charter *charter, stru
         diagnose("%s will not be restored: %s", sandbox->name, fault.error.text);
         store_forget(sandbox);
     }
+    store_sync(sandbox);
     struct policy_change *change = must_alloc(sizeof(*change));
 
     *change = (struct policy_change){sandbox_pin(sandbox), reply, charter->sender.uid};

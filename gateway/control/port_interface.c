@@ -96,7 +96,8 @@ static bool plug(void *context, struct error *error)
     int tap = -1;
     bool done = netlink &&
                 (!port->made_tap || port->sandbox->restored || make_tap(port, &tap, error)) &&
-                netlink_link(netlink, port->name, &link, error) && may_take(port, &link);
+                netlink_link(netlink, port->name, &link, error) && may_take(port, &link) &&
+                port_identify(port->sandbox, "interface", json_integer(link.index), port->fault);
 
     netlink_close(netlink);
     if (done) {
@@ -111,7 +112,7 @@ static bool plug(void *context, struct error *error)
                fail_errno(error, "cannot make the TAP persistent");
     }
     fd_close(&tap);
-    return done && port_identify(port->sandbox, "interface", json_integer(link.index), port->fault);
+    return done;
 }
 
 static bool open_port(struct sandbox *sandbox, struct fault *fault)

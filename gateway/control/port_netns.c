@@ -27,7 +27,7 @@ struct netns_port {
     struct netlink *queries;
     struct netlink *changes;
     struct event *watch;
-    int reported; // the index of the newest stray link that has raised an alarm
+    int reported; // the index of the newest stray link that has raised an alarm, or -1
     uint64_t deadline;
 };
 
@@ -173,25 +173,25 @@ static void brief(const struct sandbox *sandbox, struct order *order)
     order_add_fd(order, "port", port->tap);
 }
 
+// A sandbox that has hidden its links, or moved ours, gets no benefit of the doubt.
 static bool verify(struct sandbox *sandbox, struct error *detail)
 {
     struct netns_port *port = sandbox->port;
     struct link_info stray;
     bool present;
+    bool seen = survey(port, &stray, &present, detail);
+    int finding = stray.index != 0 ? stray.index : -!present;
+    bool news = finding != 0 && finding != port->reported;
 
-    if (!survey(port, &stray, &present, detail))
-        return false;
-    bool news = stray.index != 0 && stray.index != port->reported;
-
-    port->reported = stray.index;
+    port->reported = finding;
     if (stray.index != 0)
         fail(detail, "the namespace has another link, %s", stray.name);
-    else
+    else if (seen)
         fail(detail, present ? "the namespace has no other link"
                              : "the gateway's link has left the namespace");
     if (news)
         alarms_post(sandbox, REASON_LINK_APPEARED, detail->text, NULL, NULL, (struct reply){0});
-    return present && stray.index == 0;
+    return finding == 0;
 }
 
 static void await(struct netns_port *port, short what, event_callback_fn callback, uint64_t delay)
@@ -217,9 +217,13 @@ static void on_link_change(evutil_socket_t fd, short what, void *context)
         return;
     }
     netlink_drain(port->changes);
-    await(port, 0, on_link_change, LOOK_AGAIN_AFTER);
+    uint64_t began = clock_steady();
+
     if (port->sandbox->phase == PHASE_LIVE)
         verify(port->sandbox, &detail);
+    // One that has raised the alarm already gets a hundredth of control's time at most.
+    await(port, 0, on_link_change,
+          LOOK_AGAIN_AFTER + (port->reported ? 100 * (clock_steady() - began) : 0));
 }
 
 static void start(struct sandbox *sandbox)

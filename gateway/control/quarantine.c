@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "control/alarm.h"
 #include "control/background.h"
 #include "control/briefing.h"
@@ -83,6 +84,20 @@ static bool save_hold(const char *name, json_t *hold, struct error *error)
     return saved;
 }
 
+// A hold names, by its id, the sandbox that it paused or killed: a later namesake was neither.
+static bool was_subject(const struct sandbox *sandbox, const char *deed)
+{
+    return number_of(sandbox->hold, deed) == sandbox->id;
+}
+
+void quarantine_resume_deeds(struct sandbox *sandbox)
+{
+    if (was_subject(sandbox, "killed"))
+        target_act(sandbox, DEED_KILL, (struct reply){0});
+    else if (was_subject(sandbox, "paused"))
+        target_act(sandbox, DEED_PAUSE, (struct reply){0});
+}
+
 static void on_cut(void *context, const struct answer *answer)
 {
     struct cutting *cutting = context;
@@ -119,7 +134,7 @@ void quarantine_begin(struct sandbox *sandbox, const struct halt *halt, struct r
     tunnels_cut(sandbox);
 
     // Some VMMs take a second pause as an error.
-    if (pauses && flag_of(sandbox->hold, "paused")) {
+    if (pauses && was_subject(sandbox, "paused")) {
         pauses = false;
         actions = 0;
     }
@@ -130,9 +145,10 @@ void quarantine_begin(struct sandbox *sandbox, const struct halt *halt, struct r
     cutting->logged = fresh || kills || pauses || halt->caller;
     journal_begin(&cutting->record, "halt");
     record_text(&cutting->record, "control.cause", halt->cause);
-    if (pauses)
-        json_object_set_new(sandbox->hold, "paused", json_true());
-    if (!kills && flag_of(sandbox->hold, "paused"))
+    if (pauses || kills)
+        json_object_set_new(sandbox->hold, kills ? "killed" : "paused",
+                            json_integer((json_int_t)sandbox->id));
+    if (!kills && was_subject(sandbox, "paused"))
         record_flag(&cutting->record, "control.paused", true);
     if (halt->caller)
         record_number(&cutting->record, "control.uid", halt->caller->uid);
@@ -184,12 +200,29 @@ static void release(struct sandbox *sandbox, json_t *outcome, struct reply reply
 {
     struct releasing *releasing = must_alloc(sizeof(*releasing));
 
-    *releasing = (struct releasing){sandbox_pin(sandbox), reply, outcome,
-                                    flag_of(sandbox->hold, "paused") &&
-                                        !(target_lacks(sandbox) & 1U << ACTION_PAUSE)};
+    *releasing =
+        (struct releasing){sandbox_pin(sandbox), reply, outcome, was_subject(sandbox, "paused")};
     json_decref(sandbox->hold);
     sandbox->hold = NULL;
     brief_cut(sandbox, on_reconnected, releasing);
+}
+
+// subuid(5). One user can become any of these and keep their groups, so none is a second person.
+static bool is_subordinate(uid_t user)
+{
+    struct error ignored;
+    char *text = file_read("/etc/subuid", 1 << 26, NULL, &ignored);
+    char *rest = text;
+    bool found = false;
+
+    for (char *line; !found && (line = strsep(&rest, "\n"));) {
+        char *at = strchr(line, ':');
+        uint64_t first = at ? strtoull(at + 1, &at, 0) : 0;
+
+        found = at && *at == ':' && user >= first && user - first < strtoull(at + 1, NULL, 0);
+    }
+    free(text);
+    return found;
 }
 
 static bool may_approve(const char *name, const json_t *hold, const struct caller *caller,
@@ -202,6 +235,9 @@ static bool may_approve(const char *name, const json_t *hold, const struct calle
         return refuse(fault, sandbox ? 409 : 404, "'%s' is not in quarantine", name);
     if (sandbox && sandbox->phase != PHASE_LIVE)
         return refuse(fault, 409, "'%s' is being attached or detached; try again", name);
+    if (!caller_is_root(caller) && is_subordinate(caller->uid))
+        return refuse(fault, 403, "user %u is in /etc/subuid, and so stands for another",
+                      caller->uid);
     if (!journal_writable())
         return refuse(fault, 503, "an approval must be logged, and the log cannot be written");
     for (size_t i = 0; i < json_array_size(approvals); i++) {

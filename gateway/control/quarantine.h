@@ -10,13 +10,16 @@ struct halt {
     const struct caller *caller; // or NULL
     const char *reason;          // or NULL
     uint32_t actions;            // bits: ACTION_PAUSE and ACTION_KILL count, if they have a target
-    // Optional. Called as soon as every worker has acknowledged the cut, before anything is logged.
+    // Optional. Called as soon as the cut is acknowledged, before anything is logged.
     void (*on_cut)(void *context);
     void *context;
 };
 
 // Replies with the sandbox once it is cut off, and paused or killed if that was asked for.
 void quarantine_begin(struct sandbox *sandbox, const struct halt *halt, struct reply reply);
+
+// For a restored sandbox: pauses or kills it again, since the last run may have died before it did.
+void quarantine_resume_deeds(struct sandbox *sandbox);
 
 // One user's approval. The name need not be attached.
 void quarantine_approve(const char *name, const struct caller *caller, const char *reason,

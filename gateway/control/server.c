@@ -259,11 +259,15 @@ static void on_caller(evutil_socket_t socket, short what, void *context)
 bool server_share(struct error *error)
 {
     gid_t group = control.config->group;
+    struct stat status;
+    bool done;
 
-    return !control.config->has_group ||
-           (chown(".", -1, group) == 0 && chmod(".", 0750) == 0 &&
-            chown(SOCKET_FILE, -1, group) == 0 && chmod(SOCKET_FILE, 0660) == 0) ||
-           fail_errno(error, "cannot give %s to the group", control.state);
+    if (control.config->has_group)
+        done = chown(".", -1, group) == 0 && chmod(".", 0750) == 0 &&
+               chown(SOCKET_FILE, -1, group) == 0 && chmod(SOCKET_FILE, 0660) == 0;
+    else // a group that was once configured must not go on reading the log
+        done = stat(".", &status) == 0 && (status.st_gid == getegid() || chmod(".", 0700) == 0);
+    return done || fail_errno(error, "cannot set who may use %s", control.state);
 }
 
 bool server_start(void (*handle)(struct api_call *call), struct error *error)

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/pins.h"
+#include "control/background.h"
 #include "control/host.h"
 #include "control/port.h"
 #include "control/target.h"
@@ -123,6 +124,14 @@ bool store_make_pins(const struct sandbox *sandbox, const struct sandbox *from, 
     return made;
 }
 
+void store_sync(const struct sandbox *sandbox)
+{
+    char path[PATH_SIZE];
+
+    if (!json_object_get(sandbox->spec, "identity"))
+        background_sync(path_of(sandbox->name, "json", path));
+}
+
 void store_forget(const struct sandbox *sandbox)
 {
     char path[PATH_SIZE];
@@ -135,5 +144,6 @@ void store_erase(const struct sandbox *sandbox)
     char path[PATH_SIZE];
 
     store_forget(sandbox);
+    store_sync(sandbox);
     unlink(path_of(sandbox->name, "pins", path));
 }

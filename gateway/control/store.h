@@ -15,6 +15,9 @@ bool store_make_pins(const struct sandbox *sandbox, const struct sandbox *from,
                      struct error *error);
 int store_open_pins(const struct sandbox *sandbox, bool writable);
 
+// Begins to put its file on the disk, if it is a sandbox that a reboot would bring back.
+void store_sync(const struct sandbox *sandbox);
+
 // Keeps it from being restored. Erasing removes its pins too.
 void store_forget(const struct sandbox *sandbox);
 void store_erase(const struct sandbox *sandbox);

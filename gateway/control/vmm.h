@@ -7,5 +7,5 @@
 // A shape_test.
 const char *vmm_check(const char *text);
 
-// Blocks, for up to LIMIT_VMM_SECONDS at each step.
+// Blocks, for up to LIMIT_VMM_SECONDS.
 bool vmm_set_paused(const char *vmm, bool paused, struct error *error);

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Alarms and their actions, quarantine and its release, and `verify`."""
 
+import fcntl
 import hashlib
 import hmac
 import json
@@ -272,3 +273,48 @@ def test_verify_passes_in_silence_and_fails_on_any_doubt(gateway, sandbox, canar
     assert "side0" in box.wait_event(type="alert", alarm="bypass")["sallyport.detail"]
     assert failures() == {"link", "quarantine"}
     elsewhere.close()
+
+
+def test_huge_links_do_not_hide_another(sandbox):
+    box, elsewhere = sandbox(), Namespace()
+    box.ip(*(f"link property add dev lo altname {number:a>113}" for number in range(400)))
+    box.link("side0", elsewhere, "side1")
+    assert "side0" in box.wait_event(type="alert", alarm="bypass")["sallyport.detail"]
+    elsewhere.close()
+
+
+def test_a_kill_that_a_crash_interrupted_is_done_by_the_next_start(private_gateway, family):
+    gateway = private_gateway("worker_timeout = 600;")
+    box = gateway.sandbox(alarm("denied", "kill"), pid=family[0])
+    os.kill(gateway.workers()["inspector"], signal.SIGSTOP)
+    with box.connect("198.51.100.1", 9, udp=True) as probe:
+        probe.send(b"x")
+    wait_until((gateway.state / f"holds/{box.name}.json").exists)
+    gateway.kill()
+    assert "Z" not in {state_of(pid) for pid in family}
+    gateway.start()
+    wait_until(lambda: {state_of(pid) for pid in family} == {"Z"})
+
+
+def test_a_subordinate_id_is_no_second_user(private_gateway, folder):
+    gateway = private_gateway(SHARED)
+    box = gateway.sandbox()
+    gateway.cli("halt", box.name)
+    (folder / "subuid").write_text(f"{ALICE}:300000:65536\n")
+    gateway.host.run("mount", "--bind", folder / "subuid", "/etc/subuid")
+    cli_as(gateway, ALICE, "release", box.name, "--reason", "one")
+    refused = cli_as(gateway, 300007, "release", box.name, "--reason", "two", check=False)
+    gateway.host.run("umount", "/etc/subuid")
+    assert "/etc/subuid" in refused.stderr and is_cut_off(box)
+
+
+def test_one_sandboxs_slow_programs_do_not_crowd_out_anothers(gateway, sandbox, folder):
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        slow = sandbox(alarm("external", "exec",
+                             more=f'exec = ["/usr/bin/flock", "{lock.name}", "true"];'))
+        quick = sandbox(alarm("external", "exec", more='exec = ["/bin/true"];'))
+        for box in [slow] * 66 + [quick]:
+            gateway.api("POST", f"{box.route}/alarms", {"message": "seen"})
+        assert quick.wait_event(control__action="exec")["control.ok"]
+    wait_until(lambda: len(slow.events(control__action="exec", control__ok=True)) == 66)

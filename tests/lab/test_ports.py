@@ -88,6 +88,18 @@ def test_the_hosts_stack_never_hears_an_interface(private_gateway, spaces, web):
     assert "sallyport" not in host.run("nft", "list", "tables").stdout
 
 
+def test_an_interface_that_was_replaced_during_a_restart_is_left_alone(private_gateway):
+    gateway = private_gateway()
+    port = gateway.attach("--interface", "tap7", "--create-tap")
+    gateway.stop()
+    gateway.host.ip("link delete tap7", "tuntap add tap7 mode tap", "link set tap7 up")
+    gateway.start()
+    port.wait_event(control__cause="not_restored")
+    assert "UP" in links(gateway.host)["tap7"]["flags"]
+    gateway.host.ip("link delete tap7")
+    gateway.host.run("nft", "delete table netdev sallyport-tap7")
+
+
 def test_an_interface_that_the_host_uses_is_refused(gateway, spaces):
     gateway.host.link("used0", spaces(), "eth0")
     gateway.host.ip("address add 192.0.2.200/32 dev used0")
