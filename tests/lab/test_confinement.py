@@ -1,0 +1,95 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""What a worker could do if its input took it over. `make units` builds confined.c for this."""
+
+import os
+import re
+import signal
+from pathlib import Path
+
+import pytest
+
+from lab import BINARY, REPOSITORY, SANITIZED, wait_until
+
+ROLES = ["fastpath", "resolver", "inspector", "honeynet", "sshd", "signer", "classifier"]
+EACH_ROLE = pytest.mark.parametrize("role", ROLES)
+ATTEMPTS = ["open", "run", "fork", "map-code", "raw-socket", "dial"]
+OUTCOMES = {0: "worked", 1: "refused", -signal.SIGSYS: "killed"}
+SYSCALLS_MAX = 45
+
+
+@pytest.fixture(scope="module")
+def target(world):
+    host = world.add_host()
+    return host.ipv4, world.listen(host, 4000, lambda connection: None)
+
+
+def status_of(folder):
+    lines = (line.partition(":") for line in (folder / "status").read_text().splitlines())
+    return {key: value.split() for key, _, value in lines}
+
+
+def attempt(lab, role, pid, what, address):
+    """With the user and in the network of the live process."""
+    process = Path(f"/proc/{pid}")
+    return lab.host.run(BINARY.parent / "confined", role, process / "ns/net",
+                        status_of(process)["Uid"][0], what, address, check=False)
+
+
+def outcomes(lab, role, pid, address):
+    results = {what: attempt(lab, role, pid, what, address) for what in ATTEMPTS}
+    return {what: OUTCOMES.get(done.returncode, str(done)) for what, done in results.items()}
+
+
+def test_the_roles_here_are_all_that_there_are(gateway):
+    assert sorted(gateway.workers()) == sorted(ROLES)
+
+
+@EACH_ROLE
+def test_every_thread_has_given_everything_up(gateway, role):
+    workers = {name: Path(f"/proc/{pid}") for name, pid in gateway.workers().items()}
+    process = workers.pop(role)
+    others = {"0", *(status_of(other)["Uid"][0] for other in workers.values())}
+    for thread in (process / "task").iterdir():
+        status = status_of(thread)
+        ids = {*status["Uid"], *status["Gid"]}
+        assert len(ids) == 1 and not ids & others and not status["Groups"]
+        for capabilities in ("CapInh", "CapPrm", "CapEff", "CapAmb"):
+            assert int(status[capabilities][0], 16) == 0, (status["Name"], capabilities)
+        if thread.name == process.name:
+            assert int(status["CapBnd"][0], 16) == 0
+        assert status["NoNewPrivs"] == ["1"] and status["Seccomp"] == ["2"]
+        assert not os.listdir(thread / "root") and not os.listdir(thread / "cwd")
+    assert len((process / "mounts").read_text().splitlines()) == 1
+    assert not [fd for fd in (process / "fd").iterdir() if fd.is_dir()]
+    on_the_host = os.readlink(process / "ns/net") == os.readlink("/proc/thread-self/ns/net")
+    assert on_the_host == (role == "inspector")
+
+
+def test_every_attempt_works_without_confinement(lab, gateway, target):
+    address, listener = target
+    before = listener.connections
+    assert outcomes(lab, "none", gateway.process.pid, address) == dict.fromkeys(ATTEMPTS, "worked")
+    wait_until(lambda: listener.connections == before + 1, "the listener to count it")
+
+
+@EACH_ROLE
+def test_only_what_the_job_needs_works(lab, gateway, target, canaries, role):
+    # The honeynet dials the operator's honeypots, in a namespace that has no way out.
+    dial = {"inspector": "worked", "honeynet": "refused"}.get(role, "killed")
+    assert outcomes(lab, role, gateway.workers()[role], target[0]) == (
+        dict.fromkeys(ATTEMPTS, "killed") | {"open": "refused", "dial": dial})
+    assert bool(canaries.world_packets()) == (role == "inspector")
+
+
+@EACH_ROLE
+def test_the_filter_is_short_and_the_docs_give_its_length(lab, gateway, target, role):
+    listing = attempt(lab, role, gateway.workers()[role], "open", target[0]).stdout
+    rules, _, default = listing.partition("# default action")
+    assert default.split()[:2] == ["action", "KILL_PROCESS;"]
+    allowed = {rule.split('"')[1] for rule in rules.split("# filter for syscall")[1:]
+               if "action ALLOW" in rule}
+    assert "read" in allowed
+    if not SANITIZED and os.uname().machine == "x86_64":  # others need further calls
+        page = (REPOSITORY / "docs/threat-model.md").read_text()
+        documented = re.search(rf"^\| `{role}` \| (\d+) \|", page, re.M)[1]
+        assert int(documented) == len(allowed) <= SYSCALLS_MAX
