@@ -51,10 +51,14 @@ static void plan_environment(struct run *run)
         "TZ",
     };
     struct strings *environment = &run->sandbox.environment;
+    const struct identity *identity = &run->sandbox.identity;
     char **trust = trust_environment(TRUST_FOLDER);
 
     for (size_t i = 0; i < COUNT_OF(basics); i++)
         set_variable(environment, basics[i]);
+    // As root, tar fails unless it can give files to the archive's users.
+    if (identity->kind != IDENTITY_SHIFTED || identity->count == 1)
+        set_variable(environment, "TAR_OPTIONS=--no-same-owner");
     for (char **setting = trust; *setting; setting++)
         set_variable(environment, *setting);
     for (size_t i = 0; i < run->variables.count; i++)
@@ -85,6 +89,19 @@ static bool plan_trust(struct run *run, struct error *error)
     return ok;
 }
 
+// A share inside a hidden folder would be shown. These are the gateway's own, so none may be one.
+static void hide_state_parts(struct view *view, const char *state)
+{
+    static const char *const parts[] = {"holds", "sandboxes", "spools", "uploads", "webhooks"};
+
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        char *path = path_join(state, parts[i]);
+
+        view_hide(view, path);
+        free(path);
+    }
+}
+
 static bool plan_view(struct run *run, struct error *error)
 {
     struct view *view = &run->sandbox.view;
@@ -97,6 +114,7 @@ static bool plan_view(struct run *run, struct error *error)
     view_reserve(view, run->session.lasting_state);
     for (size_t i = 0; i < run->session.secrets.count; i++)
         view_hide(view, run->session.secrets.items[i]);
+    hide_state_parts(view, run->session.lasting_state);
     view_hide(view, run->profile);
     view_hide(view, "/var/lib/sallyport");
     view_hide(view, "/etc/sallyport");
@@ -109,10 +127,11 @@ static bool start(struct run *run, char **options, int count, struct error *erro
 {
     struct sandbox *sandbox = &run->sandbox;
 
-    plan_environment(run);
     if (!filter_build(&sandbox->filter, run->profile, error) ||
-        !session_open(&run->session, options, count, error) || !plan_view(run, error) ||
-        !sandbox_create(sandbox, error))
+        !session_open(&run->session, options, count, error) || !plan_view(run, error))
+        return false;
+    plan_environment(run);
+    if (!sandbox_create(sandbox, error))
         return false;
     json_object_set_new(run->session.request, "netns",
                         json_sprintf("/proc/%d/ns/net", sandbox->pid));
@@ -123,6 +142,7 @@ static void pass_on(struct sandbox *sandbox, const struct signalfd_siginfo *sign
 {
     int number = (int)signal->ssi_signo;
 
+    sandbox->streams.hurried |= streams_signal_ends(number);
     if (number == SIGWINCH)
         streams_resize(&sandbox->streams);
     if (number == SIGTSTP) {
@@ -145,6 +165,7 @@ static struct sandbox_report supervise(struct run *run)
 
     while ((wake = session_wait(&run->session, run->sandbox.channel, &signal)) == SESSION_SIGNAL)
         pass_on(&run->sandbox, &signal);
+    run->sandbox.streams.hurried |= run->session.timed_out;
     if (wake == SESSION_READABLE)
         sandbox_wait(&run->sandbox, &report);
     if (report.end == SANDBOX_FORBIDDEN)

@@ -5,10 +5,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libmnl/libmnl.h>
+#include <limits.h>
 #include <linux/sock_diag.h>
 #include <linux/unix_diag.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
+#include <seccomp.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,7 +39,7 @@ struct job {
     uid_t user;
     gid_t group;
     int socket;
-    int node; // the socket file that the address named, or -1
+    int node; // the file that the call's path named, or -1
     socklen_t length;
     union {
         struct sockaddr any;
@@ -62,12 +64,34 @@ static void answer(struct job *job, int result)
     free(job);
 }
 
+// A descriptor, or a negated errno.
 static int open_of_caller(const struct job *job, const char *name, int flags)
 {
-    char path[sizeof(job->address) + 64];
+    char *path = must_format("/proc/%u/%s", job->call.pid, name);
+    int fd = open(path, flags | O_CLOEXEC);
 
-    snprintf(path, sizeof(path), "/proc/%u/%s", job->call.pid, name);
-    return open(path, flags | O_CLOEXEC);
+    fd = fd < 0 ? -errno : fd;
+    free(path);
+    return fd;
+}
+
+// Sets job->node to what a path means to the caller, from its folder `start`.
+static int find_node(struct job *job, int start, const char *path, int flags)
+{
+    static const char self[] = "/proc/self/";
+    char *name;
+
+    if (strncmp(path, self, strlen(self)) == 0)
+        name = must_strdup(path + strlen(self));
+    else if (path[0] == '/' || start == AT_FDCWD)
+        name = must_format("%s/%s", path[0] == '/' ? "root" : "cwd", path);
+    else
+        name = must_format("fd/%d/%s", start, path);
+    int fd = open_of_caller(job, name, O_PATH | flags);
+
+    free(name);
+    job->node = fd < 0 ? -1 : fd;
+    return fd < 0 ? fd : 0;
 }
 
 // A number from a line of /proc/PID/status, after skipping some.
@@ -172,17 +196,11 @@ static bool is_ours(int node)
 // Replaces a path with one that can only mean the file that was checked.
 static int pin_path(struct job *job)
 {
-    static const char self[] = "/proc/self/";
     const char *path = job->address.bytes + offsetof(struct sockaddr_un, sun_path);
-    char name[sizeof(job->address) + 8];
+    int result = find_node(job, AT_FDCWD, path, 0);
 
-    if (strncmp(path, self, strlen(self)) == 0)
-        snprintf(name, sizeof(name), "%s", path + strlen(self));
-    else
-        snprintf(name, sizeof(name), "%s/%s", path[0] == '/' ? "root" : "cwd", path);
-    job->node = open_of_caller(job, name, O_PATH);
-    if (job->node < 0)
-        return -errno;
+    if (result < 0)
+        return result;
     if (!is_ours(job->node))
         return -ECONNREFUSED;
     snprintf(job->address.local.sun_path, sizeof(job->address.local.sun_path),
@@ -208,29 +226,69 @@ static int copy_arguments(struct job *job)
     return 0;
 }
 
-static void connect_now(struct job *job)
+bool broker_sets_mode(int call)
 {
-    answer(job, connect(job->socket, &job->address.any, job->length) == 0 ? 0 : -errno);
+    return call == SCMP_SYS(chmod) || call == SCMP_SYS(fchmod) || call == SCMP_SYS(fchmodat) ||
+           call == CALL_FCHMODAT2;
 }
 
-static void *connect_thread(void *context)
+static bool starts_from_a_folder(const struct job *job)
+{
+    return job->call.data.nr == SCMP_SYS(fchmodat) || job->call.data.nr == CALL_FCHMODAT2;
+}
+
+static int find_folder(struct job *job)
+{
+    const __u64 *arguments = job->call.data.args;
+    int flags = job->call.data.nr == CALL_FCHMODAT2 ? (int)arguments[3] : 0;
+    int start = job->call.data.nr == SCMP_SYS(chmod) ? AT_FDCWD : (int)arguments[0];
+    char path[PATH_MAX + 1] = "";
+
+    if (job->call.data.nr != SCMP_SYS(fchmod)) {
+        // Unlike transfer(), this stops short at the end of a mapping.
+        int memory = open_of_caller(job, "mem", O_RDONLY);
+        ssize_t size = pread(memory, path, PATH_MAX, (off_t)arguments[starts_from_a_folder(job)]);
+
+        fd_close(&memory);
+        if (size <= 0)
+            return -EFAULT;
+        if (!path[0] && !(flags & AT_EMPTY_PATH))
+            return -ENOENT;
+    }
+    int result =
+        find_node(job, start, path, O_DIRECTORY | (flags & AT_SYMLINK_NOFOLLOW ? O_NOFOLLOW : 0));
+
+    return result == -ENOTDIR ? -EPERM : result;
+}
+
+static int make_call(const struct job *job)
+{
+    char path[48];
+
+    if (job->call.data.nr == SYS_connect)
+        return connect(job->socket, &job->address.any, job->length);
+    snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", job->node);
+    return chmod(path, (mode_t)job->call.data.args[1 + starts_from_a_folder(job)]);
+}
+
+static void *call_thread(void *context)
 {
     struct job *job = context;
 
-    // So that the server sees the caller's user. The raw calls change this thread alone.
-    if (syscall(SYS_setresgid, -1, job->group, -1) != 0 ||
-        syscall(SYS_setresuid, -1, job->user, -1) != 0)
-        answer(job, -errno);
-    else
-        connect_now(job);
+    // As the caller, whom a server sees and a file's owner must be. The raw calls change this
+    // thread alone.
+    bool done = syscall(SYS_setresgid, -1, job->group, -1) == 0 &&
+                syscall(SYS_setresuid, -1, job->user, -1) == 0 && make_call(job) == 0;
+
+    answer(job, done ? 0 : -errno);
     waiting--;
     return NULL;
 }
 
 // Always on a thread: the sandbox can make a socket blocking at any moment.
-static void serve_connect(struct job *job)
+static void serve_as_caller(struct job *job, int (*prepare)(struct job *job))
 {
-    int result = waiting < LIMIT_RUN_CONNECTS ? copy_arguments(job) : -EAGAIN;
+    int result = waiting < LIMIT_RUN_CONNECTS ? prepare(job) : -EAGAIN;
     pthread_attr_t attributes;
     pthread_t thread;
 
@@ -242,7 +300,7 @@ static void serve_connect(struct job *job)
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     pthread_attr_setstacksize(&attributes, THREAD_STACK);
     waiting++;
-    if (pthread_create(&thread, &attributes, connect_thread, job) != 0) {
+    if (pthread_create(&thread, &attributes, call_thread, job) != 0) {
         waiting--;
         answer(job, -EAGAIN);
     }
@@ -294,7 +352,9 @@ void broker_serve(int listener, const struct seccomp_notif *call)
     if (!find_caller(job))
         answer(job, -EACCES);
     else if (call->data.nr == SYS_connect)
-        serve_connect(job);
+        serve_as_caller(job, copy_arguments);
+    else if (broker_sets_mode(call->data.nr))
+        serve_as_caller(job, find_folder);
     else
         answer(job, make_sockets(job));
 }

@@ -19,12 +19,12 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "sandbox/broker.h"
 
-// Newer than Debian 12's headers. The call has this number on every architecture.
+// Newer than Debian 12's headers.
 enum {
     ACCESS_RESOLVE_UNIX = 1 << 16,
     ABI_RESOLVE_UNIX = 9,
-    CALL_FCHMODAT2 = 452,
 };
 
 #define HAS_BITS(index, bits) SCMP_CMP(index, SCMP_CMP_MASKED_EQ, bits, bits)
@@ -78,6 +78,12 @@ static int guard_mode_bit(scmp_filter_ctx rules, mode_t bit)
         int call = mode_calls[i].call;
         unsigned at = mode_calls[i].mode;
 
+        // On a folder that bit is harmless, and tools keep it. Only the broker can tell.
+        if (bit == S_ISGID && broker_sets_mode(call)) {
+            failed |= seccomp_rule_add(rules, SCMP_ACT_NOTIFY, call, 1,
+                                       SCMP_CMP(at, SCMP_CMP_MASKED_EQ, S_ISUID | bit, bit));
+            continue;
+        }
         if (!mode_calls[i].opens) {
             failed |= seccomp_rule_add(rules, refuse, call, 1, HAS_BITS(at, bit));
             continue;

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A sandbox's standard streams. A descriptor gives more than its bytes: a socket can be connected
-// anew in the host's network, a file reopened for writing, a terminal taken over. So only pipes,
-// /dev/null and the like pass as they are. The rest are copied through a pipe, or through a
-// terminal of the sandbox's own.
+// anew in the host's network, a file or a pipe reopened in the other direction, a terminal read
+// from the background. So only /dev/null and the like pass as they are. The rest are copied through
+// a pipe, or through a terminal of the sandbox's own.
 #pragma once
 
 #include <pthread.h>
@@ -18,7 +18,8 @@ enum {
 struct pump {
     int from;
     int to;
-    int own; // whichever of the two is closed at the end, or -1
+    int own;                   // whichever of the two is closed at the end, or -1
+    void *(*work)(void *pump); // NULL for a plain copy
     pthread_t thread;
     bool running;
 };
@@ -30,6 +31,7 @@ struct streams {
     int host_terminal; // the caller's stream that shows the sandbox's terminal, or -1
     bool interactive;  // the keyboard goes there too
     bool raw;
+    bool hurried;            // it was told to end, so a stalled reader is not waited for
     struct termios settings; // the caller's
 };
 
@@ -42,6 +44,9 @@ bool streams_adopt(const struct streams *streams, int *master, struct error *err
 // Outside again: starts copying, and takes master.
 bool streams_start(struct streams *streams, int master, struct error *error);
 void streams_resize(const struct streams *streams);
+
+// Whether a signal asks the run to end, and so makes it `hurried`.
+bool streams_signal_ends(int number);
 
 // Once the sandbox is gone: copies the rest of its output, and restores the caller's terminal.
 void streams_finish(struct streams *streams);

@@ -6,6 +6,7 @@ import os
 import pty
 import select
 import signal
+import socket
 import termios
 
 import pytest
@@ -116,6 +117,38 @@ def test_files_as_streams_keep_their_order_and_stay_closed(gateway, folder):
         run = gateway.spawn("run", "--", "sh", "-c", script, stdin=stdin, cwd=new_folder())
     run.wait()
     assert run.output == "line\ntwo\nthree\n" and source.read_text() == "line\n"
+
+
+def test_input_that_it_does_not_read_stays_in_the_pipe(lab, gateway, folder):
+    done = lab.host.run("sh", "-c", '(echo one; echo two) | { "$@"; echo between; cat; }', "sh",
+                        BINARY, "run", "--state", gateway.state, "--", "head", "-c4", cwd=folder)
+    assert done.stdout == "one\nbetween\ntwo\n"
+
+
+@pytest.mark.parametrize("ending", ["timeout", "signal"])
+def test_a_stalled_reader_does_not_keep_it_from_ending(gateway, folder, ending):
+    ours, theirs = socket.socketpair()
+    flags = ["--timeout", "1"] if ending == "timeout" else []
+    with ours, theirs, gateway.spawn("run", *flags, "--", "yes", cwd=folder, stdout=theirs) as run:
+        wait_until(lambda: not select.select([], [theirs], [], 0)[1], "a full socket")
+        assert run.wait() == 124 if flags else run.stop(signal.SIGTERM) == 128 + signal.SIGTERM
+
+
+def test_an_ordinary_user_can_unpack_an_archive(lab, folder):
+    os.chown(folder, USER, USER)
+    lab.host.run("tar", "-cf", folder / "a.tar", "--owner=1000", "-C", "/etc", "passwd")
+    lab.host.run(*AS_USER, public_binary(), "run", "--", "tar", "-xf", "a.tar", cwd=folder)
+    assert (folder / "passwd").stat().st_uid == USER
+
+
+def test_tools_work_in_a_folder_that_a_group_shares(lab, gateway, folder):
+    folder.chmod(0o2775)
+    lab.run(f"""set -e; mkdir a; chmod 750 a; cp -a a b; git init -q --shared c
+        {PYTHON} -c 'import shutil; shutil.copytree("a", "d")'
+        touch file; ln -s file link; ! chmod g+s file && ! chmod g+s link""",
+            gateway=gateway, cwd=folder)
+    assert [(folder / name).stat().st_mode & 0o7777 for name in "abd"] == [0o2750] * 3
+    assert not (folder / "file").stat().st_mode & 0o2000
 
 
 def test_a_terminal_is_relayed_and_restored(gateway, lab, folder):

@@ -188,6 +188,43 @@ def test_no_typing_into_the_terminal_and_no_stray_descriptors(gateway, folder):
     os.close(terminal)
 
 
+def test_a_pipe_as_input_cannot_be_written(lab, gateway, folder):
+    """The shell reads its script from the same pipe, as in many CI systems."""
+    script, feed = os.pipe()
+    plant = "exec 3<&0; echo touch planted | dd of=/dev/fd/3 oflag=nonblock"
+    os.write(feed, f"{BINARY} run --state {gateway.state} -- sh -c '{plant}'; echo ended\n"
+                   "touch kept\n".encode())
+    with lab.host.spawn("bash", stdin=script, cwd=folder) as shell:
+        shell.wait_for_output("ended")
+        os.close(feed)
+        os.close(script)
+        assert shell.wait() == 0
+    assert os.listdir(folder) == ["kept"]
+
+
+def test_a_pipe_as_output_cannot_be_read(gateway, folder):
+    collector, shared = os.pipe()
+    os.write(shared, b"another job's output")
+    gateway.spawn("run", "--", "dd", "if=/dev/stdout", "of=taken", "iflag=nonblock", "count=1",
+                  cwd=folder, stdout=shared).wait()
+    os.close(collector)
+    os.close(shared)
+    assert (folder / "taken").read_text() == ""
+
+
+@pytest.mark.parametrize("job, heard", [('"$@" > heard', "typed\n"),
+                                        ('set -m; "$@" > heard & wait', "")])
+def test_only_a_foreground_run_hears_the_keyboard(lab, gateway, folder, job, heard):
+    master, terminal = pty.openpty()
+    os.write(master, b"typed\n")
+    lab.host.spawn("setsid", "-wc", "bash", "-c", job, "bash", BINARY, "run", "--state",
+                   gateway.state, "--", "timeout", "30" if heard else "0.5", "head", "-n1",
+                   cwd=folder, stdin=terminal, stderr=terminal).wait()
+    os.close(master)
+    os.close(terminal)
+    assert (folder / "heard").read_text() == heard
+
+
 def test_a_socket_as_a_stream_arrives_as_a_pipe(gateway, folder):
     ours, theirs = socket.socketpair()
     with ours, theirs:
@@ -254,8 +291,9 @@ def test_secrets_elsewhere_are_absent_by_every_path(attempts, gateway):
     assert succeeded(results) == allowed
 
 
-def test_the_state_folder_cannot_be_the_working_directory(gateway):
-    done = gateway.cli("run", "--", "true", cwd=gateway.state, check=False)
+@pytest.mark.parametrize("part", [".", "holds"])
+def test_the_state_folder_cannot_be_the_working_directory(gateway, part):
+    done = gateway.cli("run", "--", "true", cwd=gateway.state / part, check=False)
     assert done.returncode == 125 and "another folder" in done.stderr
 
 
