@@ -80,6 +80,11 @@ bool confine_namespaces(int netns, bool keep_network, struct error *error)
         return fail_errno(error, "cannot join its network namespace");
     if (unshare(fresh) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return fail_errno(error, "cannot make namespaces (this needs root or a user namespace)");
+    // The bounding set goes now, so that threads inherit the loss. It takes nothing that is held.
+    for (int capability = 0; prctl(PR_CAPBSET_READ, capability) >= 0; capability++) {
+        if (prctl(PR_CAPBSET_DROP, capability) < 0)
+            return fail_errno(error, "cannot drop capabilities");
+    }
     return true;
 }
 
@@ -141,10 +146,6 @@ static bool empty_root(bool writable, uid_t user, struct error *error)
 
 static bool drop_privilege(uid_t user, struct error *error)
 {
-    for (int capability = 0; prctl(PR_CAPBSET_READ, capability) >= 0; capability++) {
-        if (prctl(PR_CAPBSET_DROP, capability) < 0)
-            return fail_errno(error, "cannot drop capabilities");
-    }
     if (user && (setgroups(0, NULL) < 0 || setresgid(user, user, user) < 0 ||
                  setresuid(user, user, user) < 0))
         return fail_errno(error, "cannot become user %u", user);

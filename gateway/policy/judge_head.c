@@ -2,14 +2,23 @@
 // Takes the facts that the judge needs from the head of a sandbox's request.
 #include "policy/judge_head.h"
 
-#include <strings.h>
+#include <ctype.h>
+
+// CGI turns every mark in a field's name into an underscore, so any will do for a hyphen.
+static bool is_spelling_of(const char *name, const char *usual)
+{
+    for (; *name && *usual; name++, usual++)
+        if ((isalnum((unsigned char)*name) ? tolower((unsigned char)*name) : '-') != *usual)
+            return false;
+    return *name == *usual;
+}
 
 bool overrides_method(const struct http_field *field)
 {
     return (field->name[0] | 0x20) == 'x' &&
-           (strcasecmp(field->name, "x-http-method-override") == 0 ||
-            strcasecmp(field->name, "x-http-method") == 0 ||
-            strcasecmp(field->name, "x-method-override") == 0);
+           (is_spelling_of(field->name, "x-http-method-override") ||
+            is_spelling_of(field->name, "x-http-method") ||
+            is_spelling_of(field->name, "x-method-override"));
 }
 
 struct ruling judge_head(const struct policy *policy, const struct site *site,
@@ -31,9 +40,11 @@ struct ruling judge_head(const struct policy *policy, const struct site *site,
         facts.host_port = host.port;
     }
     // Servers differ on which of several overrides counts, so each must be allowed.
-    for (size_t i = 0; i < head->field_count; i++) {
+    for (size_t i = 0, overrides = 0; i < head->field_count; i++) {
         if (!overrides_method(&head->fields[i]))
             continue;
+        if (++overrides > LIMIT_METHOD_OVERRIDES)
+            return judge_refusal(policy, NULL, REASON_METHOD_NOT_ALLOWED);
         facts.method_override = head->fields[i].value;
         ruling = judge_request(policy, site, to, &facts);
         if (ruling.verdict != VERDICT_ALLOW)

@@ -2,6 +2,7 @@
 // The judge's verdicts on names, handshakes and requests.
 #include <stdlib.h>
 
+#include "policy/judge_head.h"
 #include "support/judging.h"
 
 static struct ruling dns(const char *name)
@@ -296,6 +297,22 @@ static void a_rule_cannot_be_dodged_by_another_spelling(void **state)
         assert_reason(ask("GET", "ok.test", paths[i]), DENY_RULE);
     assert_reason(ask("GET", "ok.test", "/secret.txt"), ALLOWED);
     assert_reason(ASK("ok.test", .method_override = "DELETE,x"), DENY_RULE);
+
+    struct destination to = toward(IPPROTO_TCP, "ok.test", 443);
+    struct http_field fields[] = {{.name = "X_HTTP_Method.Override", .value = "DELETE"},
+                                  {.name = "x-http-method", .value = "GET"}};
+    struct http_field many[] = {fields[1], fields[1], fields[1], fields[1]};
+    struct http_head head = {.method = "POST",
+                             .target = "/",
+                             .authority = "ok.test",
+                             .fields = fields,
+                             .field_count = 1};
+
+    assert_reason(judge_head(the_policy, the_site, &to, &head, true), DENY_RULE);
+    head.fields = many;
+    assert_reason(judge_head(the_policy, the_site, &to, &head, true), ALLOWED);
+    head.field_count = COUNT_OF(many);
+    assert_reason(judge_head(the_policy, the_site, &to, &head, true), METHOD_NOT_ALLOWED);
     assert_reason(tcp_to("64:ff9b::203.0.113.7", 443), NO_RULE);
     assert_reason(dns("ok.test.cluster.local"), SEARCH_DOMAIN);
     assert_reason(dns("printer.local"), DENY_RULE);
