@@ -1,0 +1,132 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Well-formed inputs for the fuzz targets to start from. Decoys and records bring their own."""
+
+import gzip
+import struct
+from pathlib import Path
+
+from pcaps import craft
+
+ROOT = Path(__file__).resolve().parents[2]
+ROUTES = {"192.168.127.2": ("203.0.113.7", "198.18.0.1", "192.168.127.1"),
+          "fd5a:11::2": ("2001:db8:7::7", "2001:db8:9::9")}
+GATEWAY_MAC = bytes.fromhex("025350000001")
+FROM_GUEST, LEAVES_CHECKSUM = 0x07, 0x08
+DHCP = (struct.pack("!BBBxI20x", 1, 1, 6, 7) + b"\2\0\0\0\0\1".ljust(208, b"\0")
+        + bytes.fromhex("63825363 350103 3204c0a87f02 3604c0a87f01 ff"))
+
+
+def tcp(source: str, dest: str, port: int, flags: int, data: bytes = b"") -> bytes:
+    options = b"\2\4\5\xb4" if flags & 2 else b"\1\1\1\1"
+    header = struct.pack("!HHIIBBH4x", 4000, port, 1, 1, 0x60, flags, 999) + options
+    return craft.ip(source, dest, 6, header + data)
+
+
+def udp(source: str, dest: str, port: int, data: bytes, source_port: int = 4000) -> bytes:
+    return craft.ip(source, dest, 17, craft.udp(source, dest, (source_port, port), data))
+
+
+def conversations() -> list[list[bytes]]:
+    """Rows of IP packets from the guest."""
+    rows = [[udp("0.0.0.0", "255.255.255.255", 67, DHCP, 68)]]
+    for source, dests in ROUTES.items():
+        icmp, echo, error = (58, 128, 1) if ":" in source else (1, 8, 3)
+        for dest in dests:
+            whole = craft.udp(source, dest, (4000, 7), bytes(40))
+            quote = bytes([error, 3, 0, 0, 0, 0, 0, 0]) + udp(dest, source, 7, b"")
+            rows += [[tcp(source, dest, port, 2), tcp(source, dest, port, 16, bytes(90)),
+                      tcp(source, dest, port, 17)] for port in (7, 443)]
+            rows += [[udp(source, dest, 7, b"a"), udp(source, dest, 53, craft.dns_query("a.test"))],
+                     [craft.ip(source, dest, 17, whole[:16], (1, 0, True)),
+                      craft.ip(source, dest, 17, whole[16:], (1, 16, False))],
+                     [craft.ip(source, dest, icmp, bytes([echo]) + bytes(15)),
+                      craft.ip(source, dest, icmp, quote)]]
+    return rows
+
+
+def frame(packet: bytes, offloaded: bool = False, kind: bytes = b"") -> bytes:
+    """With the preamble that targets/frames.c describes."""
+    v4 = packet[0] >> 4 == 4
+    data = GATEWAY_MAC + b"\2\0\0\0\0\1" + (kind or (b"\x08\0" if v4 else b"\x86\xdd")) + packet
+    request = (FROM_GUEST | LEAVES_CHECKSUM, 34 if v4 else 54, 16, 48)
+    return struct.pack("!BBBH", *(request if offloaded else (FROM_GUEST, 0, 0, 0))) \
+        + craft.sized(2, data)
+
+
+def frames() -> list[bytes]:
+    arp = bytes.fromhex("0001 0800 0604 0001 020000000001 c0a87f02 000000000000 c0a87f01")
+    target = bytes.fromhex("fd5a0011") + bytes(11) + b"\1"
+    asks = [craft.ip("fe80::2", "ff02::2", 58, message)
+            for message in (b"\x85" + bytes(7), b"\x87" + bytes(7) + target)]
+    return [frame(arp, kind=b"\x08\x06"), *(frame(ask[:7] + b"\xff" + ask[8:]) for ask in asks),
+            *(b"".join(frame(packet, offloaded) for packet in row)
+              for row in conversations() for offloaded in (False, True))]
+
+
+def h2(kind: int, flags: int, stream: int, data: bytes) -> bytes:
+    return len(data).to_bytes(3, "big") + struct.pack("!BBI", kind, flags, stream) + data
+
+
+def h2_message(*fields: str) -> bytes:
+    """Settings, then a head, a body and trailers on stream 1. Fields are names and values."""
+    def block(*words: str) -> bytes:
+        sized = [craft.sized(1, word.encode()) for word in words]
+        return b"".join(b"\0" + name + value for name, value in zip(sized[::2], sized[1::2]))
+    return (h2(4, 0, 0, b"") + h2(1, 4, 1, block(*fields)) + h2(0, 0, 1, b"hi")
+            + h2(1, 5, 1, block("sum", "1")) + h2(6, 0, 0, bytes(8)) + h2(3, 0, 1, bytes(4))
+            + h2(7, 0, 0, bytes(8)))
+
+
+def http(*streams: bytes) -> list[bytes]:
+    return [bytes([step]) + stream for stream in streams for step in (0, 7)]
+
+
+def pcapng(packets: list[bytes]) -> bytes:
+    def block(kind: int, body: bytes) -> bytes:
+        body += bytes(-len(body) % 4)
+        size = struct.pack("<I", len(body) + 12)
+        return struct.pack("<I", kind) + size + body + size
+    return (block(0x0a0d0d0a, struct.pack("<IHHq", 0x1a2b3c4d, 1, 0, -1))
+            + block(1, struct.pack("<HHIHHB3x4x", 101, 0, 0, 9, 1, 9))
+            + b"".join(block(6, struct.pack("<5I", 0, 0, 1, len(one), len(one)) + one)
+                       for one in packets))
+
+
+def seeds() -> dict[str, list[bytes]]:
+    packets = [packet for row in conversations() for packet in row]
+    chunked = b"Transfer-Encoding: chunked\r\n\r\n2;a=b\r\nhi\r\n0\r\nSum: 1\r\n\r\n"
+    upgrade = b"Connection: upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n\r\nhi"
+    sized = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n"
+    captures = [pcapng(packets[:8]), gzip.compress(craft.pcap(packets[:8], 101), mtime=0),
+                *(path.read_bytes() for path in sorted(ROOT.glob("pcaps/*/capture.pcap")))]
+    return {
+        "frames": frames(),
+        "packet": packets,
+        "dhcp": [DHCP],
+        "dns": [craft.dns_query("a.test"), craft.dns_query("1.0.18.198.in-addr.arpa", 12),
+                craft.dns_query("1." * 32 + "ip6.arpa", 12), craft.dns_query("abcde." * 41 + "a"),
+                craft.dns_answer("a.test", 1, ("b.test.", "192.0.2.1"))],
+        "hello": [craft.records(craft.hello(name, ech=ech), most) for name in ("a.test", None)
+                  for ech in (False, True) for most in (9, 16384)],
+        "http1_requests": http(craft.request("POST", "a.test", "/a?b", b"hi") * 2,
+                               b"PUT http://a.test/ HTTP/1.1\r\nHost: a.test\r\n" + chunked,
+                               b"GET / HTTP/1.1\r\nHost: [::1]:80\r\n" + upgrade),
+        "http1_replies": http(b"HTTP/1.1 100 \r\n\r\nHTTP/1.1 200 OK\r\n" + chunked,
+                              sized + b"hi" + sized + b"HTTP/1.1 101 Yes\r\n" + upgrade,
+                              b"HTTP/1.0 200 OK\r\n\r\nhi"),
+        "http2_requests": http(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + h2_message(
+            ":method", "POST", ":scheme", "https", ":path", "/a", ":authority", "a.test",
+            "cookie", "a=1", "cookie", "b=2", "content-length", "2")),
+        "http2_replies": http(h2_message(":status", "200", "content-length", "2")),
+        "policy": [path.read_bytes() for pattern in ("conf/*.conf", "pcaps/*/policy.conf")
+                   for path in sorted(ROOT.glob(pattern))],
+        "paths": [b"/open/a/./b;c?d", b"/open/%2e%2e/a//b%2f", b"https://u:p@[::1]:8/a", b"a.b:1"],
+        "capture": captures,
+        "replay": captures,
+        "decoy_udp": [b"\x23" + bytes(47), b"hello"],
+        "decoy_web": [
+            b"GET /computeMetadata/v1/instance/?recursive=true HTTP/1.1\r\nHost: metadata\r\n"
+            b"Metadata-Flavor: Google\r\n\r\n",
+            b"GET /metadata/instance?api-version=2021-02-01 HTTP/1.1\r\nHost: metadata\r\n"
+            b"Metadata: true\r\n\r\n"],
+    }
