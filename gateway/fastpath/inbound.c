@@ -102,7 +102,7 @@ static void deliver_error(struct engine *engine, const struct flow *flow,
         (uint8_t *)memcpy(draft.body, error->ip + error->transport, size) + ICMP_HEADER;
 
     // Only the first of a fragmented packet gets this far, and in IPv6 has one more header.
-    if (!error->v4 && quoted[6] == IPPROTO_FRAGMENT)
+    if (!error->v4 && error->ip[error->payload + 6] == IPPROTO_FRAGMENT)
         header += FRAGMENT_HEADER;
     if (error->v4) {
         memcpy(quoted + 12, &flow->key.src.words[3], 4);

@@ -40,7 +40,8 @@ def cycle(stage, attach, detach):
 
 
 def by_gateway(stage):
-    policy = policy_file(f'allow = ({{ addresses = ["{echo_server(stage)}"]; protocol = "udp"; }});')
+    address = echo_server(stage)
+    policy = policy_file(f'allow = ({{ addresses = ["{address}"]; protocol = "udp"; }});')
     state = ["--state", str(stage.gateway().state)]
     return cycle(stage,
                  lambda box: execute([str(BINARY), "attach", *state, "churn", "--netns",
@@ -73,4 +74,5 @@ def by_hand(stage):
     return cycle(stage, attach, detach)
 
 
-ROWS = [Row("attach", "Attach, first reply, detach", "cycles/s", "ip and nft", 2, by_gateway, by_hand)]
+ROWS = [Row("attach", "Attach, first reply, detach", "cycles/s", "ip and nft", 2,
+            by_gateway, by_hand)]

@@ -110,7 +110,8 @@ def download(stage, behind):
 
 def requests(stage, behind, *flags):
     box, logged = behind(stage)
-    report = box.run("wrk", "-t1", "-c32", f"-d{SECONDS}s", *flags, "https://bench.test/small").stdout
+    report = box.run("wrk", "-t1", "-c32", f"-d{SECONDS}s", *flags,
+                     "https://bench.test/small").stdout
     count = int(re.search(r"(\d+) requests in", report)[1])
     assert "Non-2xx" not in report and not re.search(r"(connect|timeout) [1-9]", report), report
     assert min(logged(), len(origin(stage).requests)) >= count - 32 > 0, report

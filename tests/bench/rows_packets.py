@@ -63,7 +63,8 @@ def testpmd(stage, blaster, mode, *paths):
 def policy_of(rules):
     others = (f'{{ addresses = ["2001:db8:9:{n:x}::/64"]; }}' if n % 2 else
               f'{{ hosts = ["host{n}.test"]; }}' for n in range(rules - 1))
-    return f'allow = ({{ addresses = ["198.51.100.0/24"]; protocol = "udp"; }}, {", ".join(others)});'
+    used = '{ addresses = ["198.51.100.0/24"]; protocol = "udp"; }'
+    return f'allow = ({", ".join([used, *others])});'
 
 
 def forward(stage, flows=10_000, rules=10):

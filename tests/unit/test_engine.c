@@ -1,58 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The engine's verdicts, rewrites and limits, with no ports and a clock of our own.
-#include "support/rig.h"
-#include "support/unit.h"
-
-#include <stdlib.h>
-#include <unistd.h>
+// The engine's verdicts and rewrites, with no ports and a clock of our own.
+#include "support/traffic.h"
 
 #include "base/cursor.h"
-#include "fastpath/flow.h"
-
-#define INSPECTOR ((enum gate)SERVICE_INSPECTOR)
-#define RESOLVER ((enum gate)SERVICE_RESOLVER)
-#define HONEYNET ((enum gate)SERVICE_HONEYNET)
-#define BY_NAME "allow = ({ name = \"site\"; hosts = [\"ok.test\"]; });"
-#define WORLD "addresses = [\"198.51.100.0/24\", \"2001:db8:2::/64\"];"
-#define BY_ADDRESS \
-    "allow = ({" WORLD "}, {" WORLD "protocol = \"udp\";}, {" WORLD "protocol = \"icmp\";});"
-
-static const char *const guests[] = {GUEST6, GUEST4};
-static const char *const servers[] = {"2001:db8:2::1", "198.51.100.1"};
-static const char *const uplinks[] = {UPLINK6, UPLINK4};
-
-static struct recipe syn(bool v4, const char *dest, uint16_t src_port)
-{
-    return (struct recipe){guests[v4], dest, 0, src_port, 443, FLAG_SYN, .seq = 100};
-}
-
-static struct recipe answer_to(const struct seen *seen, uint8_t flags)
-{
-    return (struct recipe){seen->dest,     seen->src, seen->proto, seen->dest_port,
-                           seen->src_port, flags,     .seq = 500,  .ack = 101};
-}
-
-// Opens a TCP connection, and returns it as the far end saw it.
-static struct seen shake_hands(struct rig *rig, struct recipe client, enum gate far_end)
-{
-    rig_send(rig, GATE_GUEST, &client);
-
-    struct seen outer = rig_only(rig, far_end);
-    struct recipe server = answer_to(&outer, FLAG_SYN | FLAG_ACK);
-    rig_send(rig, far_end, &server);
-
-    struct seen back = rig_only(rig, GATE_GUEST);
-    assert_string_equal(back.src, client.dest);
-    assert_string_equal(back.dest, client.src);
-    assert_int_equal(back.src_port, client.dest_port);
-    assert_int_equal(back.dest_port, client.src_port);
-
-    client.flags = FLAG_ACK;
-    client.ack = 501;
-    rig_send(rig, GATE_GUEST, &client);
-    rig_only(rig, far_end);
-    return outer;
-}
 
 static bool find_ticket(const struct rig *rig, enum gate gate, const struct seen *seen,
                         struct ticket *ticket)
@@ -63,14 +13,6 @@ static bool find_ticket(const struct rig *rig, enum gate gate, const struct seen
     assert_true(addr_parse(seen->src, &addr));
     addr_to_socket(&addr, seen->src_port, &peer);
     return tickets_find(rig->tickets[gate], (struct sockaddr *)&peer, ticket);
-}
-
-static uint64_t open_flows(const struct rig *rig)
-{
-    struct traffic traffic = {0};
-
-    engine_count(rig->engine, NULL, &traffic);
-    return traffic.flows;
 }
 
 TEST(an_allowed_name_goes_to_the_inspector_with_a_ticket)
@@ -403,132 +345,6 @@ TEST(a_reset_that_nobody_heeded_closes_nothing)
     }
 }
 
-TEST(rates_count_queries_and_segments)
-{
-    static struct built frame;
-    struct rig *rig = rig_new(&(struct rig_options){0});
-    size_t passed = 0;
-
-    for (size_t i = 0; i < LIMIT_DNS_PER_SECOND; i++) {
-        rig_send(rig, GATE_GUEST,
-                 &(struct recipe){GUEST4, servers[1], IPPROTO_UDP, 9, .dest_port = 53});
-        passed += rig->sent_count;
-    }
-    assert_int_equal(passed, LIMIT_DNS_PER_SECOND / 10);
-    assert_int_equal(rig->reasons[REASON_DNS_RATE], LIMIT_DNS_PER_SECOND - passed);
-    rig_free(rig);
-
-    rig = rig_new(&(struct rig_options){BY_ADDRESS, true, .packets_per_second = 10});
-    shake_hands(rig, syn(true, servers[1], 4000), GATE_UPLINK);
-    build(&frame, &(struct recipe){GUEST4, servers[1], 0, 4000, 443, FLAG_ACK, .size = 60000});
-    for (int second = 0; second < 5; second++) {
-        rig_put(rig, GATE_GUEST, &frame, &(struct frame){.segment_size = 1000});
-        assert_int_equal(rig->sent_count, second == 0);
-        rig_wait(rig, 1);
-    }
-    rig_free(rig);
-}
-
-// Returns how many of `count` new flows reached the uplink.
-static size_t open_many(struct rig *rig, uint16_t first_port, size_t count)
-{
-    size_t passed = 0;
-
-    for (size_t i = 0; i < count; i++) {
-        struct recipe client = syn(true, servers[1], (uint16_t)(first_port + i));
-
-        rig_send(rig, GATE_GUEST, &client);
-        passed += rig->sent_count == 1 && rig->sent[0].frame.to == GATE_UPLINK;
-    }
-    return passed;
-}
-
-TEST(past_a_limit_nothing_leaves)
-{
-    struct rig *rig = rig_new(&(struct rig_options){BY_ADDRESS, true, .flows = 10});
-
-    assert_int_equal(open_many(rig, 1, 15), 10);
-    assert_int_equal(rig->reasons[REASON_FLOW_LIMIT], 5);
-    rig_free(rig);
-
-    rig = rig_new(&(struct rig_options){BY_ADDRESS, true, .packets_per_second = 10});
-    assert_int_equal(open_many(rig, 1, 15), 10);
-    assert_int_equal(rig->reasons[REASON_PACKET_RATE], 5);
-    rig_wait(rig, 1);
-    assert_int_equal(open_many(rig, 100, 15), 10);
-    rig_free(rig);
-
-    rig = rig_new(&(struct rig_options){BY_ADDRESS, true, .table = 200000});
-    size_t passed = open_many(rig, 0, 65536);
-    assert_in_range(passed, 45000, 49000);
-    assert_int_equal(rig->reasons[REASON_NAT_EXHAUSTED], 65536 - passed);
-    // Another sandbox still reaches that server.
-    struct guest *greedy = rig->guest;
-    rig->guest = rig_add_guest(rig, 1);
-    assert_int_equal(open_many(rig, 1, 100), 100);
-    engine_detach(rig->engine, greedy);
-    rig_free(rig);
-
-    rig = rig_new(&(struct rig_options){.policy = BY_ADDRESS});
-    rig_send(rig, GATE_GUEST,
-             &(struct recipe){GUEST4, servers[1], IPPROTO_ICMP, 1, .dest_port = 0x800});
-    assert_int_equal(rig->record.head.reason, REASON_NEEDS_UPLINK);
-    rig_only(rig, GATE_GUEST);
-    rig_free(rig);
-}
-
-TEST(one_guest_cannot_fill_the_table_for_another)
-{
-    struct rig *rig = rig_new(&(struct rig_options){BY_ADDRESS, true, .table = 1000});
-    struct guest *greedy = rig->guest;
-    struct guest *modest = rig_add_guest(rig, 1);
-
-    assert_int_equal(open_many(rig, 1, 2000), 750);
-    assert_int_equal(rig->reasons[REASON_FLOW_TABLE_FULL], 1250);
-    // The same addresses and ports, in another sandbox, are other flows.
-    rig->guest = modest;
-    assert_int_equal(open_many(rig, 1, 100), 100);
-    assert_int_equal(open_flows(rig), 850);
-    engine_detach(rig->engine, greedy);
-    assert_int_equal(open_flows(rig), 100);
-    rig_free(rig);
-}
-
-TEST(nothing_is_allowed_without_room_for_its_record)
-{
-    char path[] = "/tmp/spool.XXXXXX";
-    int made = mkstemp(path);
-    int fd = spool_file(path, false, NULL);
-    struct spool *spool = spool_map(fd, -1, NULL);
-    struct rig *rig =
-        rig_new(&(struct rig_options){BY_ADDRESS, true, .table = 65536, .spool = spool});
-    size_t passed = open_many(rig, 1, 40000);
-    size_t recorded = 0;
-    uint64_t refused = 0;
-    struct record record;
-
-    unlink(path);
-    assert_in_range(passed, 1000, 39000);
-    for (int round = 0; round < 2; round++) {
-        while (ring_next(spool_ring(spool), &record, sizeof(record)) > 0) {
-            recorded += record.head.verdict == VERDICT_ALLOW;
-            refused += record.head.reason == REASON_LOG_FULL ? record.head.count : 0;
-        }
-        ring_release(spool_ring(spool));
-        assert_true(recorders_flush(0));
-    }
-    assert_int_equal(recorded, passed);
-    assert_int_equal(refused, 40000 - passed);
-    assert_int_equal(open_many(rig, 50000, 1), 1);
-    rig_free(rig);
-    while (ring_next(spool_ring(spool), &record, sizeof(record)) > 0)
-        ring_release(spool_ring(spool));
-    assert_true(recorders_flush(0));
-    spool_free(spool);
-    close(fd);
-    close(made);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -544,10 +360,6 @@ int main(void)
         cmocka_unit_test(an_alarm_that_quarantines_cuts_the_port_at_once),
         cmocka_unit_test(flows_expire_by_their_state),
         cmocka_unit_test(a_reset_that_nobody_heeded_closes_nothing),
-        cmocka_unit_test(rates_count_queries_and_segments),
-        cmocka_unit_test(past_a_limit_nothing_leaves),
-        cmocka_unit_test(one_guest_cannot_fill_the_table_for_another),
-        cmocka_unit_test(nothing_is_allowed_without_room_for_its_record),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -66,6 +66,7 @@ static bool share_port(struct plant *plant, struct port **ports, enum gate gate,
         struct core *core = &plant->cores[i];
         struct port *port = ports[i] ? ports[i] : ports[0];
 
+        INVARIANT(port);
         port->gate = gate;
         port->mtu = mtu;
         *(gate == GATE_GUEST ? &core->inside : &core->gates[gate]) = port;

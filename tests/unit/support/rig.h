@@ -57,7 +57,7 @@ void rig_wait(struct rig *rig, uint64_t seconds);
 const char *rig_pin(struct rig *rig, const char *name, bool v4);
 
 // Puts a copy of the frame in by a gate. `offloads` may be NULL.
-void rig_put(struct rig *rig, enum gate from, const struct built *frame,
+void rig_put(struct rig *rig, enum gate from, const struct built *built,
              const struct frame *offloads);
 void rig_send(struct rig *rig, enum gate from, const struct recipe *recipe);
 void rig_router_speaks(struct rig *rig, bool v4);
