@@ -144,6 +144,7 @@ void http_session_finish(struct http_session *session);
 bool http_session_can_request(const struct http_session *session);
 
 size_t http_session_exchanges(const struct http_session *session); // those in progress
+size_t http_session_buffered(const struct http_session *session);  // bytes that wait to be sent
 enum http_version http_session_version(const struct http_session *session);
 
 // Whether an outgoing message that would end with the connection is unfinished. If so, closing in

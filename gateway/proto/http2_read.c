@@ -111,6 +111,20 @@ static enum reason take_regular(struct http2_block *block, struct http_field fie
     }
 }
 
+static bool is_blank(uint8_t c)
+{
+    return c == ' ' || c == '\t';
+}
+
+// An HTTP/1 server would not see the blanks around a value, so neither may the judge.
+static void trim(const uint8_t **value, size_t *size)
+{
+    for (; *size > 0 && is_blank(**value); --*size)
+        ++*value;
+    while (*size > 0 && is_blank((*value)[*size - 1]))
+        --*size;
+}
+
 static int on_header(nghttp2_session *library, const nghttp2_frame *frame, const uint8_t *name,
                      size_t name_size, const uint8_t *value, size_t value_size, uint8_t flags,
                      void *context)
@@ -131,6 +145,9 @@ static int on_header(nghttp2_session *library, const nghttp2_frame *frame, const
     } else if (!http_is_value((const char *)value, value_size) || memchr(name, 0, name_size)) {
         reason = REASON_HTTP_MALFORMED;
     } else {
+        if (name_size > 0 && name[0] != ':' &&
+            http_field_kind((const char *)name, name_size) == HTTP_FIELD_PLAIN)
+            trim(&value, &value_size);
         struct http_field field = {http_head_keep(&block->head, name, name_size),
                                    http_head_keep(&block->head, value, value_size),
                                    (uint32_t)name_size, (uint32_t)value_size};
@@ -258,7 +275,7 @@ static void take_trailers(struct http2_session *http2, struct http_exchange *exc
         break_stream(exchange, ends ? http2->block.fault : REASON_HTTP_MALFORMED);
         return;
     }
-    if (!exchange->received_all && http2->block.head.field_count > 0) {
+    if (exchange->owned && !exchange->received_all && http2->block.head.field_count > 0) {
         exchange->trailers = must_alloc(sizeof(*exchange->trailers));
         *exchange->trailers = take_block(http2);
     }

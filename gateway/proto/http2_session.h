@@ -22,6 +22,7 @@ struct http2_session {
     nghttp2_session *library;
     struct http2_block block;
     size_t outgoing_bytes; // in all exchanges
+    size_t head_bytes;     // in nghttp2's queue, which keeps them even after their stream is reset
     unsigned resets;
     unsigned empty_frames;
     unsigned wide_streams;

@@ -49,6 +49,15 @@ static void list_add_fields(struct field_list *list, const struct http_head *hea
     }
 }
 
+static size_t fields_size(const nghttp2_nv *fields, size_t count)
+{
+    size_t size = count * sizeof(*fields);
+
+    for (size_t i = 0; i < count; i++)
+        size += fields[i].namelen + fields[i].valuelen;
+    return size;
+}
+
 static void list_end(struct field_list *list)
 {
     if (list->items != list->few)
@@ -93,6 +102,8 @@ static ssize_t measure_data(nghttp2_session *library, int32_t stream_id, uint8_t
         list_add_fields(&list, exchange->outgoing_trailers, false);
         int result = nghttp2_submit_trailer(library, stream_id, list.items, list.count);
 
+        if (result == 0)
+            http2_of(exchange->session)->head_bytes += fields_size(list.items, list.count);
         list_end(&list);
         if (result != 0)
             return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
@@ -157,9 +168,11 @@ static void send_head(struct http_exchange *exchange, const struct http_head *he
         result =
             nghttp2_submit_response(library, exchange->stream_id, list.items, list.count, body);
     }
-    list_end(&list);
     if (result < 0)
         http2_of(session)->fault = REASON_HTTP_ABANDONED;
+    else
+        http2_of(session)->head_bytes += fields_size(list.items, list.count);
+    list_end(&list);
     http_session_wake(session);
 }
 
@@ -231,11 +244,18 @@ static void closed(struct http_exchange *exchange)
     }
 }
 
+static void note_dequeued(struct http2_session *http2, const nghttp2_frame *frame)
+{
+    if (frame->hd.type == NGHTTP2_HEADERS)
+        http2->head_bytes -= fields_size(frame->headers.nva, frame->headers.nvlen);
+}
+
 static int on_frame_sent(nghttp2_session *library, const nghttp2_frame *frame, void *context)
 {
     struct http2_session *http2 = context;
 
     (void)library;
+    note_dequeued(http2, frame);
     if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.error_code != NGHTTP2_NO_ERROR &&
         http2->fault == REASON_NONE)
         http2->fault = REASON_HTTP2_PROTOCOL;
@@ -249,6 +269,7 @@ static int on_frame_not_sent(nghttp2_session *library, const nghttp2_frame *fram
     struct http_exchange *exchange = http2_exchange(context, frame->hd.stream_id);
 
     (void)library;
+    note_dequeued(context, frame);
     if (exchange && frame->hd.type == NGHTTP2_HEADERS && cause == NGHTTP2_ERR_FRAME_SIZE_ERROR) {
         http_exchange_fail(exchange, REASON_HTTP_HEAD_TOO_LARGE);
         if (frame->headers.cat != NGHTTP2_HCAT_REQUEST)
@@ -321,6 +342,9 @@ static void run(struct http_session *session)
                               NULL, 0);
     }
     write_frames(http2);
+    if (session->role == HTTP_SERVER && http2->head_bytes > LIMIT_HTTP2_QUEUED_HEAD_BYTES &&
+        http2->fault == REASON_NONE)
+        http2->fault = REASON_HTTP2_FLOOD;
     if (http2->fault != REASON_NONE)
         http_session_end(session, http2->fault);
     else if ((session->input_ended && !can_go_on(http2)) ||
@@ -335,7 +359,13 @@ static bool can_request(const struct http_session *session)
                                                          NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
 
     return http2->fault == REASON_NONE && nghttp2_session_check_request_allowed(http2->library) &&
-           session->exchange_count < size_min(offered, LIMIT_HTTP2_STREAMS);
+           session->exchange_count < size_min(offered, LIMIT_HTTP2_STREAMS) &&
+           http2->head_bytes <= LIMIT_HTTP2_QUEUED_HEAD_BYTES;
+}
+
+static size_t queued(const struct http_session *session)
+{
+    return http2_of(session)->outgoing_bytes + http2_of(session)->head_bytes;
 }
 
 static void send_settings(nghttp2_session *library, enum http_role role)
@@ -393,6 +423,7 @@ const struct http_engine http2_engine = {
     .destroy = destroy,
     .run = run,
     .can_request = can_request,
+    .queued = queued,
     .send_head = send_head,
     .send_body = send_body,
     .send_end = send_end,

@@ -77,13 +77,14 @@ struct http_session {
     bool released; // freed from inside a callback
 };
 
-// All but the first four are called only with an exchange that has its session.
+// All but the first five are called only with an exchange that has its session.
 struct http_engine {
     enum http_version version;
     struct http_session *(*create)(enum http_role role);
     void (*destroy)(struct http_session *session);
     void (*run)(struct http_session *session);
     bool (*can_request)(const struct http_session *session);
+    size_t (*queued)(const struct http_session *session); // not yet in the output; may be NULL
 
     // Sees the exchange's length_declared, length and sent_all as this head sets them.
     void (*send_head)(struct http_exchange *exchange, const struct http_head *head);

@@ -147,6 +147,7 @@ static void abandon(struct http_exchange *exchange, enum reason reason)
 
 void http_respond(struct http_exchange *exchange, const struct http_head *head)
 {
+    const struct http_head bare = {.status = head->status};
     bool switching = head->status == 101;
 
     INVARIANT(head->status >= 100 && head->status <= 999);
@@ -164,6 +165,9 @@ void http_respond(struct http_exchange *exchange, const struct http_head *head)
         exchange->sent_all = !head->has_body || exchange->body_forbidden;
         exchange->length_declared = head->has_length;
         exchange->length = head->length;
+    } else if (on_wire(exchange) &&
+               http_session_buffered(exchange->session) >= LIMIT_HTTP_BODY_BYTES) {
+        head = &bare; // no flow control holds interim replies back, and their fields are only hints
     }
     if (on_wire(exchange))
         exchange->session->engine->send_head(exchange, head);
@@ -267,6 +271,26 @@ uint64_t http_bytes_sent(const struct http_exchange *exchange)
     return exchange->sent;
 }
 
+// A peer can keep a closed exchange on the wire, where nobody counts its memory. Of the head, the
+// engines need only the framing.
+static void forget_received(struct http_exchange *exchange)
+{
+    struct http_head *head = &exchange->head;
+    struct http_head framing = {.version = head->version,
+                                .status = head->status,
+                                .has_body = head->has_body,
+                                .has_length = head->has_length,
+                                .length = head->length,
+                                .expects_continue = head->expects_continue};
+
+    http_head_clear(head);
+    *head = framing;
+    free_head(exchange->trailers);
+    exchange->trailers = NULL;
+    if (exchange->body)
+        evbuffer_drain(exchange->body, evbuffer_get_length(exchange->body));
+}
+
 void http_close(struct http_exchange *exchange)
 {
     if (!exchange)
@@ -274,8 +298,7 @@ void http_close(struct http_exchange *exchange)
     INVARIANT(exchange->owned);
     exchange->owned = false;
     exchange->awaits_room = false;
-    if (exchange->body)
-        evbuffer_drain(exchange->body, evbuffer_get_length(exchange->body));
+    forget_received(exchange);
     if (on_wire(exchange))
         exchange->session->engine->closed(exchange);
     http_exchange_release(exchange);

@@ -206,6 +206,12 @@ size_t http_session_exchanges(const struct http_session *session)
     return session->exchange_count;
 }
 
+size_t http_session_buffered(const struct http_session *session)
+{
+    return evbuffer_get_length(session->transport.output) +
+           (session->engine->queued ? session->engine->queued(session) : 0);
+}
+
 enum http_version http_session_version(const struct http_session *session)
 {
     return session->engine->version;
