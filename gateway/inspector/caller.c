@@ -66,7 +66,7 @@ static size_t buffered(const struct visit *visit)
 {
     const struct caller *caller = visit->state;
 
-    return socket_buffered(http_link_stream(caller->http)) + upstreams_buffered(&caller->fleet) +
+    return socket_buffered_http(caller->http) + upstreams_buffered(&caller->fleet) +
            requests_buffered(caller);
 }
 

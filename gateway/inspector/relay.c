@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 
+#include "base/buffer.h"
 #include "inspector/decoy_link.h"
 #include "inspector/dial.h"
 #include "inspector/hello_watch.h"
@@ -91,7 +92,7 @@ static bool pass_out(struct relay *relay, bool *over)
             stop(relay, &ruling, NULL);
             return false;
         }
-        evbuffer_remove_buffer(input, stream_output(relay->server), size);
+        buffer_move(input, stream_output(relay->server), size);
         relay->bytes_out += size;
     } while (size > 0);
     *over = stream_ended(relay->client) != STREAM_OPEN && evbuffer_get_length(input) == 0;

@@ -42,6 +42,14 @@ size_t socket_buffered(struct stream *stream)
            stream_room(stream);
 }
 
+size_t socket_buffered_http(const struct http_link *link)
+{
+    if (!link)
+        return 0;
+    return evbuffer_get_length(stream_input(http_link_stream(link))) +
+           http_session_buffered(http_link_session(link));
+}
+
 bool socket_has_unsent(struct stream *stream)
 {
     enum {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/stream.h"
+#include "proto/http_link.h"
 
 // Probes a silent peer, so that a dead one is noticed and no NAT forgets a live one.
 void socket_keep_alive(int fd);
@@ -15,6 +16,8 @@ int socket_connect_udp(const struct addr *addr, uint16_t port);
 
 // The bytes in the stream's own buffers, both ways. Accepts NULL.
 size_t socket_buffered(struct stream *stream);
+// The same, with what the session has yet to write there.
+size_t socket_buffered_http(const struct http_link *link);
 
 // Whether bytes wait to be sent, in the stream's output or in the kernel.
 bool socket_has_unsent(struct stream *stream);

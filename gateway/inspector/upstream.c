@@ -154,6 +154,14 @@ static void on_usable(struct upstream *upstream, struct stream *stream, bool htt
     struct rider *rider;
 
     begin_http(upstream, stream, http2);
+    // An HTTP/1 server has spoken first, or a server has chosen a version that was not offered.
+    if (!http_session_can_request(session_of(upstream)) ||
+        (http2 && upstream->transport == TRANSPORT_TLS_HTTP1)) {
+        struct ruling denial = ruling_of_fault(REASON_UPSTREAM_BAD_REPLY);
+
+        strand_all(upstream, &denial, reason_name(REASON_HTTP_UNASKED_REPLY));
+        return;
+    }
     while ((rider = LIST_FIRST(&upstream->riders))) { // reversed, they are in order of arrival
         detach(rider);
         LIST_INSERT_HEAD(&waiting, rider, link);
@@ -359,7 +367,7 @@ size_t upstreams_buffered(const struct upstream_list *list)
     size_t size = 0;
 
     TAILQ_FOREACH (upstream, list, link)
-        size += upstream->http ? socket_buffered(http_link_stream(upstream->http)) : 0;
+        size += socket_buffered_http(upstream->http);
     return size;
 }
 
