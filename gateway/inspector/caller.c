@@ -43,7 +43,7 @@ static void review(struct visit *visit)
     struct caller *caller = visit->state;
 
     if (visit_judge(visit).verdict != VERDICT_ALLOW || tail_is_denied(caller) ||
-        !requests_review(caller))
+        upstreams_have_leftovers(&caller->fleet) || !requests_review(caller))
         abort_caller(visit, REASON_REVOKED);
 }
 
@@ -52,7 +52,8 @@ static bool tick(struct visit *visit)
 {
     struct caller *caller = visit->state;
 
-    if (caller->request_count > 0 || visit->quiet <= LIMIT_REQUEST_WAIT_SECONDS)
+    if (caller->request_count > 0 || visit->quiet <= LIMIT_REQUEST_WAIT_SECONDS ||
+        !stream_flushed(http_link_stream(caller->http)))
         return true;
     if (visit->quiet <= LIMIT_REQUEST_WAIT_SECONDS + LIMIT_STREAM_LINGER_SECONDS) {
         http_session_finish(http_link_session(caller->http));

@@ -7,7 +7,9 @@
 
 enum {
     RECORD_HEADER_SIZE = 5,
+    RECORD_ALERT = 21,
     RECORD_HANDSHAKE = 22,
+    ALERT_SIZE = RECORD_HEADER_SIZE + 2,
     RANDOM_OFFSET = RECORD_HEADER_SIZE + 4 + 2, // past the message's header and the version
 };
 
@@ -23,14 +25,20 @@ void hello_watch_begin(struct hello_watch *watch, const struct hello *first)
 
 bool hello_watch_server(struct hello_watch *watch, struct evbuffer *input, bool ended)
 {
-    uint8_t start[RANDOM_OFFSET + sizeof(retry_random)];
+    uint8_t first[ALERT_SIZE + RANDOM_OFFSET + sizeof(retry_random)];
+    const uint8_t *start = first;
 
     if (watch->step != WATCH_SERVER)
         return true;
-    ev_ssize_t size = evbuffer_copyout(input, start, sizeof(start));
+    ev_ssize_t size = evbuffer_copyout(input, first, sizeof(first));
+    // A TLS 1.2 server may warn, as of a name that it does not know, and then go on.
+    if (size > ALERT_SIZE && first[0] == RECORD_ALERT) {
+        start += ALERT_SIZE;
+        size -= ALERT_SIZE;
+    }
     bool is_handshake = size > 0 && start[0] == RECORD_HANDSHAKE;
     // A server that sends no ServerHello, such as an alert, is heard and sent nothing more.
-    if (!is_handshake || size < (ev_ssize_t)sizeof(start))
+    if (!is_handshake || size < (ev_ssize_t)sizeof(first) - ALERT_SIZE)
         return ended || (size > 0 && !is_handshake);
     bool retry = memcmp(start + RANDOM_OFFSET, retry_random, sizeof(retry_random)) == 0;
     watch->step = retry ? WATCH_CLIENT : WATCH_OVER;

@@ -20,6 +20,7 @@ struct upstream {
     struct reached reached;
     bool is_decoy;
     bool has_served;
+    bool has_leftovers; // a request ended while some of its body may still have been queued
     unsigned idle_seconds;
 
     // One after the other. Until `http`, all of its riders are waiting, under expected.rule.
@@ -335,6 +336,8 @@ void upstream_leave(struct rider *rider)
     bool completed =
         rider->exchange && http_received_all(rider->exchange) && http_sent_all(rider->exchange);
 
+    if (upstream && rider->exchange && http_bytes_sent(rider->exchange) > 0)
+        upstream->has_leftovers |= socket_has_unsent(http_link_stream(upstream->http));
     http_close(rider->exchange);
     rider->exchange = NULL;
     if (!upstream)
@@ -359,6 +362,16 @@ void upstreams_abort(struct upstream_list *list)
         next = TAILQ_NEXT(upstream, link);
         upstream_free(upstream, true);
     }
+}
+
+bool upstreams_have_leftovers(const struct upstream_list *list)
+{
+    const struct upstream *upstream;
+
+    TAILQ_FOREACH (upstream, list, link)
+        if (upstream->has_leftovers && socket_has_unsent(http_link_stream(upstream->http)))
+            return true;
+    return false;
 }
 
 size_t upstreams_buffered(const struct upstream_list *list)

@@ -56,6 +56,8 @@ void upstream_leave(struct rider *rider);
 
 // Resets every connection in the list. Their riders hear nothing, and must leave.
 void upstreams_abort(struct upstream_list *list);
+// Whether bytes of a request that is over, and so cannot be judged again, may not have left yet.
+bool upstreams_have_leftovers(const struct upstream_list *list);
 
 size_t upstreams_buffered(const struct upstream_list *list);
 

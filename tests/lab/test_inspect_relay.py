@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Bytes that the inspector passes on unread: address rules, and the modes raw and sni."""
 
+import contextlib
 import hashlib
 import os
 import queue
@@ -145,7 +146,8 @@ def test_an_app_rule_holds_the_first_bytes_until_the_label_agrees(sandbox, serve
         with box.connect(host.name, 7) as connection:
             connection.sendall(first)
             if reason == "app_unknown":
-                connection.shutdown(socket.SHUT_WR)
+                with contextlib.suppress(OSError):  # the refusal may have come already
+                    connection.shutdown(socket.SHUT_WR)
             assert read_to_end(connection) == b""
         box.wait_event(verdict="reject", reason=reason)
     assert listener.connections == 0
@@ -207,6 +209,27 @@ def test_sni_mode_judges_the_hello_that_follows_a_retry_request(sandbox, world, 
             incoming.write(connection.recv(65536))
     assert hellos == 2 and set(names) == {"retry.test"}
     assert (client.version() == "TLSv1.3") == (second_name == b"retry.test")
+
+
+def test_sni_mode_goes_on_after_a_warning_that_comes_with_the_servers_hello(sandbox, world):
+    warning, server_hello = bytes.fromhex("15030300020170"), bytes.fromhex("1603030026") + bytes(38)
+
+    def warn_then_echo(connection):
+        connection.recv(4096)
+        connection.sendall(warning + server_hello)
+        connection.sendall(connection.recv(100))
+
+    world.listen(world.add_host("warns.test"), 443, warn_then_echo)
+    box = sandbox(allow('hosts = ["warns.test"]; mode = "sni";'))
+    incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+    client = tls_context(world.ca.path).wrap_bio(incoming, outgoing, server_hostname="warns.test")
+    with pytest.raises(ssl.SSLWantReadError):
+        client.do_handshake()
+    with box.connect("warns.test", 443) as connection, connection.makefile("rb") as replies:
+        connection.sendall(outgoing.read())
+        assert replies.read(50) == warning + server_hello
+        connection.sendall(b"the next flight")
+        assert replies.read(15) == b"the next flight"
 
 
 def test_one_sandboxs_connections_are_bounded(sandbox, origin):
