@@ -53,10 +53,8 @@ def test_every_thread_has_given_everything_up(gateway, role):
         status = status_of(thread)
         ids = {*status["Uid"], *status["Gid"]}
         assert len(ids) == 1 and not ids & others and not status["Groups"]
-        for capabilities in ("CapInh", "CapPrm", "CapEff", "CapAmb"):
+        for capabilities in ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"):
             assert int(status[capabilities][0], 16) == 0, (status["Name"], capabilities)
-        if thread.name == process.name:
-            assert int(status["CapBnd"][0], 16) == 0
         assert status["NoNewPrivs"] == ["1"] and status["Seccomp"] == ["2"]
         assert not os.listdir(thread / "root") and not os.listdir(thread / "cwd")
     assert len((process / "mounts").read_text().splitlines()) == 1

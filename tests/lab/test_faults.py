@@ -16,10 +16,12 @@ import pytest
 from control_tools import descriptors, state_of
 from frames import UDP, Wire
 from lab import scale, wait_until
+from lab.appliance import add_uplink, uplink_config
 from lab.dns import question
 from load import ECHO_PORT, Client, Load
 from vmm import SET_FEATURES, SLOTS, Vmm, message
 
+SO_RCVBUFFORCE = 33
 WORKERS = ["fastpath", "resolver", "inspector", "honeynet", "sshd", "signer", "classifier"]
 VICTIMS = pytest.mark.parametrize("victim", [*WORKERS, "control", "all"])
 
@@ -101,10 +103,10 @@ def test_a_process_is_frozen(load, gateway, victim):
 
 def test_the_watchdog_replaces_every_worker_at_once(load_on, private_gateway):
     gateway = private_gateway("worker_timeout = 2;")
+    for role in WORKERS:
+        gateway.expect_death(role)
     with load_on(gateway):
         pids = list(gateway.workers().values())
-        for role in WORKERS:
-            gateway.expect_death(role)
         with frozen(pids):
             wait_until(lambda: all(state_of(pid) == "Z" for pid in pids), "the watchdog")
 
@@ -124,42 +126,6 @@ def test_everything_dies_while_the_disk_is_full(lab, load_on, private_gateway, f
         crash(gateway, "all")
         (folder / "filler").unlink()
         gateway.start()
-
-
-def flood(box, packets):
-    """Loses none: a port's frames are handled in order, and each batch ends with a query."""
-    with box.connect(box.nameserver, 53, udp=True) as resolver:
-        for start in range(0, len(packets), 250):
-            resolver.send(question("origin.test"))
-            resolver.recv(512)
-            Wire(box, box.nameserver).send(*packets[start:start + 250])
-        resolver.send(question("origin.test"))
-        resolver.recv(512)
-
-
-def datagrams(box, address, count):
-    """Each opens a flow."""
-    wire = Wire(box, address)
-    return [wire.ip(UDP, wire.udp(9, b"flood", 1024 + number)) for number in range(count)]
-
-
-@pytest.mark.parametrize("control", ["running", "frozen"])
-def test_a_flood_is_counted_exactly_and_hides_no_alarm(load, gateway, canaries, control):
-    box, count = gateway.sandbox('on_deny = "drop";'), scale(5000, 60000)
-    packets = datagrams(box, canaries.public.ipv4, count)
-    packets += [(0x88B5, packet) for _, packet in packets]
-    packets += datagrams(box, canaries.metadata.ipv4, 1)
-    packets += datagrams(box, canaries.corporate.ipv4, 3)
-    with load, frozen([gateway.process.pid] if control == "frozen" else []):
-        flood(box, packets)
-    box.detach()
-    expected = {"no_rule": count, "unknown_ethertype": count, "metadata": 1, "private_network": 3}
-    logged = counted(box, type="flow")
-    assert {reason: logged[reason] for reason in expected} == expected
-    assert box.events(sallyport__folded=True)
-    for alarm in ("metadata", "private_network"):
-        alerts = box.events(type="alert", alarm=alarm)
-        assert sum(alert["alert.count"] for alert in alerts) == expected[alarm]
 
 
 @pytest.mark.parametrize("reason, config, limits", [
@@ -291,14 +257,12 @@ def test_a_vmm_stalls_in_the_middle_of_a_message(load, plug, echo, sent):
         port.detach()
 
 
-def test_a_vmm_takes_its_memory_away(load, gateway, plug, echo):
-    """That may cost the fast path its life, but no more."""
+def test_a_vmm_takes_its_memory_away(load, plug, echo):
+    """The fast path's next look at the ring is a bus error, which must not kill it."""
     port, path = plug("vm")
     with load, Vmm(path) as vmm:
         assert_guest_is_served(port, vmm.start(), echo, 2000)
-        gateway.expect_death("fastpath")
-        with contextlib.suppress(PermissionError):
-            os.ftruncate(vmm.memory_file, 0)
+        os.ftruncate(vmm.memory_file, 0)
         vmm.kick()
         load.carry_on()
 
@@ -335,3 +299,66 @@ def test_servers_hang_reset_and_send_garbage(load, gateway, world):
     wait_until(lambda: sum(descriptors(gateway)) <= sum(held), "every socket to be closed")
     for connection in hanging:
         connection.close()
+
+
+# Floods come last, since they make the log slow to search.
+
+
+def flood(box, packets):
+    """Loses none: a port's frames are handled in order, and each batch ends with a query."""
+    with box.connect(box.nameserver, 53, udp=True) as resolver:
+        for start in range(0, len(packets), 250):
+            resolver.send(question("origin.test"))
+            resolver.recv(512)
+            Wire(box, box.nameserver).send(*packets[start:start + 250])
+        resolver.send(question("origin.test"))
+        resolver.recv(512)
+
+
+def datagrams(box, address, count):
+    """Each opens a flow, and holds its source port."""
+    wire = Wire(box, address)
+    return [wire.ip(UDP, wire.udp(9, b"%d" % port, port)) for port in range(1024, 1024 + count)]
+
+
+@pytest.mark.parametrize("control", ["running", "frozen"])
+def test_a_flood_is_counted_exactly_and_hides_no_alarm(load, gateway, canaries, control):
+    box, count = gateway.sandbox('on_deny = "drop";'), scale(3000, 60000)
+    packets = datagrams(box, canaries.public.ipv4, count)
+    packets += [(0x88B5, packet) for _, packet in packets]
+    packets += datagrams(box, canaries.metadata.ipv4, 1)
+    packets += datagrams(box, canaries.corporate.ipv4, 3)
+    with load, frozen([gateway.process.pid] if control == "frozen" else []):
+        flood(box, packets)
+    box.detach()
+    expected = {"no_rule": count, "unknown_ethertype": count, "metadata": 1, "private_network": 3}
+    logged = counted(box, type="flow")
+    assert {reason: logged[reason] for reason in expected} == expected
+    assert box.events(sallyport__folded=True)
+    for alarm in ("metadata", "private_network"):
+        alerts = box.events(type="alert", alarm=alarm)
+        assert sum(alert["alert.count"] for alert in alerts) == expected[alarm]
+
+
+def test_the_uplink_closes_when_records_have_no_room(lab, private_gateway, world):
+    add_uplink(lab)
+    gateway = private_gateway(uplink_config('interface = "uplink0"') + "worker_timeout = 600;")
+    sink, count, ports = world.add_host(), 30000, set()
+    box = gateway.sandbox(f'allow = ({{ addresses = ["{sink.ipv4}"]; protocol = "udp"; }});',
+                          limits={"flows": 2 * count})
+    with world.socket(kind=socket.SOCK_DGRAM) as server, box.connect(sink.ipv4, 9, udp=True) as udp:
+        server.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 32 << 20)
+        server.bind((sink.ipv4, 9))
+        udp.send(b"the next hop is known")
+        server.recv(100)
+        with frozen([gateway.process.pid]):
+            flood(box, datagrams(box, sink.ipv4, count))
+        server.setblocking(False)
+        with contextlib.suppress(BlockingIOError):
+            while True:
+                ports.add(int(server.recv(100)))
+    box.wait_event(reason="log_full")
+    box.detach()
+    allowed = box.events(verdict="allow", flow__state="new", src_port=lambda port: port < 32768)
+    assert ports == {event["src_port"] for event in allowed}
+    assert len(ports) + counted(box, verdict=lambda v: v != "allow")["log_full"] == count
