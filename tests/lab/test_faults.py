@@ -13,7 +13,7 @@ from collections import Counter
 
 import pytest
 
-from control_tools import descriptors, state_of
+from control_tools import descriptors, links, state_of
 from frames import UDP, Wire
 from lab import scale, wait_until
 from lab.appliance import add_uplink, uplink_config
@@ -341,7 +341,8 @@ def test_a_flood_is_counted_exactly_and_hides_no_alarm(load, gateway, canaries, 
 
 
 def test_the_uplink_closes_when_records_have_no_room(lab, private_gateway, world):
-    add_uplink(lab)
+    if "uplink0" not in links(lab.host):
+        add_uplink(lab)
     gateway = private_gateway(uplink_config('interface = "uplink0"') + "worker_timeout = 600;")
     sink, count, ports = world.add_host(), 30000, set()
     box = gateway.sandbox(f'allow = ({{ addresses = ["{sink.ipv4}"]; protocol = "udp"; }});',

@@ -14,6 +14,7 @@ from collections import Counter
 
 import pytest
 
+from control_tools import links
 from lab import Canaries, scale, wait_until
 from lab.appliance import ALL_PROTOCOLS, add_uplink, uplink_config
 from lab.dns import question
@@ -31,7 +32,8 @@ LOGGED_PROTOCOLS = {"TCP": "tcp", "UDP": "udp", "ICMP": "icmp", "IPv6-ICMP": "ic
 
 @pytest.fixture(scope="module")
 def names(lab, world):
-    add_uplink(lab)
+    if "uplink0" not in links(lab.host):
+        add_uplink(lab)
     hosts = [world.add_host("one.test"), world.add_host("two.test"),
              world.add_host("three.test", private=True), *Canaries.all]
     return {host.name: (host.ipv4, host.ipv6) for host in hosts}
