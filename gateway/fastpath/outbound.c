@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Frames from a guest. All of their bytes are hostile.
 //
-// A burst goes through in three passes (parse and hash, prefetch, decide), so that the cache misses
-// of its flows overlap. A frame leaves only by pass(), and only on the path that admit() gave its
-// flow.
+// A burst goes through in passes, so that the cache misses of its flows overlap, and so that no
+// pass stalls on reading wide what the last one wrote narrow. A frame leaves only by pass(), and
+// only on the path that admit() gave its flow.
 #include "fastpath/admit.h"
 #include "fastpath/link.h"
 #include "fastpath/rewrite.h"
@@ -18,11 +18,11 @@ struct step {
     bool is_ip;
 };
 
-static void read_frame(const struct engine *engine, const struct guest *guest,
-                       const struct frame *frame, struct step *step)
+static inline void read_frame(const struct guest *guest, const struct frame *frame,
+                              struct step *step)
 {
     step->is_ip = false;
-    step->hash = 0;
+    step->packet.tuple = (struct tuple){0};
     if (frame->length < ETHERNET_HEADER) {
         step->fault = REASON_PACKET_TRUNCATED;
         return;
@@ -39,8 +39,6 @@ static void read_frame(const struct engine *engine, const struct guest *guest,
     } else if (type == ETHER_IPV4 || type == ETHER_IPV6) {
         step->is_ip = true;
         step->fault = frame_parse(frame, ETHERNET_HEADER, &step->packet);
-        step->key = flow_key_of(&step->packet.tuple, guest_slot(guest));
-        step->hash = flow_hash(engine->flows, &step->key);
     } else {
         step->fault = type == ETHER_ARP ? REASON_NONE : REASON_UNKNOWN_ETHERTYPE;
     }
@@ -219,7 +217,9 @@ static void take_fragment(struct engine *engine, struct guest *guest, const stru
                           .to = GATE_NONE};
     struct step step;
 
-    read_frame(engine, guest, &whole, &step);
+    read_frame(guest, &whole, &step);
+    step.key = flow_key_of(&step.packet.tuple, guest_slot(guest));
+    step.hash = flow_hash(engine->flows, &step.key);
     if (step.fault != REASON_NONE || !step.is_ip || step.packet.is_fragment)
         admit_fault(engine, guest, &packet->tuple, step.fault ? step.fault : REASON_BAD_FRAGMENT);
     else
@@ -240,7 +240,7 @@ static void take_frame(struct engine *engine, struct guest *guest, struct frame 
         fault = REASON_PACKET_RATE;
 
     if (fault != REASON_NONE) {
-        bool has_tuple = step->is_ip && step->packet.tuple.proto != 0;
+        bool has_tuple = step->packet.tuple.proto != 0;
 
         journal_fault(engine, guest, has_tuple ? &step->packet.tuple : NULL, fault);
     } else if (!step->is_ip) {
@@ -262,8 +262,12 @@ void engine_from_guest(struct engine *engine, struct guest *guest, struct frame 
     for (size_t i = 0; i < count; i++) {
         guest->traffic.bytes_in += frames[i].length;
         frames[i].to = GATE_NONE;
-        read_frame(engine, guest, &frames[i], &steps[i]);
+        read_frame(guest, &frames[i], &steps[i]);
     }
+    for (size_t i = 0; i < count; i++)
+        steps[i].key = flow_key_of(&steps[i].packet.tuple, guest_slot(guest));
+    for (size_t i = 0; i < count; i++)
+        steps[i].hash = flow_hash(engine->flows, &steps[i].key);
     for (size_t i = 0; i < count; i++)
         flow_prefetch(engine->flows, steps[i].hash);
     for (size_t i = 0; i < count; i++)

@@ -23,6 +23,7 @@ struct site {
     struct prefixes sandboxes;
     const char **search_domains;
     size_t search_count;
+    uint8_t floored4[65536 / 8]; // a bit for each /16 that holds some of the floor
 };
 
 struct range {
@@ -161,8 +162,17 @@ static int gravity(enum reason reason)
     return reason == REASON_PRIVATE_NETWORK ? 1 : reason == REASON_NONE ? 0 : 2;
 }
 
+static unsigned block_of(const struct addr *v4)
+{
+    return ntohl(v4->words[3]) >> 16;
+}
+
 enum reason site_floor(const struct site *site, const struct addr *addr)
 {
+    // Under a flood this is asked for every packet.
+    if (site && addr_is_v4(addr) && !(site->floored4[block_of(addr) / 8] >> block_of(addr) % 8 & 1))
+        return REASON_NONE;
+
     enum reason worst = floor_of(site, addr);
     struct addr embedded[3];
 
@@ -173,6 +183,32 @@ enum reason site_floor(const struct site *site, const struct addr *addr)
             worst = reason;
     }
     return worst;
+}
+
+static void mark_floored(struct site *site, const struct prefix *prefix)
+{
+    if (!addr_is_v4(&prefix->addr))
+        return;
+
+    unsigned first = block_of(&prefix->addr);
+    unsigned last = first | 0xffffU >> size_min(prefix->bits - 96U, 16);
+
+    for (unsigned block = first; block <= last; block++)
+        site->floored4[block / 8] |= (uint8_t)(1 << block % 8);
+}
+
+static struct site *index_floor(struct site *site)
+{
+    const struct prefixes *lists[] = {&site->metadata, &site->corporate, &site->host,
+                                      &site->sandboxes};
+
+    mark_floored(site, &site->pool4);
+    for (size_t i = 0; i < COUNT_OF(ranges4); i++)
+        mark_floored(site, &ranges4[i].prefix);
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        for (size_t j = 0; j < lists[i]->count; j++)
+            mark_floored(site, &lists[i]->items[j]);
+    return site;
 }
 
 static bool read_prefix(const json_t *json, const char *key, struct prefix *out,
@@ -244,7 +280,7 @@ struct site *site_from_json(const json_t *json, struct error *error)
         read_prefixes(site, json, "host_addresses", &site->host, error) &&
         read_prefixes(site, json, "sandbox_subnets", &site->sandboxes, error) &&
         read_search_domains(site, json_object_get(json, "search_domains"), error))
-        return site;
+        return index_floor(site);
     site_free(site);
     return NULL;
 }

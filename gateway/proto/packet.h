@@ -62,8 +62,9 @@ struct packet {
 };
 
 // Reads the packet at `ip`, of either version. `held` bytes are there, out of `on_wire` (the same
-// but in a capture), and they must include every header. Checksums are not checked. When it fails
-// on the transport header, the addresses and the protocol are still filled in.
+// but in a capture), and they must include every header but TCP's options. Checksums are not
+// checked. When it fails on the transport header, the addresses and the protocol are still filled
+// in.
 enum reason packet_parse(struct packet *packet, const uint8_t *ip, size_t held, size_t on_wire);
 
 // The tuple of the packet that an ICMP error quotes.

@@ -5,8 +5,7 @@
 //   blast EAL-ARGUMENTS -- FLOWS WARM-UP-SECONDS SECONDS
 //
 // It waits for a line on standard input, then prints as JSON what it counted after the warm-up.
-// Flow n goes from port 1024 + n % 50000 to 198.51.100.(1 + n / 50000 % 250):(9 + n / 12500000 *
-// 100).
+// Flow n goes to 198.51.100.(1 + n % 250), from a port that changes with each round of those.
 #include <rte_arp.h>
 #include <rte_cycles.h>
 #include <rte_ethdev.h>
@@ -18,7 +17,7 @@ enum {
     ROUTER = 0,
     BURST = 32,
     RING = 1024,
-    PORTS_PER_HOST = 50000,
+    PORTS_PER_HOST = 32768,
     HOSTS = 250,
 };
 
@@ -38,6 +37,7 @@ struct counts {
 };
 
 static struct rte_mempool *pool;
+static struct datagram models[HOSTS];
 static uint16_t guest; // the last port
 
 static void start_port(uint16_t port)
@@ -51,10 +51,8 @@ static void start_port(uint16_t port)
 }
 
 // The UDP checksum is not 0, so that the gateway has to amend it. Nothing checks its value.
-static void aim(struct datagram *frame, uint64_t flow)
+static void aim(struct datagram *frame, uint32_t host)
 {
-    uint64_t host = flow / PORTS_PER_HOST;
-
     *frame = (struct datagram){
         .ethernet = {{{2, 0x53, 0x50, 0, 0, 1}},
                      {{2, 0, 0, 0, 0, 2}},
@@ -64,9 +62,8 @@ static void aim(struct datagram *frame, uint64_t flow)
                .time_to_live = 64,
                .next_proto_id = IPPROTO_UDP,
                .src_addr = RTE_BE32(GUEST_ADDRESS),
-               .dst_addr = rte_cpu_to_be_32(RTE_IPV4(198, 51, 100, 1) + (uint32_t)(host % HOSTS))},
-        .udp = {0, rte_cpu_to_be_16((uint16_t)(9 + host / HOSTS * 100)),
-                RTE_BE16(sizeof(frame->udp) + sizeof(frame->payload)), 1},
+               .dst_addr = rte_cpu_to_be_32(RTE_IPV4(198, 51, 100, 1) + host)},
+        .udp = {0, 0, RTE_BE16(sizeof(frame->udp) + sizeof(frame->payload)), 1},
     };
 
     struct rte_ipv4_hdr ip = frame->ip;
@@ -77,20 +74,16 @@ static uint16_t send_burst(uint64_t flows)
 {
     static struct rte_mbuf *waiting[BURST];
     static uint16_t first = BURST;
-    static struct datagram model;
     static uint64_t flow;
-    static uint16_t port;
 
     if (first == BURST && rte_pktmbuf_alloc_bulk(pool, waiting, BURST) == 0) {
-        for (size_t i = 0; i < BURST; i++, port++) {
-            if (flow == 0 || port == PORTS_PER_HOST) {
-                aim(&model, flow);
-                port = 0;
-            }
-            struct datagram *frame =
-                (struct datagram *)rte_pktmbuf_append(waiting[i], sizeof(model));
-            *frame = model;
-            frame->udp.src_port = rte_cpu_to_be_16((uint16_t)(1024 + port));
+        for (size_t i = 0; i < BURST; i++) {
+            struct datagram *frame = (void *)rte_pktmbuf_append(waiting[i], sizeof(*frame));
+            uint64_t round = flow / HOSTS;
+
+            *frame = models[flow % HOSTS];
+            frame->udp.src_port = rte_cpu_to_be_16((uint16_t)(1024 + round % PORTS_PER_HOST));
+            frame->udp.dst_port = rte_cpu_to_be_16((uint16_t)(1000 + round / PORTS_PER_HOST));
             flow = flow + 1 == flows ? 0 : flow + 1;
         }
         first = 0;
@@ -161,6 +154,8 @@ int main(int argc, char **argv)
     guest = rte_eth_dev_count_avail() - 1;
     for (uint16_t port = 0; port <= guest; port++)
         start_port(port);
+    for (uint32_t host = 0; host < HOSTS; host++)
+        aim(&models[host], host);
     puts("waiting");
     fflush(stdout);
     getchar();
