@@ -25,7 +25,7 @@ def fuzz(fuzzer: Path, target: str, seconds: int, starters: list[bytes]) -> bool
         status = subprocess.run(
             [fuzzer, f"--target={target}", f"--seed-into={corpus}", f"-max_total_time={seconds}",
              f"-max_len={LONGEST_INPUT}", f"-timeout={SECONDS_AN_INPUT}", "-print_funcs=0",
-             "-print_final_stats=1", f"-artifact_prefix={folder}/", corpus],
+             "-len_control=0", "-print_final_stats=1", f"-artifact_prefix={folder}/", corpus],
             stdout=log, stderr=log).returncode
     text = (folder / "log").read_text(errors="replace")
     runs, edges = (["0", *re.findall(pattern, text)][-1]

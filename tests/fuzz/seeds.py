@@ -117,7 +117,7 @@ def seeds() -> dict[str, list[bytes]]:
         "http2_requests": http(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + h2_message(
             ":method", "POST", ":scheme", "https", ":path", "/a", ":authority", "a.test",
             "cookie", "a=1", "cookie", "b=2", "content-length", "2")),
-        "http2_replies": http(h2_message(":status", "200", "content-length", "2")),
+        "http2_replies": http(h2_message(":status", "200", "content-length", "2", "etag", "abc")),
         "policy": [path.read_bytes() for pattern in ("conf/*.conf", "pcaps/*/policy.conf")
                    for path in sorted(ROOT.glob(pattern))],
         "paths": [b"/open/a/./b;c?d", b"/open/%2e%2e/a//b%2f", b"https://u:p@[::1]:8/a", b"a.b:1"],

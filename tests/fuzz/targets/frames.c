@@ -11,6 +11,8 @@ enum {
     LEAVES_CHECKSUM = 0x08,
     KEEPS_BAD_CHECKSUM = 0x10,
     WAITS = 0x20,
+    INPUTS_PER_ENGINE = 1000,
+    SECONDS_BETWEEN_INPUTS = 600,
     SMALL_MTU = 1280,
     NEIGHBOUR_SOLICITATION = 135,
 };
@@ -82,19 +84,37 @@ static void put(struct rig *rig, const uint8_t *preamble, struct built *built)
     }
 }
 
+// An engine takes far longer to make than an input to run, so most inputs get only a new guest.
+static struct rig *fresh_rig(void)
+{
+    static const struct rig_options options = {
+        .policy = policy, .uplink = true, .table = 64, .flows = 16};
+    static struct rig *rig;
+    static unsigned uses;
+
+    if (uses++ % INPUTS_PER_ENGINE == 0) {
+        if (rig)
+            rig_free(rig);
+        rig = rig_new(&options);
+        rig_pin(rig, "ok.test", true);
+        return rig;
+    }
+    engine_detach(rig->engine, rig->guest);
+    rig_wait(rig, SECONDS_BETWEEN_INPUTS);
+    rig->guest = rig_add_guest(rig, 0);
+    return rig;
+}
+
 static void run_frames(const void *subject, const uint8_t *bytes, size_t size)
 {
     static struct built built;
-    struct rig *rig =
-        rig_new(&(struct rig_options){.policy = policy, .uplink = true, .table = 64, .flows = 16});
+    struct rig *rig = fresh_rig();
 
     (void)subject;
-    rig_pin(rig, "ok.test", true);
     for (size_t at = 0; size - at >= PREAMBLE; at += PREAMBLE + built.size) {
         built.size = size_min((size_t)bytes[at + 5] << 8 | bytes[at + 6], size - at - PREAMBLE);
         memcpy(built.bytes, bytes + at + PREAMBLE, built.size);
         put(rig, bytes + at, &built);
     }
-    rig_free(rig);
 }
 FUZZ_TARGET(frames, .run = run_frames);
