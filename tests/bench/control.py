@@ -55,15 +55,19 @@ def ping(box):
 
 
 def cut(box):
-    """A second packet follows the offending one at once. Its drop shows when the cut was made."""
-    with box.socket(kind=socket.SOCK_DGRAM) as sender:
+    """The cut resets the sandbox's open connections, so it is timed from outside, as a ping is."""
+    with box.socket(kind=socket.SOCK_DGRAM) as sender, \
+            box.connect(lab.Canaries.public.ipv4, 443) as bystander:
         time.sleep(REST_SECONDS)
         start = time.time()
         sender.sendto(b"x", (lab.Canaries.metadata.ipv4, 80))
-        sender.sendto(b"x", (lab.Canaries.public.ipv4, 80))
+        try:
+            bystander.recv(1)
+        except ConnectionResetError:
+            made = time.time() - start
     time.sleep(REST_SECONDS)
-    events = box.wait_event(reason="quarantined"), box.wait_event(type="alert")
-    return [datetime.fromisoformat(event["timestamp"]).timestamp() - start for event in events]
+    alert = box.wait_event(type="alert", alarm="metadata")
+    return made, datetime.fromisoformat(alert["timestamp"]).timestamp() - start
 
 
 def alarms(stage, trials):
