@@ -183,6 +183,11 @@ static int add_rule(scmp_filter_ctx filter, const char *name)
     if (strcmp(name, "socket:unix") == 0)
         return seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 1,
                                 SCMP_A0(SCMP_CMP_EQ, AF_UNIX));
+    // A datagram pair could be connected afresh, to an abstract socket of the host.
+    if (strcmp(name, "socketpair") == 0)
+        return seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socketpair), 2,
+                                SCMP_A0(SCMP_CMP_EQ, AF_UNIX),
+                                SCMP_A1(SCMP_CMP_MASKED_EQ, 0xf, SOCK_STREAM));
     if (strcmp(name, "clone") == 0) {
         // A filter cannot read the flags of clone3(), and glibc falls back on ENOSYS.
         int status = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0);

@@ -14,6 +14,7 @@
 
 #include <openssl/x509v3.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -29,6 +30,17 @@ static SSL_CTX *tls;
 static struct event_base *base;
 static struct leaf_link *signer;
 static int far_end;
+
+static time_t days_ahead;
+
+// Takes the place of the C library's, so that a test can make the cache old.
+int clock_gettime(clockid_t clock, struct timespec *now) // NOLINT: the library's names are reserved
+{
+    int status = (int)syscall(SYS_clock_gettime, clock, now);
+
+    now->tv_sec += clock == CLOCK_REALTIME ? days_ahead * 86400 : 0;
+    return status;
+}
 
 struct result {
     int calls;
@@ -125,6 +137,25 @@ static void test_leaves_pass_strict_verification(void **state)
         assert_int_equal(X509_check_ca(certificate), 0);
         X509_free(certificate);
     }
+    leaf_cache_free(cache);
+}
+
+static void test_a_sandbox_outlives_its_cached_leaf(void **state)
+{
+    struct leaf_cache *cache = leaf_cache_new(signer);
+    X509 *first = certificate_for(cache, "ok.test");
+
+    (void)state;
+    assert_non_null(leaf_find(cache, "ok.test"));
+    days_ahead = 2;
+    assert_null(leaf_find(cache, "ok.test"));
+
+    X509 *second = certificate_for(cache, "ok.test");
+    days_ahead = 0;
+    assert_int_not_equal(X509_cmp(first, second), 0);
+    assert_int_equal(verify(second, "ok.test", 2 * 86400L), X509_V_OK);
+    X509_free(first);
+    X509_free(second);
     leaf_cache_free(cache);
 }
 
@@ -265,6 +296,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_leaves_pass_strict_verification),
+        cmocka_unit_test(test_a_sandbox_outlives_its_cached_leaf),
         cmocka_unit_test(test_only_names_and_points_are_signed),
         cmocka_unit_test(test_sandboxes_share_no_key_and_caches_are_bounded),
         cmocka_unit_test(test_waits_share_an_order_and_can_end_early),
