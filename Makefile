@@ -12,6 +12,7 @@ else
 BUILD := build
 CFLAGS ?= -O2 -g
 INSTRUMENT := -D_FORTIFY_SOURCE=2
+LTO ?= -O3 -flto=auto -ffat-lto-objects
 endif
 
 LIBRARIES := libevent_core libevent_extra openssl jansson libconfig libcares libnghttp2 libidn2 \
@@ -24,7 +25,7 @@ LANGUAGE := -std=c11 -D_GNU_SOURCE -DSALLYPORT_VERSION='"$(VERSION)"' -Igateway 
 	$(call system_includes,$(LIBRARIES))
 HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection -fno-strict-aliasing
 DPDK_FLAGS := $(call system_includes,libdpdk) -DALLOW_EXPERIMENTAL_API
-LINK := -pie -pthread -Wl,-z,relro,-z,now,--as-needed
+LINK := -fno-lto -pie -pthread -Wl,-z,relro,-z,now,--as-needed
 # The ring pool registers itself with DPDK when it is loaded, so nothing refers to it.
 LIBS := $(shell pkg-config --libs $(LIBRARIES) libdpdk 2>/dev/null) -lm \
 	-Wl,--push-state,--no-as-needed -lrte_mempool_ring -Wl,--pop-state
@@ -48,7 +49,7 @@ libraries:
 
 $(BUILD)/sallyport: $(OBJECTS)
 	@echo "LD $@"
-	@$(CC) $(CFLAGS) $(INSTRUMENT) $(LINK) $(LDFLAGS) -o $@ $^ $(LIBS)
+	@$(CC) $(CFLAGS) $(HARDENING) $(INSTRUMENT) $(LINK) $(LTO) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 $(BUILD)/libsallyport.a: $(filter-out %/cli/main.o,$(OBJECTS))
 	@rm -f $@ && $(AR) rcsT $@ $^
@@ -61,11 +62,15 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/unit/support.a $(BUILD)/li
 
 $(BUILD)/obj/gateway/fastpath/io/%.o: LANGUAGE += $(DPDK_FLAGS)
 
+# What every packet passes through is optimised across files. The whole program would link slowly.
+$(filter $(addprefix $(BUILD)/obj/gateway/,fastpath/% proto/packet.o policy/judge.o policy/index.o \
+	policy/site.o base/addr.o base/pins.o base/recorder.o),$(OBJECTS)): HOT := $(LTO)
+
 # The sed line makes an object depend on the files that it takes in with EMBED.
 $(BUILD)/obj/%.o: %.c | libraries
 	@echo "CC $<"
 	@mkdir -p $(@D)
-	@$(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(INSTRUMENT) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+	@$(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(INSTRUMENT) $(CPPFLAGS) $(CFLAGS) $(HOT) -MMD -MP -c -o $@ $<
 	@sed -n 's|^EMBED(.*"\(.*\)");$$|$@: \1\n\1:|p' $< >> $(@:.o=.d)
 
 clean:

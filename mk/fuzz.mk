@@ -16,7 +16,7 @@ fuzz:
 	@/usr/bin/python3 -B -m tests.fuzz.run --seconds $(FUZZ_SECONDS) $(TARGETS)
 
 fuzzer:
-	@env -u MAKEFLAGS -u MAKELEVEL make BUILD=build/fuzz CC='$(FUZZ_CC)' CFLAGS='-O1 -g1' \
+	@env -u MAKEFLAGS -u MAKELEVEL make BUILD=build/fuzz LTO= CC='$(FUZZ_CC)' CFLAGS='-O1 -g1' \
 		INSTRUMENT='-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all' \
 		WARNINGS= build/fuzz/fuzzer
 

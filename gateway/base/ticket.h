@@ -57,17 +57,17 @@ bool tickets_find(const struct tickets *tickets, const struct sockaddr *peer, st
 uint16_t tickets_issue(struct tickets *tickets, uint32_t index, const struct ticket *ticket);
 void tickets_void(struct tickets *tickets, uint32_t index);
 
+// By words, not bytes: the compiler would otherwise copy every address near these a byte at a time.
 static inline struct addr service_address(bool v4)
 {
-    return v4 ? (struct addr){.bytes = {[10] = 0xff, 0xff, 192, 0, 2, 1}}
-              : (struct addr){.bytes = {0xfd, 0, 0, 1, [15] = 1}};
+    return v4 ? (struct addr){.words = {0, 0, htonl(0xffff), htonl(0xc0000201)}}
+              : (struct addr){.words = {htonl(0xfd000001), 0, 0, htonl(1)}};
 }
 
 static inline struct addr ticket_address(bool v4, uint32_t index)
 {
-    return addr_plus(v4 ? (struct addr){.bytes = {[10] = 0xff, 0xff, 10, 1}}
-                        : (struct addr){.bytes = {0xfd, 0, 0, 2, [13] = 1}},
-                     index);
+    return v4 ? (struct addr){.words = {0, 0, htonl(0xffff), htonl(0x0a010000 + index)}}
+              : (struct addr){.words = {htonl(0xfd000002), 0, 0, htonl(0x10000 + index)}};
 }
 
 // The inverse of ticket_address(); false for any other address.

@@ -45,9 +45,11 @@ struct whereabouts {
 
 static inline struct whereabouts sender_of(const struct frame *frame)
 {
-    struct whereabouts where = {.vlan = frame->vlan};
+    struct whereabouts where;
 
-    memcpy(where.mac, frame->data + MAC_SIZE, MAC_SIZE);
+    // With the type behind it, the MAC is one load.
+    memcpy(&where, frame->data + MAC_SIZE, sizeof(where));
+    where.vlan = frame->vlan;
     return where;
 }
 

@@ -2,7 +2,8 @@
 // The flow table. Sandboxes choose its keys, so the hash has a secret.
 //
 // An index is an array of (hash, flow number) with linear probing, at most half full. Removal
-// shifts later entries back, so there are no tombstones. The memory is mapped at once and touched
+// shifts later entries back, so there are no tombstones. It uses only as much of its array as the
+// flows need, to stay in the cache. The memory is mapped at once and touched
 // as it is used: freed flows are reused last in, first out.
 #include "fastpath/flow.h"
 
@@ -15,7 +16,8 @@
 #include "base/limit.h"
 
 enum {
-    TICK_SHIFT = 16 // a tick is about 65 ms
+    FIRST_MASK = 4095,
+    TICK_SHIFT = 16, // a tick is about 65 ms
 };
 
 struct bucket {
@@ -27,7 +29,8 @@ struct flow_table {
     struct flow *flows; // by number
     struct bucket *inner;
     struct bucket *outer;
-    uint32_t mask;
+    uint32_t mask; // of the part of each index that is in use
+    uint32_t full_mask;
     uint32_t capacity;
     uint32_t count;
     uint32_t extent; // the highest number in use since the table was last empty
@@ -51,7 +54,7 @@ static const uint32_t idle_seconds[FLOW_STATE_COUNT] = {
 static size_t memory_size(const struct flow_table *table)
 {
     return ((size_t)table->capacity + 1) * sizeof(struct flow) +
-           2 * ((size_t)table->mask + 1) * sizeof(struct bucket);
+           2 * ((size_t)table->full_mask + 1) * sizeof(struct bucket);
 }
 
 struct flow_table *flow_table_new(uint32_t capacity)
@@ -60,13 +63,16 @@ struct flow_table *flow_table_new(uint32_t capacity)
 
     INVARIANT(capacity > 0 && capacity <= 1U << 28);
     table->capacity = capacity;
-    while (table->mask < 2 * capacity - 1)
-        table->mask = table->mask * 2 + 1;
+    while (table->full_mask < 2 * capacity - 1)
+        table->full_mask = table->full_mask * 2 + 1;
+    table->mask = table->full_mask & FIRST_MASK;
     table->flows = mmap(NULL, memory_size(table), PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     INVARIANT(table->flows != MAP_FAILED);
+    // Look-ups land all over it, and with small pages most would miss the TLB.
+    madvise(table->flows, memory_size(table), MADV_HUGEPAGE);
     table->inner = (struct bucket *)(table->flows + capacity + 1);
-    table->outer = table->inner + table->mask + 1;
+    table->outer = table->inner + table->full_mask + 1;
     random_bytes(table->secret, sizeof(table->secret));
     return table;
 }
@@ -167,6 +173,30 @@ static void index_remove(struct bucket *index, uint32_t mask, uint32_t hash, uin
     index[gap] = (struct bucket){0};
 }
 
+static struct flow_key outer_key(const struct flow_key *inner, uint16_t port)
+{
+    return (struct flow_key){.dest = inner->dest,
+                             .src_port = port,
+                             .dest_port = inner->dest_port,
+                             .proto = inner->proto};
+}
+
+static void widen(struct flow_table *table)
+{
+    memset(table->inner, 0, ((size_t)table->mask + 1) * sizeof(struct bucket));
+    memset(table->outer, 0, ((size_t)table->mask + 1) * sizeof(struct bucket));
+    table->mask = (table->mask * 4 + 3) & table->full_mask;
+    for (uint32_t number = 1; number <= table->extent; number++) {
+        const struct flow *flow = &table->flows[number];
+        struct flow_key outer = outer_key(&flow->key, flow->outer_port);
+
+        if (flow->state != FLOW_FREE)
+            index_add(table->inner, table->mask, hash_of(table, &flow->key), number);
+        if (flow->has_outer)
+            index_add(table->outer, table->mask, hash_of(table, &outer), number);
+    }
+}
+
 struct flow *flow_add(struct flow_table *table, const struct flow_key *key, uint32_t hash,
                       uint64_t now)
 {
@@ -174,6 +204,8 @@ struct flow *flow_add(struct flow_table *table, const struct flow_key *key, uint
 
     if (table->count == table->capacity)
         return NULL;
+    if (table->count > table->mask / 4 && table->mask < table->full_mask)
+        widen(table);
     if (number != 0)
         table->first_free = table->flows[number].next;
     else
@@ -187,14 +219,6 @@ struct flow *flow_add(struct flow_table *table, const struct flow_key *key, uint
         .started = (uint32_t)(now >> TICK_SHIFT),
     };
     return &table->flows[number];
-}
-
-static struct flow_key outer_key(const struct flow_key *inner, uint16_t port)
-{
-    return (struct flow_key){.dest = inner->dest,
-                             .src_port = port,
-                             .dest_port = inner->dest_port,
-                             .proto = inner->proto};
 }
 
 void flow_remove(struct flow_table *table, struct flow *flow)
@@ -213,6 +237,7 @@ void flow_remove(struct flow_table *table, struct flow *flow)
     if (--table->count == 0) {
         table->first_free = 0;
         table->extent = 0;
+        table->mask &= FIRST_MASK;
     }
 }
 

@@ -79,13 +79,6 @@ void index_clear(struct index *index)
     *index = (struct index){0};
 }
 
-struct walk index_walk(const struct index *index, const char *name, const struct addr *addr)
-{
-    if (name)
-        return (struct walk){.index = index, .name = name, .step = TARGET_EXACT};
-    return (struct walk){.index = index, .addr = *addr, .step = 128};
-}
-
 // For a name, `step` is the kind to try next: a.b.test, *.b.test, **.b.test, **.test, then **.
 static bool next_pattern(struct walk *walk, struct target *out)
 {

@@ -58,7 +58,14 @@ struct walk {
     int step;
 };
 
-struct walk index_walk(const struct index *index, const char *name, const struct addr *addr);
+static inline struct walk index_walk(const struct index *index, const char *name,
+                                     const struct addr *addr)
+{
+    if (name)
+        return (struct walk){.index = index, .name = name, .step = TARGET_EXACT};
+    return (struct walk){.index = index, .addr = *addr, .step = 128};
+}
+
 // The most specific first; NULL at the end.
 const struct bucket *walk_next(struct walk *walk);
 

@@ -115,6 +115,9 @@ static const struct entry *find_deny_as_written(const struct policy *policy,
 // The rule that denies the whole flow, whatever it goes on to send.
 static const struct entry *find_deny(const struct policy *policy, const struct destination *to)
 {
+    if (policy->deny_index.used == 0)
+        return NULL;
+
     const struct entry *entry = find_deny_as_written(policy, to);
     struct destination inner = *to;
     struct addr embedded[3];

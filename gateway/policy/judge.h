@@ -18,12 +18,12 @@ enum mode {
     MODE_RAW
 };
 
-// The zero value drops.
+// The zero value drops. At 16 bytes it travels in registers, which matters under a flood.
 struct ruling {
-    enum verdict verdict;
-    enum reason reason;
     const struct rule *rule; // the rule that decided, or NULL; lives as long as its policy
-    enum mode mode;          // of an allow
+    enum verdict verdict : 8;
+    enum reason reason : 16;
+    enum mode mode : 8; // of an allow
     // An allow that only the inspector can carry: by name, or with `app` or a budget to enforce.
     // The fast path may send any other through the uplink.
     bool needs_inspector;

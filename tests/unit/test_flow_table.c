@@ -5,8 +5,8 @@
 #include "fastpath/flow.h"
 
 enum {
-    CAPACITY = 500,
-    KEYS = 1500,
+    CAPACITY = 5000,
+    KEYS = 15000,
 };
 
 static struct flow_key key_of(unsigned number)
