@@ -56,14 +56,15 @@ class Vmm:
         assert len(self.socket.recv(20, socket.MSG_WAITALL)) == 20
         return self
 
-    def offer(self, packets):
+    def offer(self, packets, claimed_size=0):
         """Puts up to SLOTS packets, as frames.Wire builds them, into the empty ring."""
         head = bytes(NET_HEADER_BYTES) + bytes.fromhex((GATEWAY_MAC + self.mac).replace(":", ""))
         for kind, packet in packets:
             slot, frame = self._offered % SLOTS, head + struct.pack("!H", kind) + packet
             at = BUFFERS + slot * SLOT_BYTES
             self._memory[at:at + len(frame)] = frame
-            struct.pack_into("<QIHH", self._memory, DESCRIPTORS + 16 * slot, at, len(frame), 0, 0)
+            struct.pack_into("<QIHH", self._memory, DESCRIPTORS + 16 * slot, at,
+                             claimed_size or len(frame), 0, 0)
             struct.pack_into("<H", self._memory, AVAILABLE + 4 + 2 * slot, slot)
             self._offered = (self._offered + 1) % 65536
         # One store: pack_into() would clear the index first, under the reader's eyes.
@@ -74,8 +75,8 @@ class Vmm:
     def kick(self):
         os.eventfd_write(self._bells[1], 1)
 
-    def send(self, packets):
-        self.offer(packets)
+    def send(self, packets, claimed_size=0):
+        self.offer(packets, claimed_size)
         wait_until(lambda: struct.unpack_from("<H", self._memory, USED + 2)[0] == self._offered,
                    "the gateway to empty the ring")
 
