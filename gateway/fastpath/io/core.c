@@ -48,12 +48,14 @@ void core_remove_port(struct core *core, struct port *port)
 {
     if (!port->kind->polled)
         epoll_ctl(core->epoll, EPOLL_CTL_DEL, port->fd, NULL);
-    for (struct port **at = &core->hot; port->hot; at = &(*at)->next_hot) {
-        if (*at == port) {
-            *at = port->next_hot;
-            port->hot = false;
-        }
-    }
+    if (!port->hot)
+        return;
+
+    struct port **at = &core->hot;
+    while (*at != port)
+        at = &(*at)->next_hot;
+    *at = port->next_hot;
+    port->hot = false;
 }
 
 static size_t serve(struct core *core, struct port *port)
