@@ -240,6 +240,8 @@ bool ssh_job_run(struct ssh_job *job)
     if (sent_all && job->shell.exited) {
         job->finished = true;
         ssh_channel_request_send_exit_status(job->channel, job->shell.status);
+        // Left to send this itself, the close gives up if the socket happens to be full.
+        ssh_channel_send_eof(job->channel);
         ssh_channel_close(job->channel);
     }
     return !job->closed;

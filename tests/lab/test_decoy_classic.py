@@ -39,8 +39,10 @@ def test_ssh_on_any_port_with_a_key_and_a_terminal(sandbox):
 
 
 def test_ssh_keeps_up_with_a_long_script(sandbox):
-    output = ssh(sandbox(), "dev@host.test", input="cat /etc/passwd\n" * 1500).stdout
-    assert output.count("root:x:0:0") == 1500
+    box = sandbox()
+    for lines in range(1500, 2700, 100):  # some of them end with the socket full
+        output = ssh(box, "dev@host.test", input="cat /etc/passwd\n" * lines).stdout
+        assert output.count("root:x:0:0") == lines
 
 
 def test_files_go_over_ssh_both_ways(sandbox, gateway):
