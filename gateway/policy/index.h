@@ -63,6 +63,7 @@ static inline struct walk index_walk(const struct index *index, const char *name
 {
     if (name)
         return (struct walk){.index = index, .name = name, .step = TARGET_EXACT};
+    INVARIANT(addr);
     return (struct walk){.index = index, .addr = *addr, .step = 128};
 }
 
