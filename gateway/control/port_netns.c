@@ -98,6 +98,9 @@ static bool configure(struct netns_port *port, const char *name, struct error *e
     if (!netlink_link(port->queries, name, &link, error))
         return false;
     port->index = link.index;
+    // curl 7.88, which Debian 12's git uses, sends part of an HTTP/2 upload twice if its socket
+    // ever fills. One whose buffer holds our whole window never does.
+    netns_sysctl("ipv4/tcp_wmem", "4096 1048576 4194304", NULL);
     interface_sysctl(name, "ipv6", "accept_dad", "0");
     interface_sysctl(name, "ipv6", "accept_ra", "0");
     interface_sysctl(name, "ipv6", "disable_ipv6", "0");

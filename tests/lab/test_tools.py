@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import shutil
+import socket
 from pathlib import Path
 
 import pytest
@@ -197,3 +198,9 @@ def test_chromium(sandbox, site, app):
     assert report.headers.get_all("Cookie") == ["a=1; b=2"]
     wait_until(lambda: len(box.events(type="http", http__url=lambda url: "/?" in url)) == 30,
                "an event for each fetch")
+
+
+def test_a_new_socket_holds_a_whole_http2_window(sandbox):
+    """Otherwise this curl repeats part of an upload, now and then (docs/http.md)."""
+    with sandbox().socket() as fresh:
+        assert fresh.getsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF) >= 4 * 262144
