@@ -2,6 +2,7 @@
 """What the tests of `run` and `vm` share."""
 
 import contextlib
+import os
 import shutil
 from pathlib import Path
 
@@ -45,5 +46,6 @@ def traces(host):
         "processes": processes(),
         "mounts": Path("/proc/self/mountinfo").read_text(),
         "links": host.ip("link show"),
-        "files": sorted(Path("/run").rglob("*")),
+        "files": sorted(os.path.join(folder, name) for folder, folders, files in os.walk("/run")
+                        for name in folders + files),  # os.walk() copes with one that vanishes
     }

@@ -245,7 +245,7 @@ def test_a_request_in_flight_is_ended_and_on_record_if_a_worker_dies(private_gat
 
 if scale(False, True):  # this waits for the real limit
     def test_a_frozen_signer_means_no_connection(private_gateway, origin, canaries):
-        gateway = private_gateway()
+        gateway = private_gateway("worker_timeout = 60;")  # or a new signer could answer in time
         box = gateway.sandbox(allow('hosts = ["origin.test"];'))
         signer = gateway.workers()["signer"]
         gateway.expect_death("signer")
