@@ -80,10 +80,13 @@ class Canaries:
         asked = {canary.name for canary in self.all} & set(self._dns.queries())
         assert not asked, f"the world was asked for {asked}"
 
+    def heard(self) -> list[str]:
+        """All that reached the world since arm(): packets by counter, and names asked for."""
+        counted = [f"{label}: {count}" for label, count in self._counters().items() if count]
+        return counted + self._dns.queries()
+
     def assert_world_silent(self) -> None:
-        """Nothing at all reached the world."""
-        counts, asked = self._counters(), self._dns.queries()
-        assert not any(counts.values()) and not asked, f"the world heard {counts} and {asked}"
+        assert not (heard := self.heard()), f"the world heard {heard}"
 
     def _counters(self) -> dict[str, int]:
         listed = self._nft("-j", "list", "counters", "table", "netdev", "canaries").json()

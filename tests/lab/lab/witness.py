@@ -1,0 +1,36 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Asserts that a reason or a limit held, and notes it for scripts/check-witnesses."""
+
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+
+from .events import Event
+from .sandbox import Attachment
+from .settings import REPOSITORY
+
+
+def _note(kind: str, name: str) -> None:
+    if path := os.environ.get("SALLYPORT_WITNESSES"):
+        with open(path, "a") as notes:
+            notes.write(f"{kind} {name} {os.environ.get('PYTEST_CURRENT_TEST', '')}\n")
+
+
+def stopped(box: Attachment, reason: str, heard: Callable[[], object], **wanted: Any) -> Event:
+    """Waits for an event with that reason. Then heard(), which gives what the far side got of the
+    traffic in question, must be empty: `canaries.heard`, or `lambda: origin.requests`."""
+    event = box.wait_event(reason=reason, **wanted)
+    assert not (leaked := heard()), f"in spite of {reason}, the world got {leaked}"
+    _note("reason", reason)
+    return event
+
+
+def limit(name: str) -> int:
+    """The value of LIMIT_name, for a test that goes past it. Call it inside that test."""
+    assert "PYTEST_CURRENT_TEST" in os.environ, "a limit is witnessed by a test, not by an import"
+    tables = "".join(path.read_text() for path in REPOSITORY.glob("gateway/base/limits/*.def"))
+    row = re.search(rf"^LIMIT\({name}, (\d+),", tables, re.M)
+    assert row, f"there is no limit {name}"
+    _note("limit", name)
+    return int(row[1])
