@@ -144,7 +144,7 @@ static bool empty_root(bool writable, uid_t user, struct error *error)
     return chdir("/") == 0 || fail_errno(error, "cannot enter an empty root");
 }
 
-static bool drop_privilege(uid_t user, struct error *error)
+bool confine_user(uid_t user, struct error *error)
 {
     if (user && (setgroups(0, NULL) < 0 || setresgid(user, user, user) < 0 ||
                  setresuid(user, user, user) < 0))
@@ -154,10 +154,11 @@ static bool drop_privilege(uid_t user, struct error *error)
     if (chroot("/") == 0 || (user && setuid(0) == 0))
         return fail(error, "its privilege is still there after it was dropped");
 
-    // A change of user resets both.
-    if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
+    // A change of user resets this.
+    if (prctl(PR_SET_DUMPABLE, 0) < 0)
         return fail_errno(error, "cannot protect its memory");
-    return true;
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 ||
+           fail_errno(error, "cannot keep itself from gaining privilege");
 }
 
 static int allow_sockets(scmp_filter_ctx filter)
@@ -245,6 +246,8 @@ bool confine(const struct confinement *confinement, uid_t user, struct error *er
     }
     setrlimit(RLIMIT_CORE, &no_core);
     return (user || drop_in_other_threads(error)) &&
-           empty_root(confinement->writable_root, user, error) && drop_privilege(user, error) &&
+           empty_root(confinement->writable_root, user, error) && confine_user(user, error) &&
+           (confinement->outlives_parent || prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 ||
+            fail_errno(error, "cannot tie itself to its parent")) &&
            filter_syscalls(confinement->syscalls, error);
 }

@@ -92,8 +92,7 @@ static void on_flush(evutil_socket_t fd, short what, void *context)
         schedule_flush(context);
 }
 
-// What libraries would otherwise load from files on first use.
-static bool load_libraries(struct error *error)
+bool worker_load_libraries(struct error *error)
 {
     uint8_t byte;
 
@@ -123,7 +122,7 @@ static bool set_up(struct frame *frame, struct message *start, struct error *err
     bool apart = confine_namespaces(netns, message_flag(start, "keep_network"), error);
 
     fd_close(&netns);
-    if (!apart || !load_libraries(error))
+    if (!apart || !worker_load_libraries(error))
         return false;
 
     int spool = message_take_fd(start, "spool");

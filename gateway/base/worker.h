@@ -46,3 +46,6 @@ struct worker_role {
 
 // Returns the exit status.
 int worker_main(const char *role);
+
+// Loads what libraries would otherwise load from files on first use. worker_main() calls it.
+bool worker_load_libraries(struct error *error);

@@ -1,19 +1,22 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Posts one webhook without privilege. It reads the first line of the receiver's reply.
+// Posts one webhook. It reads the receiver's handshake and the first line of its reply, confined as
+// a worker is, with the connection as its only way out.
 #include "control/deliver.h"
 
-#include <grp.h>
 #include <netdb.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/capability.h>
-#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/tls.h"
+#include "base/worker.h"
 #include "control/child.h"
 #include "control/control.h"
 #include "proto/http_head.h"
+
+// A temporary gateway may end as soon as its alert is on the way.
+const struct confinement deliver_confinement = {.outlives_parent = true};
 
 const char *delivery_meaning(enum delivery outcome)
 {
@@ -33,18 +36,6 @@ const char *delivery_meaning(enum delivery outcome)
     default:
         return "the sender could not start";
     }
-}
-
-static bool shed_privilege(uid_t user)
-{
-    cap_t none = cap_init();
-    bool shed =
-        none && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-        (user == 0 || (setgroups(0, NULL) == 0 && setgid(user) == 0 && setuid(user) == 0)) &&
-        cap_set_proc(none) == 0;
-
-    cap_free(none);
-    return shed;
 }
 
 static enum delivery dial(const struct http_host *host, bool secure, int *fd)
@@ -68,6 +59,37 @@ static enum delivery dial(const struct http_host *host, bool secure, int *fd)
     return *fd >= 0 ? DELIVERY_DONE : DELIVERY_NO_CONNECTION;
 }
 
+// The C library's resolver needs the host's files and network, so a child dials and hands the
+// connection over. It has no privilege, and reads nothing from the receiver.
+static enum delivery dial_apart(const struct http_host *host, bool secure, uid_t user, int *fd)
+{
+    int ends[2];
+    int status = 0;
+    char byte = 0;
+    size_t count = 1;
+    pid_t child = socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0 ? fork() : -1;
+
+    if (child < 0)
+        return DELIVERY_BROKEN;
+    if (child == 0) {
+        alarm(LIMIT_WEBHOOK_SECONDS);
+
+        enum delivery outcome = confine_user(user, NULL) ? dial(host, secure, fd) : DELIVERY_BROKEN;
+
+        if (outcome == DELIVERY_DONE)
+            send_with_fds(ends[1], &byte, 1, fd, 1);
+        _exit((int)outcome);
+    }
+    close(ends[1]);
+    receive_with_fds(ends[0], &byte, 1, fd, &count);
+    close(ends[0]);
+    waitpid(child, &status, 0);
+    if (count == 1)
+        return DELIVERY_DONE;
+    return WIFEXITED(status) && WEXITSTATUS(status) != DELIVERY_DONE ? WEXITSTATUS(status)
+                                                                     : DELIVERY_NO_CONNECTION;
+}
+
 static enum delivery converse(BIO *peer, const char *request)
 {
     char reply[sizeof("HTTP/1.1 200")] = {0};
@@ -88,13 +110,20 @@ static enum delivery converse(BIO *peer, const char *request)
     return status / 100 == 2 ? DELIVERY_DONE : DELIVERY_REFUSED;
 }
 
-static enum delivery post(const struct http_host *host, SSL_CTX *tls, const char *request)
+static enum delivery post(const struct http_host *host, SSL_CTX *tls, uid_t user,
+                          const char *request)
 {
+    struct error error;
     int fd = -1;
-    enum delivery outcome = dial(host, tls != NULL, &fd);
+    enum delivery outcome = dial_apart(host, tls != NULL, user, &fd);
 
     if (outcome != DELIVERY_DONE)
         return outcome;
+    if (!worker_load_libraries(&error) || !confine_namespaces(-1, false, &error) ||
+        !confine(&deliver_confinement, user, &error)) {
+        diagnose("%s", error.text);
+        return DELIVERY_BROKEN;
+    }
     BIO *peer = BIO_new_socket(fd, BIO_CLOSE);
 
     if (tls) {
@@ -125,12 +154,10 @@ static enum delivery carry_out(const json_t *order, const char *url, const char 
     SSL_CTX *tls = secure ? tls_client_context(&ignored) : NULL;
     enum delivery outcome = DELIVERY_BROKEN;
 
-    // Before the privilege goes, since only root may be able to read it.
     if (tls && text_of(order, "trust"))
         SSL_CTX_load_verify_file(tls, text_of(order, "trust"));
-    if ((tls || !secure) && shed_privilege((uid_t)number_of(order, "user")) &&
-        http_host_parse(authority, &host))
-        outcome = post(&host, tls, request);
+    if ((tls || !secure) && http_host_parse(authority, &host))
+        outcome = post(&host, tls, (uid_t)number_of(order, "user"), request);
     SSL_CTX_free(tls);
     free(request);
     free(authority);
@@ -144,6 +171,8 @@ enum delivery deliver_main(void)
     const char *body = text_of(order, "body");
     enum delivery outcome = DELIVERY_BROKEN;
 
+    close(CHILD_INPUT_FD);
+    diagnose_as("webhook");
     signal(SIGPIPE, SIG_IGN);
     alarm(LIMIT_WEBHOOK_SECONDS); // in case control dies first
     if (url && strstr(url, "://") && body && text_of(order, "headers"))

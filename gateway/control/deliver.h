@@ -3,6 +3,8 @@
 // CHILD_INPUT_FD: "url", "headers", "body", "user" and optionally "trust". It holds no key.
 #pragma once
 
+#include "base/confine.h"
+
 // Its exit status.
 enum delivery {
     DELIVERY_DONE,
@@ -14,6 +16,8 @@ enum delivery {
     DELIVERY_REFUSED,
     DELIVERY_UNWANTED, // this one would be refused for ever, and must not hold up the next
 };
+
+extern const struct confinement deliver_confinement;
 
 enum delivery deliver_main(void);
 const char *delivery_meaning(enum delivery outcome);

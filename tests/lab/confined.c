@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/worker.h"
+#include "control/deliver.h"
 
 enum {
     WORKED,
@@ -63,6 +64,8 @@ static bool attempt(const char *what, const char *address)
 
 static bool become(const char *name, const char *netns, uid_t user, struct error *error)
 {
+    const struct confinement *confinement =
+        strcmp(name, "webhook") == 0 ? &deliver_confinement : NULL;
     const struct worker_role *role;
     int fd = open(netns, O_RDONLY);
 
@@ -70,8 +73,10 @@ static bool become(const char *name, const char *netns, uid_t user, struct error
         return fail_errno(error, "cannot open %s", netns);
     REGISTRY_FOREACH (worker_roles, role) {
         if (strcmp(role->name, name) == 0)
-            return confine_namespaces(fd, false, error) && confine(&role->confinement, user, error);
+            confinement = &role->confinement;
     }
+    if (confinement)
+        return confine_namespaces(fd, false, error) && confine(confinement, user, error);
     return strcmp(name, "none") == 0 || fail(error, "no role is called %s", name);
 }
 

@@ -11,7 +11,7 @@ import pytest
 from lab import BINARY, REPOSITORY, SANITIZED, wait_until
 
 ROLES = ["fastpath", "resolver", "inspector", "honeynet", "sshd", "signer", "classifier"]
-EACH_ROLE = pytest.mark.parametrize("role", ROLES)
+EACH_ROLE = pytest.mark.parametrize("role", [*ROLES, "webhook"])
 ATTEMPTS = ["open", "run", "fork", "map-code", "raw-socket", "dial"]
 OUTCOMES = {0: "worked", 1: "refused", -signal.SIGSYS: "killed"}
 SYSCALLS_MAX = 45
@@ -21,6 +21,25 @@ SYSCALLS_MAX = 45
 def target(world):
     host = world.add_host()
     return host.ipv4, world.listen(host, 4000, lambda connection: None)
+
+
+@pytest.fixture
+def pid(lab, gateway, sandbox, role):
+    """The role's live process. A webhook's sender lives while its receiver withholds the answer."""
+    if role != "webhook":
+        yield gateway.workers()[role]
+        return
+    with lab.host.socket() as receiver:
+        receiver.bind(("127.0.0.1", 0))
+        receiver.listen()
+        box = sandbox(f"""alarms = ({{ on = ["external"]; do = ["webhook"];
+                          webhook = "http://127.0.0.1:{receiver.getsockname()[1]}/"; }});""")
+        gateway.api("POST", f"{box.route}/alarms", {"message": "seen"})
+        with receiver.accept()[0] as connection:
+            assert connection.recv(65536).startswith(b"POST / ")
+            yield int(lab.host.run("pgrep", "-P", gateway.process.pid, "-f", "deliver").stdout)
+            connection.sendall(b"HTTP/1.1 204 No Content\r\n\r\n")
+        wait_until(lambda: not os.listdir(gateway.state / "webhooks"), "the webhook to be done")
 
 
 def status_of(folder):
@@ -45,10 +64,10 @@ def test_the_roles_here_are_all_that_there_are(gateway):
 
 
 @EACH_ROLE
-def test_every_thread_has_given_everything_up(gateway, role):
-    workers = {name: Path(f"/proc/{pid}") for name, pid in gateway.workers().items()}
-    process = workers.pop(role)
-    others = {"0", *(status_of(other)["Uid"][0] for other in workers.values())}
+def test_every_thread_has_given_everything_up(gateway, role, pid):
+    process = Path(f"/proc/{pid}")
+    others = {"0", *(status_of(Path(f"/proc/{other}"))["Uid"][0]
+                     for other in gateway.workers().values() if other != pid)}
     for thread in (process / "task").iterdir():
         status = status_of(thread)
         ids = {*status["Uid"], *status["Gid"]}
@@ -71,17 +90,17 @@ def test_every_attempt_works_without_confinement(lab, gateway, target):
 
 
 @EACH_ROLE
-def test_only_what_the_job_needs_works(lab, gateway, target, canaries, role):
+def test_only_what_the_job_needs_works(lab, target, canaries, role, pid):
     # The honeynet dials the operator's honeypots, in a namespace that has no way out.
     dial = {"inspector": "worked", "honeynet": "refused"}.get(role, "killed")
-    assert outcomes(lab, role, gateway.workers()[role], target[0]) == (
+    assert outcomes(lab, role, pid, target[0]) == (
         dict.fromkeys(ATTEMPTS, "killed") | {"open": "refused", "dial": dial})
     assert bool(canaries.world_packets()) == (role == "inspector")
 
 
 @EACH_ROLE
-def test_the_filter_is_short_and_the_docs_give_its_length(lab, gateway, target, role):
-    listing = attempt(lab, role, gateway.workers()[role], "open", target[0]).stdout
+def test_the_filter_is_short_and_the_docs_give_its_length(lab, target, role, pid):
+    listing = attempt(lab, role, pid, "open", target[0]).stdout
     rules, _, default = listing.partition("# default action")
     assert default.split()[:2] == ["action", "KILL_PROCESS;"]
     allowed = {rule.split('"')[1] for rule in rules.split("# filter for syscall")[1:]
