@@ -2,10 +2,12 @@
 // A queue of jobs, served by threads that exist only while it has some.
 #include "control/background.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/queue.h>
 #include <unistd.h>
@@ -25,6 +27,14 @@ struct job {
 };
 
 STAILQ_HEAD(jobs, job);
+
+struct syncing {
+    char *path;
+    struct reply reply;
+    size_t open; // the sync, and the outcome if someone waits for it
+    int status;
+    json_t *body;
+};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct jobs waiting = STAILQ_HEAD_INITIALIZER(waiting);
@@ -121,25 +131,60 @@ void background_close(int *fd)
     background_run(close_descriptor, free, copy);
 }
 
+// A file that is gone was removed, and syncing its folder makes that last.
 static void sync_one(const char *path)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC);
 
-    if (fd >= 0)
-        fsync(fd);
+    if (fd < 0 ? errno != ENOENT : fsync(fd) != 0)
+        diagnose("cannot sync %s/%s: %s", control.state, path, strerror(errno));
     fd_close(&fd);
 }
 
-static void sync_file(void *path)
+static void sync_file(void *context)
 {
-    sync_one(path);
-    sync_one(dirname(path));
+    struct syncing *syncing = context;
+
+    sync_one(syncing->path);
+    sync_one(dirname(syncing->path));
+}
+
+static void settle_sync(void *context)
+{
+    struct syncing *syncing = context;
+
+    if (--syncing->open > 0)
+        return;
+    reply_send(syncing->reply, syncing->status, syncing->body);
+    free(syncing->path);
+    free(syncing);
+}
+
+static void hold_outcome(void *context, int status, json_t *body)
+{
+    struct syncing *syncing = context;
+
+    syncing->status = status;
+    syncing->body = body;
+    settle_sync(syncing);
+}
+
+struct reply background_sync_before(const char *path, struct reply reply)
+{
+    if (control.temporary)
+        return reply;
+
+    struct syncing *syncing = must_alloc(sizeof(*syncing));
+
+    *syncing =
+        (struct syncing){.path = must_strdup(path), .reply = reply, .open = reply.send ? 2 : 1};
+    background_run(sync_file, settle_sync, syncing);
+    return reply.send ? (struct reply){hold_outcome, syncing} : reply;
 }
 
 void background_sync(const char *path)
 {
-    if (!control.temporary)
-        background_run(sync_file, free, must_strdup(path));
+    background_sync_before(path, (struct reply){0});
 }
 
 bool background_idle(void)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "control/control.h"
 
 typedef void background_fn(void *context);
 
@@ -17,5 +18,7 @@ void background_close(int *fd);
 
 // Puts a file of the state folder, and its name, on the disk.
 void background_sync(const char *path);
+// The same, and gives a stand-in for `reply` that holds the outcome back until the disk has both.
+struct reply background_sync_before(const char *path, struct reply reply);
 
 bool background_idle(void);

@@ -77,6 +77,7 @@ static void finish_detach(struct sandbox *sandbox)
         followers_end(sandbox->name);
     }
     store_erase(sandbox);
+    reply = store_sync(sandbox, reply);
     sandbox->failure = NULL;
     sandbox_free(sandbox);
     refresh_site(spec, NULL);
@@ -306,7 +307,7 @@ void lifecycle_set_policy(struct sandbox *sandbox, struct charter *charter, stru
         diagnose("%s will not be restored: %s", sandbox->name, fault.error.text);
         store_forget(sandbox);
     }
-    store_sync(sandbox);
+    reply = store_sync(sandbox, reply);
     struct policy_change *change = must_alloc(sizeof(*change));
 
     *change = (struct policy_change){sandbox_pin(sandbox), reply, charter->sender.uid};

@@ -67,21 +67,21 @@ json_t *quarantine_describe(const json_t *hold)
                      json_object_get(hold, "approvals"));
 }
 
-// A full disk usually still takes an empty file, which is enough to be a hold.
-static bool save_hold(const char *name, json_t *hold, struct error *error)
+// A full disk usually still takes an empty file, which is enough to be a hold. Gives a stand-in for
+// `reply` that waits for the disk.
+static struct reply save_hold(const char *name, json_t *hold, struct reply reply)
 {
     char path[PATH_SIZE];
-    bool saved = state_save(path_of(name, path), json_incref(hold), error);
+    struct error error;
 
-    if (!saved) {
+    if (!state_save(path_of(name, path), json_incref(hold), &error)) {
         int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 
         if (fd < 0)
-            diagnose("the quarantine of %s will not outlast a restart: %s", name, error->text);
+            diagnose("the quarantine of %s will not outlast a restart: %s", name, error.text);
         fd_close(&fd);
     }
-    background_sync(path);
-    return saved;
+    return background_sync_before(path, reply);
 }
 
 // A hold names, by its id, the sandbox that it paused or killed: a later namesake was neither.
@@ -126,7 +126,6 @@ void quarantine_begin(struct sandbox *sandbox, const struct halt *halt, struct r
     bool kills = actions & 1U << ACTION_KILL;
     bool pauses = !kills && actions & 1U << ACTION_PAUSE;
     bool fresh = !sandbox->hold;
-    struct error ignored;
 
     if (fresh)
         sandbox->hold = new_hold(halt->cause);
@@ -156,7 +155,7 @@ void quarantine_begin(struct sandbox *sandbox, const struct halt *halt, struct r
     // Approvals were given for what was known then.
     if (cutting->logged) {
         json_array_clear(json_object_get(sandbox->hold, "approvals"));
-        save_hold(sandbox->name, sandbox->hold, &ignored);
+        cutting->reply = save_hold(sandbox->name, sandbox->hold, reply);
     }
 }
 
@@ -277,7 +276,7 @@ void quarantine_approve(const char *name, const struct caller *caller, const cha
         unlink(path_of(name, path));
         log_step(sandbox, name, "release", NULL, NULL);
     } else {
-        save_hold(name, hold, &fault.error);
+        reply = save_hold(name, hold, reply);
     }
     if (released && sandbox)
         release(sandbox, outcome, reply);

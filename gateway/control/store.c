@@ -124,12 +124,13 @@ bool store_make_pins(const struct sandbox *sandbox, const struct sandbox *from, 
     return made;
 }
 
-void store_sync(const struct sandbox *sandbox)
+struct reply store_sync(const struct sandbox *sandbox, struct reply reply)
 {
     char path[PATH_SIZE];
 
-    if (!json_object_get(sandbox->spec, "identity"))
-        background_sync(path_of(sandbox->name, "json", path));
+    if (json_object_get(sandbox->spec, "identity"))
+        return reply;
+    return background_sync_before(path_of(sandbox->name, "json", path), reply);
 }
 
 void store_forget(const struct sandbox *sandbox)
@@ -144,6 +145,5 @@ void store_erase(const struct sandbox *sandbox)
     char path[PATH_SIZE];
 
     store_forget(sandbox);
-    store_sync(sandbox);
     unlink(path_of(sandbox->name, "pins", path));
 }

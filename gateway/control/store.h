@@ -15,8 +15,9 @@ bool store_make_pins(const struct sandbox *sandbox, const struct sandbox *from,
                      struct error *error);
 int store_open_pins(const struct sandbox *sandbox, bool writable);
 
-// Begins to put its file on the disk, if it is a sandbox that a reboot would bring back.
-void store_sync(const struct sandbox *sandbox);
+// Puts its file, or the lack of one, on the disk, if it is a sandbox that a reboot would bring
+// back. Gives a stand-in for `reply` that waits for that.
+struct reply store_sync(const struct sandbox *sandbox, struct reply reply);
 
 // Keeps it from being restored. Erasing removes its pins too.
 void store_forget(const struct sandbox *sandbox);
