@@ -188,6 +188,19 @@ static void name_protocol(struct labeller *labeller, uint16_t protocol, char out
         *at = isalnum((uint8_t)*at) ? (char)tolower((uint8_t)*at) : '_';
 }
 
+bool labeller_knows(struct labeller *labeller, const char *app)
+{
+    char name[APP_LABEL_SIZE];
+
+    for (unsigned protocol = NDPI_PROTOCOL_UNKNOWN + 1;
+         protocol < ndpi_get_num_supported_protocols(labeller->ndpi); protocol++) {
+        name_protocol(labeller, (uint16_t)protocol, name);
+        if (strcmp(name, app) == 0)
+            return true;
+    }
+    return false;
+}
+
 static bool is_either(const struct label *label, const char *name)
 {
     return strcmp(label->app, name) == 0 || strcmp(label->service, name) == 0;

@@ -29,6 +29,9 @@ void labeller_preload(void);
 struct labeller *labeller_new(void);
 void labeller_free(struct labeller *labeller);
 
+// Whether some flow could have this as its `app`.
+bool labeller_knows(struct labeller *labeller, const char *app);
+
 struct labelling *labelling_new(void);
 void labelling_free(struct labelling *flow);
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "classifier/labeller.h"
 #include "cli/command.h"
 #include "cli/offline.h"
 #include "policy/assets.h"
@@ -58,10 +59,37 @@ static struct policy *load(const struct check *check, struct error *error)
     return NULL;
 }
 
-static void print_json(const struct policy *policy, const char *digest)
+// The compiler's own, and those that take the classifier's list of labels.
+static json_t *find_warnings(const struct policy *policy, const char *path)
 {
     struct policy_outline outline = policy_outline(policy);
-    json_t *needs = json_array(), *warnings = json_array();
+    struct labeller *labeller = NULL;
+    json_t *warnings = json_array();
+
+    for (size_t i = 0; i < outline.warning_count; i++)
+        json_array_append_new(warnings, offline_text(outline.warnings[i]));
+    for (size_t i = 0; i < outline.allow_count; i++) {
+        const struct rule *rule = policy_allow_rule(policy, i);
+        struct error warning;
+
+        if (rule->app && !labeller)
+            labeller = labeller_new();
+        if (!rule->app || labeller_knows(labeller, rule->app))
+            continue;
+        fail(&warning,
+             "%s:%u: no flow is ever labelled \"%s\", so this rule lets nothing through; check the "
+             "spelling of 'app'",
+             path, rule->line, rule->app);
+        json_array_append_new(warnings, offline_text(warning.text));
+    }
+    labeller_free(labeller);
+    return warnings;
+}
+
+static void print_json(const struct policy *policy, const char *digest, json_t *warnings)
+{
+    struct policy_outline outline = policy_outline(policy);
+    json_t *needs = json_array();
     size_t alarms, count;
     const struct privilege *privileges = policy_privileges(policy, &count);
 
@@ -70,9 +98,7 @@ static void print_json(const struct policy *policy, const char *digest)
         json_array_append_new(
             needs, json_pack("{ss so si}", "kind", privilege_kind_name(privileges[i].kind), "value",
                              offline_text(privileges[i].text), "line", (int)privileges[i].line));
-    for (size_t i = 0; i < outline.warning_count; i++)
-        json_array_append_new(warnings, offline_text(outline.warnings[i]));
-    offline_print(json_pack("{sb ss ss si si si so so}", "ok", true, "digest", digest, "on_deny",
+    offline_print(json_pack("{sb ss ss si si si so sO}", "ok", true, "digest", digest, "on_deny",
                             verdict_name(policy_on_deny(policy)), "allow", (int)outline.allow_count,
                             "deny", (int)outline.deny_count, "alarms", (int)alarms, "privileges",
                             needs, "warnings", warnings));
@@ -83,7 +109,8 @@ static const char *plural(size_t count)
     return count == 1 ? "" : "s";
 }
 
-static void print_text(const struct policy *policy, const char *path, const char *digest)
+static void print_text(const struct policy *policy, const char *path, const char *digest,
+                       const json_t *warnings)
 {
     struct policy_outline outline = policy_outline(policy);
     size_t alarms, count;
@@ -100,8 +127,8 @@ static void print_text(const struct policy *policy, const char *path, const char
         printf("  line %u uses %s: %s\n", privileges[i].line,
                privilege_kind_name(privileges[i].kind),
                text_printable(text, sizeof(text), privileges[i].text, strlen(privileges[i].text)));
-    for (size_t i = 0; i < outline.warning_count; i++)
-        diagnose("warning: %s", outline.warnings[i]);
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        diagnose("warning: %s", json_string_value(json_array_get(warnings, i)));
 }
 
 static int run_check(int argc, char **argv)
@@ -132,11 +159,14 @@ static int run_check(int argc, char **argv)
             offline_print(json_pack("{sb so}", "ok", false, "error", offline_text(error.text)));
         return EXIT_USAGE;
     }
+    json_t *warnings = find_warnings(policy, check.path);
+
     hex_encode(digest, policy_digest(policy), DIGEST_SIZE);
     if (check.json)
-        print_json(policy, digest);
+        print_json(policy, digest, warnings);
     else
-        print_text(policy, check.path, digest);
+        print_text(policy, check.path, digest, warnings);
+    json_decref(warnings);
     policy_release(policy);
     return offline_finish(EXIT_SUCCESS);
 }

@@ -27,6 +27,18 @@ def test_check_names_file_line_and_nearest_key(lab, folder):
     assert result.json()["ok"] is False
 
 
+def test_check_warns_of_an_app_that_no_flow_can_have(lab, folder):
+    apps = ["shh", "SSH", "tls", "postgresql", "redis", "wireguard", "openvpn", "ipsec", "unknown"]
+    policy = folder / "p.conf"
+    policy.write_text("allow = (" + ",\n".join(
+        f'{{ hosts = ["{app}.test"]; mode = "raw"; app = "{app}"; }}' for app in apps) + ");")
+    result = lab.sallyport("check", policy, "--json").json()
+    assert result["ok"] and [warning.partition(",")[0] for warning in result["warnings"]] == [
+        f'{policy}:1: no flow is ever labelled "shh"',
+        f'{policy}:9: no flow is ever labelled "unknown"']
+    assert f"warning: {result['warnings'][0]}" in lab.sallyport("check", policy).stderr
+
+
 def test_check_reads_files_beside_the_policy_and_shows_no_secret(lab, folder):
     policy = folder / "p.conf"
     policy.write_text('allow = ({ hosts = ["a.test"]; secret = { header = "A"; file = "k"; }; },\n'
