@@ -1,22 +1,16 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Alarms. The records are checked already, but their text is a sandbox's.
+// Decides what each alarm calls for, and folds its repeats. The records are checked already, but
+// their text is a sandbox's.
 #include "control/alarm.h"
 
 #include <stdlib.h>
 
+#include "control/alert.h"
 #include "control/journal.h"
-#include "control/notify.h"
 #include "control/quarantine.h"
 #include "control/tally.h"
 
 #define FOLD_TIME (LIMIT_ALERT_FOLD_SECONDS * SECOND)
-#define HALTING (1U << ACTION_QUARANTINE | 1U << ACTION_PAUSE | 1U << ACTION_KILL)
-
-// What one occurrence calls for.
-struct response {
-    uint32_t rules;   // bits, by place in the policy's alarms
-    uint32_t actions; // bits, 1 << enum alarm_action
-};
 
 // The repeats of one reason since its last alert.
 struct fold {
@@ -33,101 +27,19 @@ struct alarms {
     struct tally tallies[LIMIT_POLICY_ALARMS];
 };
 
-struct alert {
-    struct sandbox *sandbox;
-    struct charter *charter; // whose rules these are, or NULL
-    struct response response;
-    struct record record;
-};
-
-static uint64_t severity_of(enum alarm alarm)
-{
-    if (alarm == ALARM_DENIED)
-        return 3;
-    return alarm == ALARM_PRIVATE_NETWORK || alarm == ALARM_BUDGET || alarm == ALARM_SCAN ? 2 : 1;
-}
-
-static void copy_fields(struct record *to, const struct record *from)
-{
-    struct cursor at = record_fields(from);
-    struct field field;
-
-    while (field_next(&at, &field)) {
-        char *key = must_format("%.*s", (int)field.key_size, field.key);
-        char *text =
-            must_format("%.*s", (int)field.text_size, field.text ? (char *)field.text : "");
-
-        if (field.kind == FIELD_TEXT)
-            record_bytes(to, key, field.text, field.text_size);
-        else if (field.kind == FIELD_NUMBER)
-            record_number(to, key, field.number);
-        else if (field.kind == FIELD_FLAG)
-            record_flag(to, key, field.number);
-        else
-            record_item(to, key, text);
-        free(text);
-        free(key);
-    }
-}
-
-static struct alert *alert_new(struct sandbox *sandbox, const struct record *cause, uint64_t count,
-                               struct response response)
-{
-    struct alert *alert = must_alloc(sizeof(*alert));
-    struct record *record = &alert->record;
-    enum alarm alarm = reason_alarm(cause->head.reason);
-
-    alert->sandbox = sandbox;
-    alert->charter = sandbox->charter ? charter_hold(sandbox->charter) : NULL;
-    alert->response = response;
-    record->head = cause->head;
-    record->head.type = EVENT_ALERT;
-    record->head.count = count;
-    record->head.flags &= EVENT_HAS_TUPLE;
-    record->head.fields_size = 0;
-    record->head.field_count = 0;
-    record_text(record, "sallyport.alarm", alarm_name(alarm));
-    record_text(record, "alert.signature", reason_meaning(cause->head.reason));
-    record_number(record, "alert.signature_id", cause->head.reason);
-    record_text(record, "alert.category", alarm_name(alarm));
-    record_number(record, "alert.severity", severity_of(alarm));
-    record_text(record, "alert.action",
-                cause->head.verdict == VERDICT_ALLOW ? "allowed" : "blocked");
-    record_number(record, "alert.count", count);
-    for (enum alarm_action action = 0; action < ACTION_COUNT; action++) {
-        if (response.actions & 1U << action)
-            record_item(record, "sallyport.actions", alarm_action_name(action));
-    }
-    copy_fields(record, cause);
-    return alert;
-}
-
-static void alert_write(void *context)
-{
-    struct alert *alert = context;
-    size_t size;
-
-    alert->record.head.time = clock_wall();
-    const char *line = journal_append_line(alert->sandbox, &alert->record, &size);
-
-    if (alert->response.actions & ~HALTING)
-        notify(alert->sandbox, alert->charter, alert->response.rules, line, size);
-    charter_release(alert->charter);
-    free(alert);
-}
-
 static void raise_alert(struct sandbox *sandbox, const struct record *cause,
                         struct response response, struct reply reply)
 {
-    struct alert *alert = alert_new(sandbox, cause, cause->head.count, response);
+    struct alert *alert = alert_new(sandbox, cause, cause->head.count, false, response);
 
-    if (response.actions & HALTING) {
+    if (response.actions & HALTING_ACTIONS) {
         quarantine_begin(sandbox,
                          &(struct halt){.cause = alarm_name(reason_alarm(cause->head.reason)),
                                         .actions = response.actions,
                                         .on_cut = alert_write,
                                         .context = alert},
                          reply);
+        alert_keep(alert);
         return;
     }
     alert_write(alert);
@@ -157,19 +69,15 @@ static struct response respond(struct sandbox *sandbox, uint32_t raised,
     if (raised & sandbox->former_cutting &&
         memcmp(head->policy, sandbox->former_digest, DIGEST_SIZE) == 0)
         response.actions |= 1U << ACTION_QUARANTINE;
-    if (response.actions & HALTING)
+    if (response.actions & HALTING_ACTIONS)
         response.actions |= 1U << ACTION_QUARANTINE;
     return response;
 }
 
 static void write_repeats(struct sandbox *sandbox, struct fold *fold)
 {
-    if (fold->count > 0) {
-        struct alert *alert = alert_new(sandbox, &fold->last, fold->count, fold->due);
-
-        alert->record.head.flags |= EVENT_FOLDED;
-        alert_write(alert);
-    }
+    if (fold->count > 0)
+        alert_write(alert_new(sandbox, &fold->last, fold->count, true, fold->due));
     fold->count = 0;
     fold->due = (struct response){0};
 }
@@ -186,7 +94,7 @@ static void consider(struct sandbox *sandbox, const struct record *record)
     while (fold && fold->last.head.reason != record->head.reason)
         fold = fold->next;
     bool news = !fold || response.rules & ~fold->rules_done ||
-                (response.actions & HALTING && !sandbox->hold);
+                (response.actions & HALTING_ACTIONS && !sandbox->hold);
 
     if (!fold) {
         fold = must_alloc(sizeof(*fold));
@@ -202,7 +110,7 @@ static void consider(struct sandbox *sandbox, const struct record *record)
     }
     fold->count += record->head.count;
     fold->due.rules |= response.rules;
-    fold->due.actions |= response.actions & ~HALTING;
+    fold->due.actions |= response.actions & ~HALTING_ACTIONS;
 }
 
 static void log_scan(struct sandbox *sandbox, struct record *scan)

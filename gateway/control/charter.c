@@ -235,16 +235,27 @@ void charter_release(struct charter *charter)
     free(charter);
 }
 
-bool charter_describe(const struct charter *charter, json_t *request, struct error *error)
+bool charter_save(const struct charter *charter, json_t *saved, struct error *error)
 {
     size_t size;
     char *text = fd_read(charter->text->fd, LIMIT_POLICY_BYTES, &size, error);
 
     if (!text)
         return false;
-    json_object_set_new(request, "policy", json_stringn(text, size));
+    json_object_set_new(saved, "policy", json_stringn(text, size));
     if (charter->path)
-        json_object_set_new(request, "policy_path", json_string(charter->path));
+        json_object_set_new(saved, "policy_path", json_string(charter->path));
+    json_object_set_new(saved, "sender", caller_to_json(&charter->sender));
     free(text);
     return true;
+}
+
+struct charter *charter_load(const json_t *saved, struct fault *fault)
+{
+    struct caller sender;
+
+    if (caller_from_json(json_object_get(saved, "sender"), &sender))
+        return charter_new(saved, &sender, fault);
+    refuse(fault, 500, "its file is damaged");
+    return NULL;
 }

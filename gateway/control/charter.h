@@ -32,5 +32,6 @@ struct charter *charter_new(const json_t *request, const struct caller *sender,
 struct charter *charter_hold(struct charter *charter);
 void charter_release(struct charter *charter);
 
-// Sets those two keys.
-bool charter_describe(const struct charter *charter, json_t *request, struct error *error);
+// As keys of a file in the state folder. Loading reads the files that the policy names again.
+bool charter_save(const struct charter *charter, json_t *saved, struct error *error);
+struct charter *charter_load(const json_t *saved, struct fault *fault);

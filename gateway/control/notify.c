@@ -89,16 +89,16 @@ static void start_waiting(void)
     }
 }
 
-static void execute(const struct sandbox *sandbox, struct charter *charter,
-                    const char *const *arguments, const char *alert)
+static void execute(uint64_t sandbox, struct charter *charter, const char *const *arguments,
+                    const char *alert)
 {
     struct execution *execution = must_alloc(sizeof(*execution));
 
-    *execution = (struct execution){.sandbox = sandbox->id,
+    *execution = (struct execution){.sandbox = sandbox,
                                     .charter = charter_hold(charter),
                                     .arguments = arguments,
                                     .alert = must_strdup(alert)};
-    if (count_of(&waiting, sandbox->id) >= LIMIT_PROGRAMS_WAITING) {
+    if (count_of(&waiting, sandbox) >= LIMIT_PROGRAMS_WAITING) {
         finish(execution, false, "too many of this sandbox's programs are waiting");
         return;
     }
@@ -106,8 +106,8 @@ static void execute(const struct sandbox *sandbox, struct charter *charter,
     start_waiting();
 }
 
-void notify(const struct sandbox *sandbox, struct charter *charter, uint32_t rules,
-            const char *line, size_t size)
+void notify(uint64_t sandbox, struct charter *charter, uint32_t rules, const char *line,
+            size_t size)
 {
     size_t count;
     const struct alarm_rule *all = policy_alarms(charter->policy, &count);

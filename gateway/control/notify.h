@@ -5,5 +5,5 @@
 #include "control/sandbox.h"
 
 // Takes those actions of the charter's alarm rules, given as bits, with this line of the log.
-void notify(const struct sandbox *sandbox, struct charter *charter, uint32_t rules,
-            const char *line, size_t size);
+void notify(uint64_t sandbox, struct charter *charter, uint32_t rules, const char *line,
+            size_t size);

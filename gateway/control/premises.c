@@ -115,7 +115,8 @@ static bool check_folder(struct error *error)
 
 bool premises_enter(const char *state, const char *ca_folder, struct error *error)
 {
-    static const char *const folders[] = {"spools", "sandboxes", "holds", "webhooks", "uploads"};
+    static const char *const folders[] = {"spools", "sandboxes", "holds",
+                                          "alerts", "webhooks",  "uploads"};
 
     raise_descriptor_limit();
     umask(0002);

@@ -7,6 +7,7 @@
 
 #include "base/spool.h"
 #include "control/alarm.h"
+#include "control/alert.h"
 #include "control/journal.h"
 #include "control/sandbox.h"
 
@@ -100,6 +101,7 @@ bool spools_start(struct error *error)
 {
     if (!journal_start(release_all, error))
         return false;
+    alerts_recover();
     for (enum role role = 0; role < ROLE_COUNT; role++) {
         if (role != ROLE_SIGNER && !open_source(role, error))
             return false;

@@ -32,12 +32,11 @@ bool store_save(const struct sandbox *sandbox, struct error *error)
     if (control.temporary)
         return true;
     json_t *saved = json_pack(
-        "{sIsOsososIsosO}", "id", (json_int_t)sandbox->id, "spec", sandbox->spec, "owner",
-        caller_to_json(&sandbox->owner), "sender", caller_to_json(&sandbox->charter->sender),
-        "attached", (json_int_t)sandbox->attached, "seed",
+        "{sIsOsosIsosO}", "id", (json_int_t)sandbox->id, "spec", sandbox->spec, "owner",
+        caller_to_json(&sandbox->owner), "attached", (json_int_t)sandbox->attached, "seed",
         json_hex(sandbox->seed.bytes, sizeof(sandbox->seed.bytes)), "policies", sandbox->policies);
 
-    if (charter_describe(sandbox->charter, saved, error))
+    if (charter_save(sandbox->charter, saved, error))
         return state_save(path_of(sandbox->name, "json", path), saved, error);
     json_decref(saved);
     return false;
@@ -47,13 +46,11 @@ static bool revive(const char *name, json_t *saved, struct fault *fault)
 {
     json_t *spec = json_object_get(saved, "spec");
     struct caller owner;
-    struct caller sender;
     struct seed seed;
 
     if (!text_of(spec, "name") || strcmp(text_of(spec, "name"), name) != 0 || !port_kind_of(spec) ||
         !number_of(saved, "id") || !seed_parse(text_of(saved, "seed"), &seed) ||
-        !caller_from_json(json_object_get(saved, "owner"), &owner) ||
-        !caller_from_json(json_object_get(saved, "sender"), &sender))
+        !caller_from_json(json_object_get(saved, "owner"), &owner))
         return refuse(fault, 500, "its file is damaged");
     struct sandbox *sandbox = sandbox_new(json_incref(spec), number_of(saved, "id"), fault);
 
@@ -64,7 +61,7 @@ static bool revive(const char *name, json_t *saved, struct fault *fault)
     sandbox->seed = seed;
     sandbox->attached = number_of(saved, "attached");
     json_array_extend(sandbox->policies, json_object_get(saved, "policies"));
-    sandbox->charter = charter_new(saved, &sender, fault);
+    sandbox->charter = charter_load(saved, fault);
     // The target is needed at once, for alarms that the last run left in its spools.
     if (!sandbox->charter || !target_open(sandbox, fault))
         sandbox_doom(sandbox, fault);

@@ -179,11 +179,10 @@ uint32_t policy_actions(const struct policy *policy)
 
 uint32_t policy_cutting_alarms(const struct policy *policy)
 {
-    uint32_t halting = 1U << ACTION_QUARANTINE | 1U << ACTION_PAUSE | 1U << ACTION_KILL;
     uint32_t alarms = 0;
 
     for (size_t i = 0; i < policy->alarm_count; i++)
-        if (policy->alarms[i].count == 1 && (policy->alarms[i].actions & halting))
+        if (policy->alarms[i].count == 1 && (policy->alarms[i].actions & HALTING_ACTIONS))
             alarms |= policy->alarms[i].on;
     return alarms;
 }

@@ -59,12 +59,15 @@ enum alarm_action {
     ACTION_COUNT
 };
 
+// The actions that cut the sandbox off, as bits.
+#define HALTING_ACTIONS (1U << ACTION_QUARANTINE | 1U << ACTION_PAUSE | 1U << ACTION_KILL)
+
 // One entry of `alarms`. It acts once `count` of its alarms fall within `window` seconds.
 struct alarm_rule {
     uint32_t on;      // bits, 1 << enum alarm
     uint32_t actions; // bits, 1 << enum alarm_action; may be 0
     uint32_t count;   // 1 or more
-    uint32_t window;  // 0: since the sandbox was attached
+    uint32_t window;  // 0: any time
     unsigned line;
     const char *webhook_url;      // http or https; set exactly when ACTION_WEBHOOK is
     const char *webhook_key_file; // optional; the key is in struct assets

@@ -296,6 +296,42 @@ def test_a_kill_that_a_crash_interrupted_is_done_by_the_next_start(private_gatew
     wait_until(lambda: {state_of(pid) for pid in family} == {"Z"})
 
 
+@pytest.mark.parametrize("count", [1, 2], ids=["by the fast path", "by control"])
+def test_an_alert_that_a_crash_interrupted_is_written_and_sent_once(private_gateway, origin, count):
+    gateway = private_gateway("worker_timeout = 600;")
+    origin.routes["/hook"] = "thanks"
+    box = gateway.sandbox(alarm("denied", "quarantine", "webhook",
+                                more=f'count = {count}; webhook = "https://origin.test/hook";'))
+    os.kill(gateway.workers()["inspector"], signal.SIGSTOP)
+    for port in range(count):
+        with box.connect("198.51.100.1", 9 + port, udp=True) as probe:
+            probe.send(b"x")
+    wait_until(lambda: box.info()["state"] == "quarantined")
+    # The next start has only the empty policy for this sandbox, and that names no webhook.
+    with gateway.spawn("policy set", box.name, policy_file("")):
+        wait_until(lambda: box.info()["policy_digest"] == hashlib.sha256().hexdigest())
+        gateway.kill()
+    halting = {"type": "alert", "sallyport__actions": ["quarantine", "webhook"]}
+    assert not box.events(**halting) and not origin.requests
+    gateway.start()
+    gateway.events.wait(control__action="webhook", control__ok=True)
+    gateway.restart()
+    [alert] = box.events(**halting)
+    assert [json.loads(request.body) for request in origin.requests] == [alert]
+    assert alert["dest_port"] == 8 + count and is_cut_off(box)
+
+
+def test_a_detached_name_keeps_one_file_and_its_guest_stays_paused(lenient, family):
+    box = lenient.sandbox(pid=family[0])
+    for _ in range(2):
+        lenient.cli("halt", box.name, "--pause")
+    box.detach()
+    [hold] = (lenient.state / "holds").glob(f"{box.name}.*")
+    lenient.cli("release", box.name, "--reason", "go on")
+    assert not hold.exists()
+    wait_until(lambda: {state_of(pid) for pid in family} == {"T"})
+
+
 def test_a_subordinate_id_is_no_second_user(private_gateway, folder):
     gateway = private_gateway(SHARED)
     box = gateway.sandbox()
