@@ -23,7 +23,7 @@ static uint8_t *write_ip(uint8_t *body, const struct tuple *tuple, size_t size, 
         ip[9] = tuple->proto;
         memcpy(ip + 12, &tuple->src.words[3], 4);
         memcpy(ip + 16, &tuple->dest.words[3], 4);
-        sum_store(ip + 10, (uint16_t)~sum_fold(sum_bytes(ip, header)));
+        sum_seal_ipv4(ip, header);
     } else {
         ip[0] = 0x60;
         store_be16(ip + 4, (uint16_t)size);

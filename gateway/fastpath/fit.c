@@ -29,8 +29,7 @@ static void set_length(uint8_t *ip, bool v4, size_t length)
         return;
     }
     store_be16(ip + 2, (uint16_t)length);
-    sum_store(ip + 10, 0);
-    sum_store(ip + 10, (uint16_t)~sum_fold(sum_bytes(ip, IPV4_HEADER)));
+    sum_seal_ipv4(ip, IPV4_HEADER);
 }
 
 static uint8_t *start_piece(const struct frame *frame, const struct fitting *fitting, size_t length)

@@ -326,11 +326,6 @@ static uint64_t since(uint32_t tick, uint64_t now)
     return ticks > 0 ? (uint64_t)ticks << TICK_SHIFT : 0;
 }
 
-uint64_t flow_age(const struct flow *flow, uint64_t now)
-{
-    return since(flow->started, now);
-}
-
 uint64_t flow_duration(const struct flow *flow)
 {
     return since(flow->started, (uint64_t)flow->last_seen << TICK_SHIFT);

@@ -99,7 +99,6 @@ struct flow *flow_at(const struct flow_table *table, uint32_t number); // NULL f
 // Counts a packet and follows the flow's state. `now` is in microseconds, on any clock.
 void flow_track(struct flow *flow, const struct packet *packet, enum direction direction,
                 uint64_t now);
-uint64_t flow_age(const struct flow *flow, uint64_t now);
 // From its first packet to its last.
 uint64_t flow_duration(const struct flow *flow);
 

@@ -180,8 +180,7 @@ static uint8_t *complete(const struct datagram *datagram, size_t *size)
         ip[0] = 0x45;
         store_be16(ip + 2, (uint16_t)*size);
         store_be16(ip + 6, 0);
-        sum_store(ip + 10, 0);
-        sum_store(ip + 10, (uint16_t)~sum_fold(sum_bytes(ip, header)));
+        sum_seal_ipv4(ip, header);
     } else {
         store_be16(ip + 4, (uint16_t)datagram->received);
         ip[6] = datagram->tuple.proto;

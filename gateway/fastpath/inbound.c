@@ -106,8 +106,7 @@ static void deliver_error(struct engine *engine, const struct flow *flow,
         header += FRAGMENT_HEADER;
     if (error->v4) {
         memcpy(quoted + 12, &flow->key.src.words[3], 4);
-        sum_store(quoted + 10, 0);
-        sum_store(quoted + 10, (uint16_t)~sum_fold(sum_bytes(quoted, header)));
+        sum_seal_ipv4(quoted, header);
     } else {
         memcpy(quoted + 8, &flow->key.src, sizeof(flow->key.src));
     }

@@ -2,12 +2,11 @@
 // Sorts a sandbox's packets that belong to no flow.
 #include "fastpath/triage.h"
 
+#include "fastpath/neighbour.h"
 #include "proto/dhcp.h"
 
 enum {
     ICMP6_LISTENER_QUERY = 130,
-    ICMP6_ROUTER_SOLICITATION = 133,
-    ICMP6_NEIGHBOUR_ADVERTISEMENT = 136,
     ICMP6_LISTENER_REPORT_2 = 143,
 };
 
@@ -36,7 +35,7 @@ static bool is_membership_report(const struct packet *packet)
     return tuple->proto == IPPROTO_IGMP ||
            (tuple->proto == IPPROTO_ICMPV6 &&
             (type == ICMP6_LISTENER_REPORT_2 ||
-             (type >= ICMP6_LISTENER_QUERY && type < ICMP6_ROUTER_SOLICITATION)));
+             (type >= ICMP6_LISTENER_QUERY && type < ICMP6_ROUTER_SOLICIT)));
 }
 
 static enum triage drop(enum reason *reason, enum reason why)
@@ -58,8 +57,8 @@ enum triage triage(const struct packet *packet, enum reason *reason)
     if (packet->v4 && tuple->proto == IPPROTO_UDP && tuple->dest_port == DHCP_SERVER_PORT &&
         tuple->src_port == DHCP_CLIENT_PORT)
         return TRIAGE_DHCP;
-    if (tuple->proto == IPPROTO_ICMPV6 && icmp_type >= ICMP6_ROUTER_SOLICITATION &&
-        icmp_type <= ICMP6_NEIGHBOUR_ADVERTISEMENT)
+    if (tuple->proto == IPPROTO_ICMPV6 && icmp_type >= ICMP6_ROUTER_SOLICIT &&
+        icmp_type <= ICMP6_NEIGHBOUR_ADVERT)
         return TRIAGE_NEIGHBOUR;
     if (is_link_group(&tuple->dest))
         return TRIAGE_HOUSEKEEPING;

@@ -43,6 +43,13 @@ static inline uint64_t sum_bytes(const uint8_t *bytes, size_t size)
     return sum;
 }
 
+// Writes the checksum of an IPv4 header of `size` bytes.
+static inline void sum_seal_ipv4(uint8_t *header, size_t size)
+{
+    sum_store(header + 10, 0);
+    sum_store(header + 10, (uint16_t)~sum_fold(sum_bytes(header, size)));
+}
+
 // The ffff of a stored IPv4 address adds nothing, so this serves both families.
 static inline uint64_t sum_addr(const struct addr *addr)
 {
