@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Help, the manual, `make install` and the .deb. All is unpacked in the lab, never installed."""
+"""Help, the manual, `make install` and the .deb. Nothing is installed outside the lab."""
 
 import re
 
@@ -34,14 +34,16 @@ def installed(lab):
     return root / PREFIX[1:]
 
 
-def run_main_job(lab, web, canaries, program, *hidden):
+def run_main_job(lab, web, canaries, program, *hidden, before="true", after="true"):
+    """`before` and `after` are shell commands, in the same mount namespace of its own."""
     work = new_folder("work")
-    hide = "".join(f"mount -t tmpfs none '{path}' && " for path in (REPOSITORY, *hidden))
+    hide = "".join(f"mount -t tmpfs none '{path}'\n" for path in (REPOSITORY, *hidden))
     done = lab.host.run(
-        "unshare", "--mount", "sh", "-c", f'{hide} test ! -e "{REPOSITORY}/Makefile" && exec "$@"',
+        "unshare", "--mount", "--propagation", "private", "sh", "-ec",
+        f'{before}\n{hide}test ! -e "{REPOSITORY}/Makefile"\n"$@"\n{after}',
         "sh", program, "run", "--policy", policy_file(ALLOW), "--events", work / "log", "--",
         "sh", "-c", f"curl -sS https://ok.test/ && curl -sS -o /dev/null {canaries.public.name}",
-        cwd=work)
+        cwd=work, timeout=120)
     assert done.stdout == web.PAGE
     assert EventLog(work / "log").find(type="http", verdict="allow", rule="site")
     assert EventLog(work / "log").find(verdict="decoy", reason="no_rule")
@@ -99,12 +101,25 @@ def test_only_a_changed_configuration_outlives_install_and_uninstall(lab, folder
     assert not files(folder)
 
 
-def test_the_deb_runs_the_main_job(lab, web, canaries, folder):
+def test_the_deb_installs_runs_the_main_job_and_is_purged(lab, web, canaries, folder):
     make(lab, "deb", f"DEB_FOLDER={folder}")
     [deb] = folder.glob("sallyport_*.deb")
     root = folder / "root"
     lab.host.run("dpkg-deb", "--raw-extract", deb, root)
-    run_main_job(lab, web, canaries, root / "usr/bin/sallyport")
+    # dpkg writes only below these three. The overlays would hide the lab's own resolver files.
+    run_main_job(lab, web, canaries, "/usr/bin/sallyport", before=f"""
+        cd {folder}; cp /etc/resolv.conf /etc/hosts .
+        for top in usr etc var; do
+            mkdir $top $top.work
+            mount -t overlay -o lowerdir=/$top,upperdir=$top,workdir=$top.work overlay /$top
+        done
+        cp --remove-destination resolv.conf hosts /etc; cd - >/dev/null
+        dpkg --no-triggers -i {deb} >&2
+        dpkg-query -Wf '${{Status}}' sallyport >{folder}/status""", after="""
+        dpkg --no-triggers --purge sallyport >&2
+        test ! -e /usr/bin/sallyport; test ! -e /etc/sallyport""")
+    assert (folder / "status").read_text() == "install ok installed"
+    assert "Package: sallyport\n" not in (folder / "var/lib/dpkg/status").read_text()
 
     control = (root / "DEBIAN/control").read_text()
     for library in ("eal", "vhost", "mempool-ring"):
