@@ -228,6 +228,14 @@ static void take_fragment(struct engine *engine, struct guest *guest, const stru
         engine->config.emit(engine->config.context, &whole);
 }
 
+// The reset that ended a flow is ignored by a guest that held data which it had not acknowledged.
+// Its next segment gives the number that it will accept.
+static bool outlived_reset(const struct step *step)
+{
+    return step->fault == REASON_NONE && step->is_ip && !step->packet.is_fragment &&
+           step->packet.tuple.proto == IPPROTO_TCP && (step->packet.tcp_flags & FLAG_ACK);
+}
+
 static void take_frame(struct engine *engine, struct guest *guest, struct frame *frame,
                        const struct step *step)
 {
@@ -243,6 +251,8 @@ static void take_frame(struct engine *engine, struct guest *guest, struct frame 
         bool has_tuple = step->packet.tuple.proto != 0;
 
         journal_fault(engine, guest, has_tuple ? &step->packet.tuple : NULL, fault);
+        if (fault == REASON_QUARANTINED && outlived_reset(step))
+            admit_reject(engine, guest, frame, &step->packet);
     } else if (!step->is_ip) {
         keep_house(engine, guest, link_arp(engine, guest, frame));
     } else if (step->packet.is_fragment) {

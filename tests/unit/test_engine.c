@@ -131,7 +131,7 @@ TEST(what_cannot_be_used_is_dropped_by_name)
             fix_ipv4_checksum(frame.bytes + 14);
         rig_put(rig, GATE_GUEST, &frame, NULL);
         assert_int_equal(rig->record_count, 1);
-        assert_string_equal(reason_name(rig->record.head.reason), reason_name(cases[i].reason));
+        rig_stopped(rig, cases[i].reason);
         assert_true(rig->sent_count == 0 || rig->sent[0].frame.to == GATE_GUEST);
     }
     for (size_t size = frame.size; size-- > 0;) {
@@ -166,7 +166,7 @@ TEST(options_are_refused_also_on_an_open_flow)
     fix_ipv4_checksum(frame.bytes + 14);
     rig_put(rig, GATE_GUEST, &frame, NULL);
     assert_int_equal(rig->sent_count, 0);
-    assert_int_equal(rig->record.head.reason, REASON_IP_OPTIONS);
+    rig_stopped(rig, REASON_IP_OPTIONS);
     rig_free(rig);
 }
 
@@ -187,6 +187,7 @@ TEST(an_offload_request_must_match_the_packet)
     build(&frame, &recipe);
     for (size_t i = 0; i < COUNT_OF(requests); i++) {
         rig_put(rig, GATE_GUEST, &frame, &requests[i]);
+        rig_stopped(rig, REASON_BAD_OFFLOAD);
         assert_int_equal(rig->sent_count, 0);
     }
     assert_int_equal(rig->reasons[REASON_BAD_OFFLOAD], COUNT_OF(requests));
@@ -292,7 +293,15 @@ TEST(an_alarm_that_quarantines_cuts_the_port_at_once)
     assert_int_equal(open_flows(rig), 0);
     rig_send(rig, GATE_GUEST, &open);
     assert_int_equal(rig->sent_count, 0);
-    assert_int_equal(rig->record.head.reason, REASON_QUARANTINED);
+    rig_stopped(rig, REASON_QUARANTINED);
+
+    struct recipe late = open; // it acknowledges data that was on its way
+    late.flags = FLAG_ACK;
+    late.ack = 777;
+    rig_send(rig, GATE_GUEST, &late);
+    rig_stopped(rig, REASON_QUARANTINED);
+    assert_int_equal(rig_only(rig, GATE_GUEST).transport[13], FLAG_RST);
+    assert_int_equal(load_be32(rig_only(rig, GATE_GUEST).transport + 4), late.ack);
 
     engine_set_cut(rig->engine, rig->guest, false);
     shake_hands(rig, open, GATE_UPLINK);

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "unit.h"
+#include "witness.h"
 
 static void keep_frame(void *context, const struct frame *frame)
 {
@@ -207,4 +208,16 @@ struct seen rig_only(const struct rig *rig, enum gate to)
     struct seen seen = see(rig->sent[0].ip);
     assert_true(seen.checksums_good);
     return seen;
+}
+
+void rig_stopped(const struct rig *rig, enum reason reason)
+{
+    size_t leaked = 0;
+
+    for (size_t i = 0; i < rig->sent_count; i++)
+        leaked += rig->sent[i].frame.to == GATE_UPLINK ||
+                  rig->sent[i].frame.to == (enum gate)SERVICE_INSPECTOR;
+    assert_true(rig->record_count > 0);
+    assert_int_not_equal(rig->record.head.verdict, VERDICT_ALLOW);
+    witness_stopped(reason, rig->record.head.reason, leaked);
 }

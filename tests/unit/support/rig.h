@@ -64,3 +64,5 @@ void rig_router_speaks(struct rig *rig, bool v4);
 
 // Asserts that exactly one frame was sent, by this gate and with good checksums.
 struct seen rig_only(const struct rig *rig, enum gate to);
+// Asserts that the last frame got this reason, and nothing went to the uplink or the inspector.
+void rig_stopped(const struct rig *rig, enum reason reason);
