@@ -4,11 +4,13 @@
 import os
 import re
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from lab import BINARY, REPOSITORY, SANITIZED, wait_until
+from running import AS_USER, USER, processes, public_binary
 
 ROLES = ["fastpath", "resolver", "inspector", "honeynet", "sshd", "signer", "classifier"]
 EACH_ROLE = pytest.mark.parametrize("role", [*ROLES, "webhook"])
@@ -63,6 +65,14 @@ def test_the_roles_here_are_all_that_there_are(gateway):
     assert sorted(gateway.workers()) == sorted(ROLES)
 
 
+def assert_powerless(thread):
+    status = status_of(thread)
+    for capabilities in ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"):
+        assert int(status[capabilities][0], 16) == 0, (status["Name"], capabilities)
+    assert status["NoNewPrivs"] == ["1"] and status["Seccomp"] == ["2"]
+    assert not os.listdir(thread / "root") and not os.listdir(thread / "cwd")
+
+
 @EACH_ROLE
 def test_every_thread_has_given_everything_up(gateway, role, pid):
     process = Path(f"/proc/{pid}")
@@ -72,14 +82,29 @@ def test_every_thread_has_given_everything_up(gateway, role, pid):
         status = status_of(thread)
         ids = {*status["Uid"], *status["Gid"]}
         assert len(ids) == 1 and not ids & others and not status["Groups"]
-        for capabilities in ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"):
-            assert int(status[capabilities][0], 16) == 0, (status["Name"], capabilities)
-        assert status["NoNewPrivs"] == ["1"] and status["Seccomp"] == ["2"]
-        assert not os.listdir(thread / "root") and not os.listdir(thread / "cwd")
+        assert_powerless(thread)
     assert len((process / "mounts").read_text().splitlines()) == 1
     assert not [fd for fd in (process / "fd").iterdir() if fd.is_dir()]
     on_the_host = os.readlink(process / "ns/net") == os.readlink("/proc/thread-self/ns/net")
     assert on_the_host == (role == "inspector")
+
+
+def test_without_root_no_thread_keeps_a_capability(lab, folder):
+    """No change of user clears them here, so each thread that DPDK started must drop its own."""
+    os.chown(folder, USER, USER)
+    with lab.host.spawn(*AS_USER, public_binary(), "run", "--", "sh", "-c",
+                        "echo started; exec cat", cwd=folder, stdin=subprocess.PIPE) as run:
+        run.wait_for_output("started")
+        workers = {line.split()[2]: Path(f"/proc/{pid}") for pid, line in processes().items()
+                   if line.split()[1:2] == ["worker"] and
+                   status_of(Path(f"/proc/{pid}"))["Uid"][0] == str(USER)}
+        assert sorted(workers) == sorted(ROLES)
+        assert len(os.listdir(workers["fastpath"] / "task")) > 1
+        for process in workers.values():
+            for thread in (process / "task").iterdir():
+                assert_powerless(thread)
+        run.popen.stdin.close()
+        assert run.wait() == 0
 
 
 def test_every_attempt_works_without_confinement(lab, gateway, target):

@@ -12,6 +12,9 @@ import struct
 import termios
 import threading
 
+import h2.config
+import h2.connection
+import h2.events
 import pytest
 from inspection import Client, Cut, allow, ask, both_versions, descriptors, read_to_end
 
@@ -103,6 +106,53 @@ def test_no_byte_of_an_upload_follows_the_change(gateway, sandbox, world, mode, 
         assert len(read_to_end(server)) <= arrived
     done.set()
     box.wait_event(verdict="allow", sallyport__ended=bool)
+
+
+@pytest.mark.parametrize("revoked", [False, True], ids=["kept", "revoked"])
+def test_the_queued_end_of_an_answered_upload_is_revoked_too(sandbox, world, revoked):
+    """Another stream holds the connection to the server, which has stopped reading."""
+    host, accepted, done = world.add_host("early.test"), queue.Queue(), threading.Event()
+    context = world.ca.issue("early.test").server_context()
+    context.set_alpn_protocols(["h2"])
+    world.listen(host, 443, lambda peer: (accepted.put(peer), done.wait(60)), tls=context)
+    server = h2.connection.H2Connection(h2.config.H2Configuration(client_side=False))
+    server.initiate_connection()
+    server.update_settings({4: 1 << 30})
+    server.increment_flow_control_window(1 << 30)
+
+    def receive(kind):
+        while True:
+            assert (data := peer.recv(1 << 16))
+            if found := [event for event in server.receive_data(data) if isinstance(event, kind)]:
+                return found[0].stream_id
+
+    box = sandbox(allow('hosts = ["early.test"]; paths = ["/open", "/upload"];'))
+    with Client(box, "early.test", "h2") as client:
+        client.start("/open")
+        peer = accepted.get(timeout=30)
+        peer.settimeout(30)
+        peer.sendall(server.data_to_send())
+        server.send_headers(receive(h2.events.RequestReceived), [(":status", "200")])
+        peer.sendall(server.data_to_send())
+        assert client.head().status == 200
+        client.start("/upload", "PUT", more=True)
+        upload = receive(h2.events.RequestReceived)
+        client.send(BLOCK * 3)
+        client.end()
+        assert client.ask("/denied").status == 403  # so the gateway has read it all
+        server.send_headers(upload, [(":status", "204")], end_stream=True)
+        peer.sendall(server.data_to_send())
+        box.wait_event(type="http", http__url="/upload", http__status=204)
+        if revoked:
+            box.set_policy(allow('hosts = ["early.test"]; paths = ["/open"];'))
+            with socket.socket(fileno=peer.detach()) as below_tls:
+                below_tls.settimeout(30)
+                arrived = queued(below_tls)
+                assert len(read_to_end(below_tls)) <= arrived < len(BLOCK) * 3
+        else:
+            more_than_arrived = queued(peer) + 1
+            assert len(peer.makefile("rb").read(more_than_arrived)) == more_than_arrived
+    done.set()
 
 
 def test_a_finished_reply_that_is_still_queued_is_revoked_too(sandbox, origin):
