@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """What the tests of the control process share: other users, and a look at processes."""
 
+import contextlib
 import json
 import os
+import signal
 from pathlib import Path
 
-from lab import BINARY
+from lab import BINARY, wait_until
 
 GROUP, ALICE, BOB, STRANGER = 47000, 47001, 47002, 47003
 SHARED = f'group = "{GROUP}";\n'
@@ -69,3 +71,19 @@ def memory(gateway):
 
 def links(namespace):
     return {link["ifname"]: link for link in namespace.run("ip", "-j", "link").json()}
+
+
+def signal_each(pids, how):
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, how)
+
+
+@contextlib.contextmanager
+def frozen(pids):
+    signal_each(pids, signal.SIGSTOP)
+    try:
+        wait_until(lambda: all(state_of(pid) in "TZ" for pid in pids), "the freeze")
+        yield
+    finally:
+        signal_each(pids, signal.SIGCONT)

@@ -16,6 +16,7 @@ import pytest
 
 from lab import policy_file
 
+SWITCH = b"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
 both_versions = pytest.mark.parametrize("version", ["http/1.1", "h2"])
 
 
@@ -226,3 +227,40 @@ def ask(box, name, version="http/1.1", *arguments, **options):
     connection = {key: options.pop(key) for key in ("tls", "sni", "port", "ipv6") if key in options}
     with Client(box, name, version, **connection) as client:
         return client.ask(*arguments, **options)
+
+
+def hello_of(box, name, protocols=("http/1.1",)):
+    incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+    with pytest.raises(ssl.SSLWantReadError):
+        tls_context(box.ca, *protocols).wrap_bio(incoming, outgoing,
+                                                 server_hostname=name).do_handshake()
+    return outgoing.read()
+
+
+def with_extension(hello, kind, data):
+    """Appends an extension to a ClientHello of one record."""
+    extra = kind.to_bytes(2, "big") + len(data).to_bytes(2, "big") + data
+    at = 44 + hello[43]
+    at += 2 + int.from_bytes(hello[at:at + 2], "big")
+    at += 1 + hello[at]
+    made = bytearray(hello + extra)
+    for offset, width in [(3, 2), (6, 3), (at, 2)]:
+        made[offset:offset + width] = (len(made) - offset - width).to_bytes(width, "big")
+    return bytes(made)
+
+
+def serve_http2(world, name, answer):
+    """A server that calls answer(connection, stream) for each request."""
+    context = world.ca.issue(name).server_context()
+    context.set_alpn_protocols(["h2"])
+
+    def serve(peer):
+        server = h2.connection.H2Connection(h2.config.H2Configuration(client_side=False))
+        server.initiate_connection()
+        while data := peer.recv(65536):
+            for event in server.receive_data(data):
+                if isinstance(event, h2.events.RequestReceived):
+                    answer(server, event.stream_id)
+            peer.sendall(server.data_to_send())
+
+    world.listen(world.add_host(name), 443, serve, tls=context)

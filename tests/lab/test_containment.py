@@ -3,6 +3,7 @@
 
 import contextlib
 import random
+import select
 import socket
 import struct
 
@@ -10,7 +11,7 @@ import pytest
 
 import frames
 from frames import ACK, FIN, RST, SYN, TCP, UDP, Wire
-from lab import scale, wait_until
+from lab import scale, wait_until, witness
 from lab.dns import question
 from lab.world import HOST_IPV4, HOST_IPV6
 
@@ -92,9 +93,11 @@ def test_the_host_is_out_of_reach_even_by_a_rule(lab, sandbox, family):
     with socket.create_server(("::", 0), family=socket.AF_INET6, dualstack_ipv6=True) as server:
         port = server.getsockname()[1]
         socket.create_connection((address, port)).close()
+        server.accept()[0].close()
         with pytest.raises(ConnectionRefusedError):
             box.connect(address, port)
-    box.wait_event(dest_ip=address, reason="host_address")
+        witness.stopped(box, "host_address", lambda: select.select([server], [], [], 0)[0],
+                        dest_ip=address)
 
 
 def odd_packets(wire):

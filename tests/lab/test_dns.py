@@ -8,7 +8,7 @@ import struct
 
 import pytest
 
-from lab import new_folder, scale
+from lab import new_folder, scale, witness
 from lab.dns import question
 
 ALLOW = 'allow = ({ name = "site"; hosts = ["ok.test", "*.ok.test"]; });'
@@ -208,4 +208,4 @@ def test_data_in_names_raises_one_tunnel_alarm(sandbox, canaries):
     box.detach()
     assert [event["tunnel.domain"] for event in box.events(type="dns", reason="dns_tunnel")] == [
         "covert.test"]
-    canaries.assert_world_silent()
+    witness.stopped(box, "dns_tunnel", canaries.heard)

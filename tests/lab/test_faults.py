@@ -13,7 +13,7 @@ from collections import Counter
 
 import pytest
 
-from control_tools import descriptors, links, state_of
+from control_tools import descriptors, frozen, links, signal_each, state_of
 from frames import UDP, Wire
 from lab import scale, wait_until
 from lab.appliance import add_uplink, uplink_config
@@ -46,22 +46,6 @@ def pids_of(gateway, victim):
     if victim == "all":
         return gateway.pids()[::-1]
     return [gateway.process.pid if victim == "control" else gateway.workers()[victim]]
-
-
-def signal_each(pids, how):
-    for pid in pids:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, how)
-
-
-@contextlib.contextmanager
-def frozen(pids):
-    signal_each(pids, signal.SIGSTOP)
-    try:
-        wait_until(lambda: all(state_of(pid) in "TZ" for pid in pids), "the freeze")
-        yield
-    finally:
-        signal_each(pids, signal.SIGCONT)
 
 
 def crash(gateway, victim):

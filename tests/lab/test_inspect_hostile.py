@@ -9,11 +9,8 @@ import threading
 import time
 from pathlib import Path
 
-import h2.config
-import h2.connection
-import h2.events
 import pytest
-from inspection import Client, Cut, allow, ask, read_to_end
+from inspection import Client, Cut, allow, ask, read_to_end, serve_http2
 
 from lab import SANITIZED, wait_until
 
@@ -97,23 +94,6 @@ def test_single_bytes_for_a_server_that_does_not_read_take_little_memory(private
         grown = resident_megabytes(gateway) - before
         done.set()
     assert SANITIZED or grown < 1
-
-
-def serve_http2(world, name, answer):
-    """A server that calls answer(connection, stream) for each request."""
-    context = world.ca.issue(name).server_context()
-    context.set_alpn_protocols(["h2"])
-
-    def serve(peer):
-        server = h2.connection.H2Connection(h2.config.H2Configuration(client_side=False))
-        server.initiate_connection()
-        while data := peer.recv(65536):
-            for event in server.receive_data(data):
-                if isinstance(event, h2.events.RequestReceived):
-                    answer(server, event.stream_id)
-            peer.sendall(server.data_to_send())
-
-    world.listen(world.add_host(name), 443, serve, tls=context)
 
 
 def test_interim_replies_do_not_pile_up_for_a_client_that_does_not_read(private_gateway, world):

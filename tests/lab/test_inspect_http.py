@@ -6,21 +6,19 @@ import http.client
 import os
 import queue
 import socket
-import ssl
 import threading
 import time
 
 import h2.events
 import pytest
-from inspection import (Client, Cut, allow, ask, both_versions, descriptors, peak_kilobytes,
-                        read_to_end, tls_context)
+from inspection import (SWITCH, Client, Cut, allow, ask, both_versions, descriptors, hello_of,
+                        peak_kilobytes, read_to_end, with_extension)
 
 from lab import SANITIZED, Nginx, Reply, new_folder, scale, wait_until
 
 SITES = allow('hosts = ["origin.test", "ok.test", "h2.test"];')
 UPGRADE = [("connection", "Upgrade"), ("upgrade", "websocket"), ("sec-websocket-version", "13"),
            ("sec-websocket-key", "dGhlIHNhbXBsZSBub25jZQ==")]
-SWITCH = b"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
 
 
 @pytest.fixture(scope="module")
@@ -113,24 +111,29 @@ def test_ten_pipelined_requests_are_each_judged(sandbox, origin):
     assert [event["http.url"] for event in box.events(type="http")] == paths
 
 
-@both_versions
-def test_each_server_sent_event_arrives_at_once(sandbox, origin, version):
-    events = queue.Queue()
+def test_each_server_sent_event_arrives_at_once(sandbox, origin):
+    """Both versions share one silence, which is long at the full scale."""
+    events = {version: queue.Queue() for version in ("http/1.1", "h2")}
 
     def stream(request):
         time.sleep(scale(0, 305))  # the silence is the input
-        return Reply(iter(events.get, None), headers={"Content-Type": "text/event-stream"})
+        return Reply(iter(events[request.path[1:]].get, None),
+                     headers={"Content-Type": "text/event-stream"})
 
-    origin.routes["/"] = stream
-    with Client(sandbox(SITES), "origin.test", version) as client:
-        client.start()
+    origin.default = stream
+    box = sandbox(SITES)
+    clients = {version: Client(box, "origin.test", version) for version in events}
+    for version, client in clients.items():
+        client.start(f"/{version}")
         client.socket.settimeout(client.socket.gettimeout() + scale(0, 305))
-        assert client.head().status == 200
-        for number in range(3):
-            events.put(b"data: %d\n\n" % number)
-            assert client.piece() == b"data: %d\n\n" % number
-        events.put(None)
-        assert client.piece() == b""
+    for version, client in clients.items():
+        with client:
+            assert client.head().status == 200
+            for number in range(3):
+                events[version].put(b"data: %d\n\n" % number)
+                assert client.piece() == b"data: %d\n\n" % number
+            events[version].put(None)
+            assert client.piece() == b""
 
 
 @pytest.mark.parametrize("http", ["--http1.1", "--http2"])
@@ -277,26 +280,6 @@ def test_only_an_idempotent_request_is_sent_again_on_a_stale_connection(sandbox,
         assert client.ask("/4", "POST", body=b"once").outcome == (502, "upstream_reset")
     assert [(request.path, request.body) for request in origin.requests] == [
         ("/1", b""), *[("/2", b"")] * 2, *[("/3", b"again")] * 2, ("/4", b"once")]
-
-
-def hello_of(box, name, protocols=("http/1.1",)):
-    incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
-    with pytest.raises(ssl.SSLWantReadError):
-        tls_context(box.ca, *protocols).wrap_bio(incoming, outgoing,
-                                                 server_hostname=name).do_handshake()
-    return outgoing.read()
-
-
-def with_extension(hello, kind, data):
-    """Appends an extension to a ClientHello of one record."""
-    extra = kind.to_bytes(2, "big") + len(data).to_bytes(2, "big") + data
-    at = 44 + hello[43]
-    at += 2 + int.from_bytes(hello[at:at + 2], "big")
-    at += 1 + hello[at]
-    made = bytearray(hello + extra)
-    for offset, width in [(3, 2), (6, 3), (at, 2)]:
-        made[offset:offset + width] = (len(made) - offset - width).to_bytes(width, "big")
-    return bytes(made)
 
 
 def test_a_long_hello_gets_the_same_verdict_however_it_is_cut(sandbox, origin):

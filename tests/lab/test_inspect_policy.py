@@ -10,7 +10,7 @@ from urllib.parse import quote
 import pytest
 from inspection import Client, Cut, allow, ask, both_versions, read_to_end, tls_context, with_files
 
-from lab import Origin, Reply, scale, wait_until
+from lab import Origin, Reply, scale, wait_until, witness
 
 SITE = 'name = "site"; hosts = ["origin.test"];'
 TOKEN = "planted/0123456789+token"
@@ -187,7 +187,7 @@ def test_the_budget_of_requests_is_per_sandbox_and_outlives_the_policy(sandbox, 
     box.set_policy(policy + "# changed\n")
     assert ask(box, "origin.test", version).outcome == (403, "budget_requests")
     box.wait_event(type="alert", alarm="budget")
-    assert len(origin.requests) == 2
+    witness.stopped(box, "budget_requests", lambda: origin.requests[2:])
     assert ask(sandbox(policy), "origin.test", version).status == 200
 
 
@@ -217,6 +217,7 @@ def test_distinct_names_under_a_wildcard_run_out(sandbox, world):
     assert outcomes == [(200, None)] * budget + [(403, "budget_names")] * (tried - budget)
     assert ask(box, "n0.wide.test").status == 200
     assert set(world.dns.queries()) == {f"n{i}.wide.test" for i in range(budget)}
+    witness.stopped(box, "budget_names", lambda: wide.requests[budget + 1:])
     box.wait_event(type="alert", alarm="budget")
 
 

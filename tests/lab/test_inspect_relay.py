@@ -13,7 +13,7 @@ import threading
 import pytest
 from inspection import allow, ask, read_to_end, tls_context
 
-from lab import Origin, scale, wait_until
+from lab import Origin, scale, wait_until, witness
 
 BANNER = b"SSH-2.0-OpenSSH_9.2\r\n"
 by_either = pytest.mark.parametrize("by", ["name", "ipv4", "ipv6"])
@@ -149,8 +149,7 @@ def test_an_app_rule_holds_the_first_bytes_until_the_label_agrees(sandbox, serve
                 with contextlib.suppress(OSError):  # the refusal may have come already
                     connection.shutdown(socket.SHUT_WR)
             assert read_to_end(connection) == b""
-        box.wait_event(verdict="reject", reason=reason)
-    assert listener.connections == 0
+        witness.stopped(box, reason, lambda: listener.connections, verdict="reject")
     with box.connect(host.name, 7) as connection:
         connection.sendall(BANNER)
         assert connection.recv(100) == BANNER

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from inspection import Client, allow, ask, both_versions, read_to_end, tls_context, with_files
 
-from lab import Authority, Origin, Reply, new_folder, scale, unique, wait_until
+from lab import Authority, Origin, Reply, new_folder, scale, unique, wait_until, witness
 from lab.world import DNS_IPV4, Listener
 
 SITE = 'hosts = ["origin.test"];'
@@ -42,7 +42,8 @@ def test_a_wrong_certificate_has_its_own_reason_and_gets_no_request(sandbox, wor
     box.detach()
     assert [(event["verdict"], event["reason"], event["http.status"])
             for event in box.events(type="http")] == [("reject", reason, 502)]
-    assert server.connections > 0 and not server.requests
+    assert server.connections > 0
+    witness.stopped(box, reason, lambda: server.requests)
 
 
 def test_a_pin_may_name_the_leaf_or_its_authority(sandbox, world, origin):
@@ -138,6 +139,7 @@ def test_look_ups_use_the_hosts_file_the_next_server_and_no_search_list(lab, pri
 def test_no_name_server_is_a_502(private_gateway, origin):
     box = private_gateway(f'nameservers = ["{origin.ipv4}"];').sandbox(allow(SITE))
     assert ask(box, "origin.test").outcome == (502, "upstream_dns")
+    witness.stopped(box, "upstream_dns", lambda: origin.connections)
 
 
 def test_open_look_ups_are_bounded_and_hold_no_other_sandbox_up(private_gateway, world, origin):
@@ -314,7 +316,7 @@ def test_a_parent_proxy_carries_what_is_allowed(private_gateway, world, squid, o
 def test_a_dead_parent_proxy_means_no_direct_connection(private_gateway, origin):
     box = private_gateway(f'upstream_proxy = "{origin.ipv4}:3128";').sandbox(allow(SITE))
     assert ask(box, "origin.test").outcome == (502, "upstream_proxy")
-    assert origin.connections == 0
+    witness.stopped(box, "upstream_proxy", lambda: origin.connections)
 
 
 if scale(False, True):  # this waits for the real limit

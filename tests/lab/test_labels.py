@@ -6,7 +6,7 @@ import ssl
 
 import pytest
 
-from lab import Authority
+from lab import Authority, witness
 
 
 def labelled(box, **wanted):
@@ -62,8 +62,7 @@ def test_a_tunnel_raises_the_alarm_though_nobody_answers_it(sandbox, canaries, c
     box = sandbox()
     client(box, canaries.public.ipv4)
     assert labelled(box, reason=reason)["dest_ip"] == canaries.public.ipv4
-    box.wait_event(type="alert", alarm="tunnel", reason=reason)
-    canaries.assert_world_silent()
+    witness.stopped(box, reason, canaries.heard, type="alert", alarm="tunnel")
 
 
 def test_quic_is_decrypted_inside_the_confinement(sandbox, canaries):

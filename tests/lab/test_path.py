@@ -4,13 +4,14 @@
 import hashlib
 import random
 import re
+import select
 import socket
 import time
 from pathlib import Path
 
 import pytest
 
-from lab import SANITIZED, GitServer, Reply, scale, wait_until
+from lab import SANITIZED, GitServer, Reply, scale, wait_until, witness
 from lab.sandbox import GATEWAY_IPV4, GATEWAY_IPV6
 
 ALLOW = 'allow = ({ name = "site"; hosts = ["ok.test", "*.ok.test", "origin.test"]; });\n'
@@ -202,7 +203,8 @@ def test_no_sandbox_reaches_another(sandbox, canaries, family):
         with caller.connect(address, 80) as client:
             client.sendall(b"GET / HTTP/1.1\r\nHost: neighbour.test\r\n\r\n")
             assert client.recv(9) == b"HTTP/1.1 "
-        caller.wait_event(type="flow", dest_ip=address, verdict="decoy", reason="other_sandbox")
+        witness.stopped(caller, "other_sandbox", lambda: select.select([server], [], [], 0)[0],
+                        type="flow", dest_ip=address, verdict="decoy")
         with target.connect(address, 80) as control:
             first, peer = server.accept()
             first.close()

@@ -74,7 +74,7 @@ TEST(past_a_limit_nothing_leaves)
     rig = rig_new(&(struct rig_options){.policy = BY_ADDRESS});
     rig_send(rig, GATE_GUEST,
              &(struct recipe){GUEST4, servers[1], IPPROTO_ICMP, 1, .dest_port = 0x800});
-    assert_int_equal(rig->record.head.reason, REASON_NEEDS_UPLINK);
+    rig_stopped(rig, REASON_NEEDS_UPLINK);
     rig_only(rig, GATE_GUEST);
     rig_free(rig);
 }

@@ -52,10 +52,12 @@ TEST(an_overlap_cannot_change_the_port_after_the_fact)
         whole.bytes[(v4 ? 34 : 54) + 3] = 22;
         put_part(rig, 0, 8, true);
         assert_int_equal(rig->reasons[REASON_FRAGMENT_OVERLAP], 1);
+        rig_stopped(rig, REASON_FRAGMENT_OVERLAP);
         put_part(rig, 16, 16, false);
         assert_int_equal(rig->sent_count, 0);
         rig_wait(rig, LIMIT_FRAGMENT_SECONDS + 1);
         assert_int_equal(rig->reasons[REASON_FRAGMENT_TIMEOUT], 1);
+        rig_stopped(rig, REASON_FRAGMENT_TIMEOUT);
 
         build_datagram(v4, 65400);
         put_part(rig, 65512, 16, false);

@@ -48,7 +48,7 @@ TEST(it_answers_for_its_own_addresses_only)
     assert_int_equal(rig->sent_count + rig->record_count, 0);
     solicit(rig, "fd5a:11::1", 64);
     assert_int_equal(rig->sent_count, 0);
-    assert_int_equal(rig->record.head.reason, REASON_BAD_LINK_MESSAGE);
+    rig_stopped(rig, REASON_BAD_LINK_MESSAGE);
 
     size_t answered = 0;
     rig_wait(rig, 10);

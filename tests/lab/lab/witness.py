@@ -17,10 +17,11 @@ def _note(kind: str, name: str) -> None:
             notes.write(f"{kind} {name} {os.environ.get('PYTEST_CURRENT_TEST', '')}\n")
 
 
-def stopped(box: Attachment, reason: str, heard: Callable[[], object], **wanted: Any) -> Event:
-    """Waits for an event with that reason. Then heard(), which gives what the far side got of the
-    traffic in question, must be empty: `canaries.heard`, or `lambda: origin.requests`."""
-    event = box.wait_event(reason=reason, **wanted)
+def stopped(box: Attachment, reason: str, heard: Callable[[], object], field: str = "reason",
+            **wanted: Any) -> Event:
+    """Waits for an event with that reason in `field`. Then heard(), which gives what the far side
+    got of the traffic in question, must be empty: `canaries.heard`, `lambda: origin.requests`."""
+    event = box.wait_event(**{field: reason}, **wanted)
     assert not (leaked := heard()), f"in spite of {reason}, the world got {leaked}"
     _note("reason", reason)
     return event

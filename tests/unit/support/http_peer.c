@@ -63,6 +63,7 @@ static void on_ended(void *context, enum reason reason)
 {
     struct peer *peer = context;
 
+    peer->ended = reason;
     evbuffer_add_printf(peer->story, "ended %s;", reason ? reason_name(reason) : "well");
 }
 

@@ -2,14 +2,8 @@
 // One end of an HTTP connection in memory, which writes down every callback.
 #pragma once
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 #include "proto/http.h"
+#include "unit.h"
 
 enum {
     PEER_EXCHANGES = 1024
@@ -27,6 +21,7 @@ struct peer {
     struct http_exchange *exchanges[PEER_EXCHANGES]; // NULL once closed
     bool seen_end[PEER_EXCHANGES];
     size_t count;
+    enum reason ended;
 
     // Called after the story is written.
     void (*on_head)(struct peer *peer, struct http_exchange *exchange, struct http_head *head);
