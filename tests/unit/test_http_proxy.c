@@ -317,21 +317,21 @@ static void a_callback_may_free_its_session(void **state)
     expect_story(client, "");
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+#define ON_PROXY(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(heads_arrive_as_they_were_sent),
-        TEST(replies_without_a_body_keep_their_length),
-        TEST(both_bodies_stream_at_once_and_end_in_trailers),
-        TEST(a_slow_reader_holds_the_sender_back),
-        TEST(a_cut_reply_never_looks_whole),
-        TEST(a_declared_length_binds_the_sender),
-        TEST(finishing_waits_for_open_exchanges),
-        TEST(a_callback_may_free_its_session),
+        ON_PROXY(heads_arrive_as_they_were_sent),
+        ON_PROXY(replies_without_a_body_keep_their_length),
+        ON_PROXY(both_bodies_stream_at_once_and_end_in_trailers),
+        ON_PROXY(a_slow_reader_holds_the_sender_back),
+        ON_PROXY(a_cut_reply_never_looks_whole),
+        ON_PROXY(a_declared_length_binds_the_sender),
+        ON_PROXY(finishing_waits_for_open_exchanges),
+        ON_PROXY(a_callback_may_free_its_session),
     };
-    const struct CMUnitTest multiplexed[] = {TEST(a_stalled_stream_holds_up_no_other)};
+    const struct CMUnitTest multiplexed[] = {ON_PROXY(a_stalled_stream_holds_up_no_other)};
     int failures = 0;
 
     for (int pair = 0; pair < 4; pair++) {
