@@ -169,7 +169,7 @@ def test_without_ipv6_aaaa_is_empty_and_pins_outlive_the_resolver(private_gatewa
     assert look_up(box, "ok.test") == before
 
 
-def test_a_new_policy_changes_the_answer_but_not_the_address(sandbox):
+def test_a_new_policy_changes_the_answer_but_not_the_address(sandbox, canaries):
     box = sandbox(REJECT, limits={"names": 2})
     address = box.resolve("ok.test")
     with box.connect(box.nameserver, 53, udp=True) as client:
@@ -179,7 +179,7 @@ def test_a_new_policy_changes_the_answer_but_not_the_address(sandbox):
         assert rcode(client, question("a.ok.test")) == NOERROR
         assert rcode(client, question("b.ok.test")) == SERVFAIL
     assert box.resolve("ok.test") == address
-    box.wait_event(type="alert", alarm="budget", reason="names_full")
+    witness.stopped(box, "names_full", canaries.heard, type="alert", alarm="budget")
 
 
 def test_a_syn_straight_after_the_answer_is_never_lost(sandbox):

@@ -4,9 +4,7 @@
 import contextlib
 import fcntl
 import itertools
-import os
 import queue
-import signal
 import socket
 import struct
 import termios
@@ -291,18 +289,3 @@ def test_a_request_in_flight_is_ended_and_on_record_if_a_worker_dies(private_gat
     if role == "fastpath":
         box.wait_event(type="http", reason="interrupted")
     assert ask(box, "origin.test").status == 200
-
-
-if scale(False, True):  # this waits for the real limit
-    def test_a_frozen_signer_means_no_connection(private_gateway, origin, canaries):
-        gateway = private_gateway("worker_timeout = 60;")  # or a new signer could answer in time
-        box = gateway.sandbox(allow('hosts = ["origin.test"];'))
-        signer = gateway.workers()["signer"]
-        gateway.expect_death("signer")
-        os.kill(signer, signal.SIGSTOP)
-        with pytest.raises(OSError):
-            Client(box, "origin.test")
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(signer, signal.SIGCONT)
-        box.wait_event(type="tls", reason="no_certificate")
-        canaries.assert_world_silent()

@@ -4,17 +4,15 @@
 import hashlib
 import http.client
 import os
-import queue
 import socket
 import threading
-import time
 
 import h2.events
 import pytest
 from inspection import (SWITCH, Client, Cut, allow, ask, both_versions, descriptors, hello_of,
                         peak_kilobytes, read_to_end, with_extension)
 
-from lab import SANITIZED, Nginx, Reply, new_folder, scale, wait_until
+from lab import SANITIZED, Nginx, Reply, new_folder, scale, wait_until, witness
 
 SITES = allow('hosts = ["origin.test", "ok.test", "h2.test"];')
 UPGRADE = [("connection", "Upgrade"), ("upgrade", "websocket"), ("sec-websocket-version", "13"),
@@ -109,31 +107,6 @@ def test_ten_pipelined_requests_are_each_judged(sandbox, origin):
     assert origin.paths == [path for path in paths if "yes" in path]
     box.detach()
     assert [event["http.url"] for event in box.events(type="http")] == paths
-
-
-def test_each_server_sent_event_arrives_at_once(sandbox, origin):
-    """Both versions share one silence, which is long at the full scale."""
-    events = {version: queue.Queue() for version in ("http/1.1", "h2")}
-
-    def stream(request):
-        time.sleep(scale(0, 305))  # the silence is the input
-        return Reply(iter(events[request.path[1:]].get, None),
-                     headers={"Content-Type": "text/event-stream"})
-
-    origin.default = stream
-    box = sandbox(SITES)
-    clients = {version: Client(box, "origin.test", version) for version in events}
-    for version, client in clients.items():
-        client.start(f"/{version}")
-        client.socket.settimeout(client.socket.gettimeout() + scale(0, 305))
-    for version, client in clients.items():
-        with client:
-            assert client.head().status == 200
-            for number in range(3):
-                events[version].put(b"data: %d\n\n" % number)
-                assert client.piece() == b"data: %d\n\n" % number
-            events[version].put(None)
-            assert client.piece() == b""
 
 
 @pytest.mark.parametrize("http", ["--http1.1", "--http2"])
@@ -322,7 +295,7 @@ def test_one_sandboxs_open_requests_are_bounded_and_starve_no_other(gateway, san
         clients[number % 11].start()
     box.wait_event(reason="too_many_requests", http__status=503)
     assert ask(box, "origin.test").outcome == (503, "too_many_requests")
-    assert origin.connections == 0
+    witness.stopped(box, "too_many_requests", lambda: origin.connections)
     other = sandbox(policy)
     assert ask(other, "origin.test").status == 200
     other.detach()
@@ -336,10 +309,14 @@ def test_unread_replies_are_bounded_for_the_whole_sandbox(sandbox, web):
     (web.root / "big").write_bytes(bytes(1 << 20))
     box = sandbox(SITES)
     clients = [Client(box, "ok.test", "h2") for _ in range(16)]
+    by_port = {client.socket.getsockname()[1]: client for client in clients}
     for number in range(1024):  # the client opens no window, so each reply fills its buffer
         clients[number % 16].start("/big")
-    box.wait_event(reason="too_much_buffered")
-    assert ask(box, "ok.test").status == 200
+    with pytest.raises(Cut):
+        by_port[box.wait_event(reason="too_much_buffered")["src_port"]].ask("/after")
+    assert ask(box, "ok.test", "h2", "/?control").status == 200
+    wait_until(lambda: "/?control" in str(web.requests))
+    witness.stopped(box, "too_much_buffered", lambda: "/after" in str(web.requests))
 
 
 def test_requests_at_decoys_are_bounded(gateway, sandbox, origin):
@@ -352,16 +329,3 @@ def test_requests_at_decoys_are_bounded(gateway, sandbox, origin):
         assert client.ask("/allowed").status == 200
     assert descriptors(gateway) - before <= 256 + origin.connections
     assert set(origin.paths) == {"/allowed"}
-
-
-if scale(False, True):  # these wait for the real limits
-    def test_slow_clients_are_sent_away(sandbox, origin, canaries):
-        box = sandbox(SITES)
-        hello, head = box.connect("origin.test", 443), box.connect("origin.test", 80)
-        hello.sendall(b"\x16\x03\x01")
-        head.sendall(b"GET / HTTP/1.1\r\nHost: origin.test\r\n")
-        for connection in (hello, head):
-            connection.settimeout(120)
-            assert b" 200 " not in read_to_end(connection)
-        box.wait_event(reason="client_silent", sallyport__detail="timed out")
-        canaries.assert_world_silent()

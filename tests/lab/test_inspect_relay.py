@@ -236,9 +236,10 @@ def test_one_sandboxs_connections_are_bounded(sandbox, origin):
     box = sandbox(policy, limits={"flows": 4096})
     address = box.resolve("origin.test")
     held = [box.connect(address, 80) for _ in range(2048)]
-    with pytest.raises(ConnectionError):
-        box.connect(address, 80).recv(1)
-    box.wait_event(reason="too_many_connections")
+    with pytest.raises(ConnectionError), box.connect(address, 80) as one_more:
+        one_more.sendall(b"GET / HTTP/1.1\r\nHost: origin.test\r\n\r\n")
+        one_more.recv(1)
+    witness.stopped(box, "too_many_connections", lambda: origin.connections)
     assert ask(sandbox(policy), "origin.test").status == 200
     for connection in held:
         connection.close()

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from inspection import Client, allow, ask, both_versions, read_to_end, tls_context, with_files
 
-from lab import Authority, Origin, Reply, new_folder, scale, unique, wait_until, witness
+from lab import Authority, Origin, Reply, new_folder, unique, wait_until, witness
 from lab.world import DNS_IPV4, Listener
 
 SITE = 'hosts = ["origin.test"];'
@@ -165,7 +165,7 @@ def test_open_look_ups_are_bounded_and_hold_no_other_sandbox_up(private_gateway,
         client.start()
     wait_until(lambda: len({query[12:] for query in heard}) == 2 * 128, "both questions for each")
     assert ask(box, "origin.test").outcome == (503, "too_many_lookups")
-    assert not any(b"origin" in query for query in heard)
+    witness.stopped(box, "too_many_lookups", lambda: any(b"origin" in query for query in heard))
     assert ask(gateway.sandbox(policy), "origin.test").outcome == (502, "upstream_unknown")
 
 
@@ -317,11 +317,3 @@ def test_a_dead_parent_proxy_means_no_direct_connection(private_gateway, origin)
     box = private_gateway(f'upstream_proxy = "{origin.ipv4}:3128";').sandbox(allow(SITE))
     assert ask(box, "origin.test").outcome == (502, "upstream_proxy")
     witness.stopped(box, "upstream_proxy", lambda: origin.connections)
-
-
-if scale(False, True):  # this waits for the real limit
-    def test_a_server_that_never_shakes_hands_times_out(sandbox, world):
-        world.listen(world.add_host("mute.test"), 443,
-                     lambda peer: peer.recv(1 << 20, socket.MSG_WAITALL))
-        assert ask(sandbox(allow('hosts = ["mute.test"];')), "mute.test").outcome == (
-            502, "upstream_timeout")

@@ -25,6 +25,7 @@ REQUESTS = {
     "not_http": b"SSH-2.0-OpenSSH_9.2\r\n",
     "http_malformed": request("GET /open", "X-Folded: a", " b"),
     "http_version": request(version="HTTP/1.2"),
+    "http_head_too_large": request("GET /open", "X-Filler: " + "x" * 70_000),
     "http_bad_host": request("GET /open", "Host: origin.test"),
     "http_bad_length": request("PUT /up", "Content-Length: +1") + b"x",
     "http_two_lengths": request("PUT /up", "Content-Length: 1", "Content-Length: 1") + b"x",
@@ -68,7 +69,8 @@ def is_denial(verdict):
 def refuse_each(box, canaries, port, openings):
     for reason, opening in openings.items():
         with box.connect("origin.test", port) as connection:
-            connection.sendall(opening)
+            with contextlib.suppress(ConnectionError):  # a long one may be refused half-way
+                connection.sendall(opening)
             witness.stopped(box, reason, canaries.heard, verdict=is_denial,
                             src_port=connection.getsockname()[1])
 
@@ -94,6 +96,7 @@ def test_a_refused_hello_is_not_passed_on(sandbox, origin, canaries, on_deny):
     hello = hello_of(box, "origin.test")
     refuse_each(box, canaries, 443, {
         "tls_malformed": with_extension(hello, 0, b""),  # a second SNI
+        "tls_hello_too_large": b"\x16\x03\x01\x40\x00\x01\x00\xff\xff" + bytes(16380),
         "tls_bad_name": hello.replace(b"origin.test", b"origin\0test"),
         "fronting": hello_of(box, "other.origin.test"),
         "ech": with_extension(hello, 0xfe0d, bytes(42)),
