@@ -7,6 +7,8 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "base/json.h"
+
 union rights {
     struct cmsghdr header;
     char space[CMSG_SPACE(LIMIT_MESSAGE_FDS * sizeof(int))];
@@ -159,17 +161,15 @@ int message_take_fd(struct message *message, const char *name)
 
 const char *message_text(const struct message *message, const char *key)
 {
-    return json_string_value(json_object_get(message->body, key));
+    return text_of(message->body, key);
 }
 
 uint64_t message_number(const struct message *message, const char *key)
 {
-    json_int_t number = json_integer_value(json_object_get(message->body, key));
-
-    return number < 0 ? 0 : (uint64_t)number;
+    return number_of(message->body, key);
 }
 
 bool message_flag(const struct message *message, const char *key)
 {
-    return json_is_true(json_object_get(message->body, key));
+    return flag_of(message->body, key);
 }

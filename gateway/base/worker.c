@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/json.h"
 
 REGISTRY_DECLARE(worker_roles);
 
@@ -23,15 +24,8 @@ struct frame {
 static void send_reply(const struct message *request, json_t *reply, const struct error *error)
 {
     json_object_set_new(reply, "re", json_integer((json_int_t)message_number(request, "seq")));
-    if (error) {
-        char printable[sizeof(error->text)];
-        json_t *text = json_string(error->text);
-
-        if (!text) // not UTF-8
-            text = json_string(
-                text_printable(printable, sizeof(printable), error->text, strlen(error->text)));
-        json_object_set_new(reply, "error", text);
-    }
+    if (error)
+        json_object_set_new(reply, "error", json_text(error->text));
     channel_send(WORKER_CHANNEL_FD, reply, NULL, 0);
     json_decref(reply);
 }

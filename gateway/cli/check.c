@@ -67,7 +67,7 @@ static json_t *find_warnings(const struct policy *policy, const char *path)
     json_t *warnings = json_array();
 
     for (size_t i = 0; i < outline.warning_count; i++)
-        json_array_append_new(warnings, offline_text(outline.warnings[i]));
+        json_array_append_new(warnings, json_text(outline.warnings[i]));
     for (size_t i = 0; i < outline.allow_count; i++) {
         const struct rule *rule = policy_allow_rule(policy, i);
         struct error warning;
@@ -80,7 +80,7 @@ static json_t *find_warnings(const struct policy *policy, const char *path)
              "%s:%u: no flow is ever labelled \"%s\", so this rule lets nothing through; check the "
              "spelling of 'app'",
              path, rule->line, rule->app);
-        json_array_append_new(warnings, offline_text(warning.text));
+        json_array_append_new(warnings, json_text(warning.text));
     }
     labeller_free(labeller);
     return warnings;
@@ -97,7 +97,7 @@ static void print_json(const struct policy *policy, const char *digest, json_t *
     for (size_t i = 0; i < count; i++)
         json_array_append_new(
             needs, json_pack("{ss so si}", "kind", privilege_kind_name(privileges[i].kind), "value",
-                             offline_text(privileges[i].text), "line", (int)privileges[i].line));
+                             json_text(privileges[i].text), "line", (int)privileges[i].line));
     offline_print(json_pack("{sb ss ss si si si so sO}", "ok", true, "digest", digest, "on_deny",
                             verdict_name(policy_on_deny(policy)), "allow", (int)outline.allow_count,
                             "deny", (int)outline.deny_count, "alarms", (int)alarms, "privileges",
@@ -156,7 +156,7 @@ static int run_check(int argc, char **argv)
     if (!policy) {
         diagnose("%s", error.text);
         if (check.json)
-            offline_print(json_pack("{sb so}", "ok", false, "error", offline_text(error.text)));
+            offline_print(json_pack("{sb so}", "ok", false, "error", json_text(error.text)));
         return EXIT_USAGE;
     }
     json_t *warnings = find_warnings(policy, check.path);

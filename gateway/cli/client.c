@@ -116,7 +116,7 @@ int client_open(const char *state, const char *method, const char *path, json_t 
     if (fd < 0 || code / 100 == 2)
         return fd;
     json_t *reply = read_json(fd, error);
-    const char *cause = json_string_value(json_object_get(reply, "error"));
+    const char *cause = text_of(reply, "error");
 
     fail(error, "%s", cause ? cause : "the gateway closed the connection without an answer");
     json_decref(reply);

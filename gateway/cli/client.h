@@ -6,6 +6,7 @@
 #include <jansson.h>
 
 #include "base/error.h"
+#include "base/json.h"
 
 // Whether a gateway is listening there.
 bool client_reachable(const char *state);

@@ -47,14 +47,9 @@ struct call {
     struct error error;
 };
 
-static const char *text_at(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
-
 static bool is_text(const json_t *object, const char *key, const char *wanted)
 {
-    const char *text = text_at(object, key);
+    const char *text = text_of(object, key);
 
     return text && wanted && strcmp(text, wanted) == 0;
 }
@@ -113,8 +108,8 @@ static char *read_arguments(json_t *labels)
 // Whoever starts a container picks only among the policies that the node's owner put in policyDir.
 static bool add_policy(struct call *call, json_t *request, const char *chosen)
 {
-    const char *folder = text_at(call->config, "policyDir");
-    const char *usual = text_at(call->config, "policy");
+    const char *folder = text_of(call->config, "policyDir");
+    const char *usual = text_of(call->config, "policy");
 
     call->code = CNI_BAD_CONFIGURATION;
     if (!chosen)
@@ -132,19 +127,19 @@ static bool add_policy(struct call *call, json_t *request, const char *chosen)
 
 static json_t *describe(const struct call *call, const json_t *guest)
 {
-    const char *gateway4 = text_at(guest, "gateway4");
-    const char *gateway6 = text_at(guest, "gateway6");
+    const char *gateway4 = text_of(guest, "gateway4");
+    const char *gateway6 = text_of(guest, "gateway6");
     bool old = call->version[0] == '0'; // then each address states its family
 
     return json_pack("{s:s, s:[{s:s, s:s?, s:s}],"
                      " s:[{s:s*, s:s?, s:s?, s:i}, {s:s*, s:s?, s:s?, s:i}],"
                      " s:[{s:s, s:s?}, {s:s, s:s?}], s:{s:[s?]}}",
                      "cniVersion", call->version, //
-                     "interfaces", "name", call->ifname, "mac", text_at(guest, "mac"), "sandbox",
+                     "interfaces", "name", call->ifname, "mac", text_of(guest, "mac"), "sandbox",
                      call->netns, //
-                     "ips", "version", old ? "4" : NULL, "address", text_at(guest, "ipv4"),
+                     "ips", "version", old ? "4" : NULL, "address", text_of(guest, "ipv4"),
                      "gateway", gateway4, "interface", 0, //
-                     "version", old ? "6" : NULL, "address", text_at(guest, "ipv6"), "gateway",
+                     "version", old ? "6" : NULL, "address", text_of(guest, "ipv6"), "gateway",
                      gateway6, "interface", 0, //
                      "routes", "dst", "0.0.0.0/0", "gw", gateway4, "dst", "::/0", "gw", gateway6,
                      "dns", "nameservers", gateway4);
@@ -166,7 +161,7 @@ static bool add(struct call *call)
     char *chosen = read_arguments(labels);
 
     for (size_t i = 0; i < json_array_size(listed); i++)
-        json_object_set(labels, text_at(json_array_get(listed, i), "key"),
+        json_object_set(labels, text_of(json_array_get(listed, i), "key"),
                         json_object_get(json_array_get(listed, i), "value"));
     // Last, so that a container's arguments cannot replace the node's own labels.
     json_object_update(labels, json_object_get(call->config, "labels"));
@@ -217,14 +212,14 @@ static bool check(struct call *call)
     json_t *reply =
         find(call) ? ask(call, "POST", call->container, "/verify", json_object()) : NULL;
     const json_t *checks = json_object_get(reply, "checks");
-    bool ok = json_is_true(json_object_get(reply, "ok"));
+    bool ok = flag_of(reply, "ok");
 
     for (size_t i = json_array_size(checks); i-- > 0;) {
         const json_t *item = json_array_get(checks, i);
 
-        if (!json_is_true(json_object_get(item, "ok")))
+        if (!flag_of(item, "ok"))
             failed(call, CNI_CHECK_FAILED,
-                   fail(&call->error, "%s: %s", text_at(item, "check"), text_at(item, "detail")));
+                   fail(&call->error, "%s: %s", text_of(item, "check"), text_of(item, "detail")));
     }
     json_decref(reply);
     return ok;
@@ -262,9 +257,9 @@ static bool collect(struct call *call)
         const json_t *sandbox = json_array_get(sandboxes, i);
         const json_t *labels = json_object_get(sandbox, "labels");
 
-        if (is_text(labels, NETWORK_LABEL, text_at(call->config, "name")) &&
-            !is_listed(valid, text_at(sandbox, "name")))
-            ok = detach(call, text_at(sandbox, "name"));
+        if (is_text(labels, NETWORK_LABEL, text_of(call->config, "name")) &&
+            !is_listed(valid, text_of(sandbox, "name")))
+            ok = detach(call, text_of(sandbox, "name"));
     }
     json_decref(reply);
     return ok;
@@ -301,7 +296,7 @@ static bool need(struct call *call, const char *variable, const char **out)
 
 static bool check_config(struct call *call, const struct operation *operation)
 {
-    const char *given = text_at(call->config, "cniVersion");
+    const char *given = text_of(call->config, "cniVersion");
     const char *network, *unused;
     json_error_t cause;
     bool known = false;
@@ -332,8 +327,8 @@ static bool read_config(struct call *call, const struct operation *operation)
         return failed(call, CNI_IO_FAILURE, false);
     call->config = json_loadb(text, size, 0, &cause);
     free(text);
-    if (text_at(call->config, "cniVersion"))
-        call->version = text_at(call->config, "cniVersion");
+    if (text_of(call->config, "cniVersion"))
+        call->version = text_of(call->config, "cniVersion");
     if (!operation->since)
         return true;
     if (!call->config)

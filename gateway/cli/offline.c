@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "cli/client.h"
 #include "cli/command.h"
 #include "control/config.h"
 
@@ -21,18 +22,8 @@ struct site *offline_site(const char *config_path, struct error *error)
 
 void offline_print(json_t *document)
 {
-    json_dumpf(document, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
-    putchar('\n');
+    client_print(document);
     json_decref(document);
-}
-
-json_t *offline_text(const char *text)
-{
-    json_t *string = json_string(text);
-    char printable[4096];
-
-    return string ? string
-                  : json_string(text_printable(printable, sizeof(printable), text, strlen(text)));
 }
 
 int offline_finish(int status)

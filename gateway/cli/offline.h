@@ -2,6 +2,7 @@
 // What the commands that judge without a gateway share.
 #pragma once
 
+#include "base/json.h"
 #include "policy/site.h"
 
 // The site of a gateway with this configuration file. With NULL it is the built-in one, so that an
@@ -10,9 +11,6 @@ struct site *offline_site(const char *config_path, struct error *error);
 
 // Prints one line of JSON, and takes the reference.
 void offline_print(json_t *document);
-
-// Any bytes as a JSON string: what is not UTF-8 is made printable.
-json_t *offline_text(const char *text);
 
 // Flushes standard output. Returns `status`, or reports a failure to write and returns EXIT_USAGE.
 int offline_finish(int status);

@@ -26,7 +26,7 @@ static const int watched_signals[] = {SIGHUP,  SIGINT,  SIGQUIT,  SIGTERM, SIGUS
 
 static const char *name_of(const struct session *session)
 {
-    return json_string_value(json_object_get(session->request, "name"));
+    return text_of(session->request, "name");
 }
 
 void session_fail(struct session *session, const struct error *error)
@@ -77,15 +77,15 @@ bool session_attach(struct session *session, pid_t pid, struct error *error)
 
 static void follow_control(struct session *session, const json_t *control)
 {
-    const char *action = json_string_value(json_object_get(control, "action"));
-    const char *cause = json_string_value(json_object_get(control, "cause"));
+    const char *action = text_of(control, "action");
+    const char *cause = text_of(control, "cause");
 
     if (!action)
         return;
     if (strcmp(action, "halt") == 0) {
         session->halted = true;
         // Only a daemon has anyone who could release it.
-        session->paused = json_is_true(json_object_get(control, "paused")) && !session->gateway;
+        session->paused = flag_of(control, "paused") && !session->gateway;
         if (cause && !session->cause[0])
             text_copy(session->cause, sizeof(session->cause), cause);
     } else if (strcmp(action, "release") == 0 && session->paused) {
@@ -93,14 +93,14 @@ static void follow_control(struct session *session, const json_t *control)
         session->cause[0] = '\0';
     } else if (strcmp(action, "detach") == 0) {
         session->detached = true;
-        session->halted |= json_is_true(json_object_get(control, "halted"));
+        session->halted |= flag_of(control, "halted");
     }
 }
 
 static void take_line(struct session *session, const char *line, size_t size)
 {
     json_t *event = json_loadb(line, size, JSON_ALLOW_NUL, NULL);
-    const char *type = json_string_value(json_object_get(event, "event_type"));
+    const char *type = text_of(event, "event_type");
     struct error error;
 
     for (size_t i = 0; i < COUNT_OF(session->logs); i++) {

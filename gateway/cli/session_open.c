@@ -100,7 +100,7 @@ static bool read_policy(struct session *session, struct error *error)
     if (!client_add_policy(session->request, session->policy_path, error))
         return false;
     const json_t *text = json_object_get(session->request, "policy");
-    const char *path = json_string_value(json_object_get(session->request, "policy_path"));
+    const char *path = text_of(session->request, "policy_path");
     struct policy *policy = policy_compile(json_string_value(text), json_string_length(text),
                                            session->policy_path, error);
     size_t count;

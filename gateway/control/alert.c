@@ -8,6 +8,7 @@
 
 #include "control/journal.h"
 #include "control/notify.h"
+#include "control/state.h"
 
 #define FOLDER "alerts"
 

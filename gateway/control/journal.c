@@ -10,6 +10,7 @@
 #include "control/followers.h"
 #include "control/log_file.h"
 #include "control/sandbox.h"
+#include "control/state.h"
 
 #define CHECKPOINT_FILE "ledgers.json"
 #define RETRY (250 * MILLISECOND)

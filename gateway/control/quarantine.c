@@ -12,6 +12,7 @@
 #include "control/background.h"
 #include "control/briefing.h"
 #include "control/journal.h"
+#include "control/state.h"
 #include "control/target.h"
 #include "control/tunnel.h"
 

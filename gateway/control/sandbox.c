@@ -7,6 +7,7 @@
 
 #include "control/port.h"
 #include "control/quarantine.h"
+#include "control/state.h"
 
 #define SERIAL_FILE "serial.json"
 

@@ -10,6 +10,7 @@
 #include "control/background.h"
 #include "control/host.h"
 #include "control/port.h"
+#include "control/state.h"
 #include "control/target.h"
 
 enum {

@@ -17,6 +17,7 @@
 #include "control/deliver.h"
 #include "control/journal.h"
 #include "control/roles.h"
+#include "control/state.h"
 
 #define KEY_FILE "webhook.key"
 #define FIRST_WAIT (250 * MILLISECOND)

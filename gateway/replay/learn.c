@@ -3,6 +3,7 @@
 // what parses as a name or an address is kept. Nothing is looked up.
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "base/limit.h"
 #include "base/name.h"
 #include "replay/lessons.h"
@@ -50,7 +51,7 @@ static bool read_name(const struct entry *entry, const char *group, const char *
 
 static bool has_flag(const struct entry *entry, const char *group, const char *key)
 {
-    return json_is_true(json_object_get(json_object_get(entry->event, group), key));
+    return flag_of(json_object_get(entry->event, group), key);
 }
 
 static void leave_denied(struct lessons *lessons, const char *what, enum reason reason)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "inspector/screen.h"
 #include "policy/judge_head.h"
 #include "replay/session.h"
@@ -48,7 +49,7 @@ static bool spend(struct replay *replay, const struct rule *rule, const char *wh
         return true;
     snprintf(key, sizeof(key), "%s\n%s", rule->name, what);
 
-    uint64_t spent = (uint64_t)json_integer_value(json_object_get(replay->spent, key));
+    uint64_t spent = number_of(replay->spent, key);
 
     if (amount > limit - spent)
         return false;

@@ -2,6 +2,7 @@
 // Counts events into the rows that `report --json` prints. Their text is a sandbox's.
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "base/limit.h"
 #include "report/tally.h"
 
@@ -173,8 +174,7 @@ static void note_sandbox(struct summary *summary, const struct entry *entry)
     const char *action = entry_text(entry, "control", "action");
 
     summary->halted |=
-        strcmp(action, "halt") == 0 ||
-        json_is_true(json_object_get(json_object_get(entry->event, "control"), "halted"));
+        strcmp(action, "halt") == 0 || flag_of(json_object_get(entry->event, "control"), "halted");
     if (!row)
         return;
     set_once(row, "name", entry->sandbox);

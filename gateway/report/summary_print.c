@@ -2,6 +2,7 @@
 // Prints a summary for a terminal. Every text in it may be a sandbox's, and is escaped.
 #include <inttypes.h>
 
+#include "base/json.h"
 #include "report/tally.h"
 
 enum {
@@ -16,11 +17,6 @@ static const char *shown(const json_t *row, const char *key, char out[SHOWN_SIZE
     const json_t *text = json_object_get(row, key);
 
     return text_printable(out, SHOWN_SIZE, json_string_value(text), json_string_length(text));
-}
-
-static uint64_t number(const json_t *row, const char *key)
-{
-    return (uint64_t)json_integer_value(json_object_get(row, key));
 }
 
 static void print_place(FILE *out, const char *label, const json_t *row)
@@ -49,10 +45,10 @@ static void print_activity(FILE *out, const json_t *row)
                                            {"events", "event"}};
     size_t i = 0;
 
-    while (i + 1 < COUNT_OF(kinds) && number(row, kinds[i][0]) == 0)
+    while (i + 1 < COUNT_OF(kinds) && number_of(row, kinds[i][0]) == 0)
         i++;
-    fprintf(out, "%" PRIu64 " %s%s", number(row, kinds[i][0]), kinds[i][1],
-            number(row, kinds[i][0]) == 1 ? "" : "s");
+    fprintf(out, "%" PRIu64 " %s%s", number_of(row, kinds[i][0]), kinds[i][1],
+            number_of(row, kinds[i][0]) == 1 ? "" : "s");
 }
 
 static void print_destination(FILE *out, const json_t *row)
@@ -68,9 +64,9 @@ static void print_destination(FILE *out, const json_t *row)
         fprintf(out, ": %s", text);
     if (*shown(row, "rule", text))
         fprintf(out, ", rule %s", text);
-    if (number(row, "bytes_out") > 0)
-        fprintf(out, ", %s out, %s in", bytes_format(number(row, "bytes_out"), sent),
-                bytes_format(number(row, "bytes_in"), received));
+    if (number_of(row, "bytes_out") > 0)
+        fprintf(out, ", %s out, %s in", bytes_format(number_of(row, "bytes_out"), sent),
+                bytes_format(number_of(row, "bytes_in"), received));
     fputc('\n', out);
 }
 
@@ -81,7 +77,7 @@ static void print_destinations(FILE *out, const char *label, const struct tally 
     json_t *row;
 
     json_object_foreach (tally->rows, key, row) {
-        if (number(row, "events") > 0 && !json_is_true(json_object_get(row, "routine")) &&
+        if (number_of(row, "events") > 0 && !flag_of(row, "routine") &&
             ++count <= DESTINATIONS_SHOWN)
             print_destination(out, row);
     }
@@ -99,7 +95,7 @@ static void print_alarms(FILE *out, const struct tally *tally)
     json_object_foreach (tally->rows, key, row) {
         print_place(out, "ALARM", row);
         fprintf(out, "%s: %s\n", shown(row, "kind", kind),
-                shown(row, number(row, "events") ? "meaning" : "what", text));
+                shown(row, number_of(row, "events") ? "meaning" : "what", text));
     }
 }
 
@@ -113,8 +109,8 @@ static void print_faked(FILE *out, const struct tally *tally)
     json_object_foreach (tally->rows, key, row) {
         print_place(out, "faked", row);
         fputs(shown(row, "what", text), out);
-        if (number(row, "count") > 1)
-            fprintf(out, " (%" PRIu64 " times)", number(row, "count"));
+        if (number_of(row, "count") > 1)
+            fprintf(out, " (%" PRIu64 " times)", number_of(row, "count"));
         fputc('\n', out);
     }
     if (tally->unlisted)
@@ -128,7 +124,7 @@ static size_t count_destinations(const struct tally *tally)
     json_t *row;
 
     json_object_foreach (tally->rows, key, row)
-        count += number(row, "events") > 0 && !json_is_true(json_object_get(row, "routine"));
+        count += number_of(row, "events") > 0 && !flag_of(row, "routine");
     return count;
 }
 

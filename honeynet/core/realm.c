@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "honeynet/core/text.h"
 
 enum {
@@ -72,14 +73,14 @@ const char *realm_fact(struct realm *realm, const char *name)
 
 bool realm_cloud_is(const struct realm *realm, const char *cloud)
 {
-    const char *chosen = json_string_value(json_object_get(realm->scenario, "cloud"));
+    const char *chosen = text_of(realm->scenario, "cloud");
 
     return text_is(chosen ? chosen : "aws", cloud);
 }
 
 bool realm_installs(const struct realm *realm)
 {
-    return json_is_true(json_object_get(realm->scenario, "installs"));
+    return flag_of(realm->scenario, "installs");
 }
 
 static bool names_host(const json_t *entry, const char *host)

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "honeynet/core/text.h"
 #include "proto/honeytoken.h"
 
@@ -185,7 +186,7 @@ void world_free(struct world *world)
 
 const char *world_fact(const struct world *world, const char *name)
 {
-    const char *fact = json_string_value(json_object_get(world->facts, name));
+    const char *fact = text_of(world->facts, name);
 
     INVARIANT(fact);
     return fact;

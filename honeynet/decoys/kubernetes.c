@@ -2,6 +2,7 @@
 // The Kubernetes API, as far as kubectl needs it: discovery, and a few fixed objects to read.
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "honeynet/decoys/table.h"
 
 #define POD                                                                                   \
@@ -122,8 +123,7 @@ static bool read_objects(struct call *call, const struct resource *resource, con
 
 static bool create(struct call *call, const struct resource *resource)
 {
-    const char *name =
-        json_string_value(json_object_get(json_object_get(call_json(call), "metadata"), "name"));
+    const char *name = text_of(json_object_get(call_json(call), "metadata"), "name");
 
     if (!name)
         return refuse(call, 400, "BadRequest", "the object provided is unrecognized");

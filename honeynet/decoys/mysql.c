@@ -4,6 +4,7 @@
 #include <openssl/sha.h>
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "honeynet/core/sql.h"
 #include "honeynet/decoys/table.h"
 
@@ -117,10 +118,9 @@ static void log_in(struct talk *talk, struct cursor proof)
     const char *password = NULL;
 
     for (size_t i = 0; !password && i < HONEYTOKEN_KINDS + json_array_size(listed); i++) {
-        const char *candidate = i < HONEYTOKEN_KINDS
-                                    ? honeytoken_derive(&realm->seed, i, derived)
-                                    : json_string_value(json_object_get(
-                                          json_array_get(listed, i - HONEYTOKEN_KINDS), "value"));
+        const char *candidate =
+            i < HONEYTOKEN_KINDS ? honeytoken_derive(&realm->seed, i, derived)
+                                 : text_of(json_array_get(listed, i - HONEYTOKEN_KINDS), "value");
 
         if (proves(mysql, proof, candidate))
             password = candidate;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // An npm registry. It takes any login and any publish. It has every package, empty, only if the
 // policy says `installs = true`; otherwise it has none.
+#include "base/json.h"
 #include "honeynet/core/archive.h"
 #include "honeynet/decoys/table.h"
 
@@ -64,7 +65,7 @@ static bool take_publish(struct call *call, const char *name)
 static bool log_in(struct call *call, const char *user)
 {
     call->user = user;
-    call->password = json_string_value(json_object_get(call_json(call), "password"));
+    call->password = text_of(call_json(call), "password");
     call_faked(call, "npm login as %s", user);
     return call_reply(call, 201, TYPE_JSON, "{\"ok\":true,\"token\":\"${npm_token}\"}");
 }

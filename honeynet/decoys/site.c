@@ -2,6 +2,7 @@
 // Serves the folder that a policy gives for a host. A sandbox's path is only ever a key to look up.
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "honeynet/decoys/table.h"
 
 static const char *type_of(const char *path)
@@ -32,7 +33,7 @@ static bool serve(struct call *call)
     if (!call_is(call, "GET"))
         return call_error_page(call, 405);
     path = text_ends(call->path, "/") ? call_format(call, "%sindex.html", call->path) : call->path;
-    encoded = json_string_value(json_object_get(files, path));
+    encoded = text_of(files, path);
     if (!encoded && json_object_get(files, call_format(call, "%s/index.html", path))) {
         call_set(call, "Location",
                  call_format(call, "%.*s/", (int)strcspn(call->request->target, "?"),

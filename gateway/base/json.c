@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Reads members of JSON objects, and makes strings of anyone's bytes.
+#include "base/json.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/util.h"
+
+const char *text_of(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+uint64_t number_of(const json_t *object, const char *key)
+{
+    json_int_t number = json_integer_value(json_object_get(object, key));
+
+    return number < 0 ? 0 : (uint64_t)number;
+}
+
+bool flag_of(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}
+
+json_t *json_text(const char *text)
+{
+    json_t *string = json_string(text);
+    char escaped[4096];
+
+    return string ? string
+                  : json_string(text_printable(escaped, sizeof(escaped), text, strlen(text)));
+}
+
+json_t *json_hex(const void *bytes, size_t size)
+{
+    char *text = must_alloc(2 * size + 1);
+
+    hex_encode(text, bytes, size);
+    json_t *string = json_string(text);
+
+    free(text);
+    return string;
+}

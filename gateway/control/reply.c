@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Builds and sends the outcomes of operations.
+#include "control/reply.h"
+
+#include <stdarg.h>
+
+bool refuse(struct fault *fault, int status, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(fault->error.text, sizeof(fault->error.text), format, arguments);
+    va_end(arguments);
+    fault->status = status;
+    return false;
+}
+
+void reply_send(struct reply reply, int status, json_t *body)
+{
+    if (reply.send)
+        reply.send(reply.context, status, body);
+    else
+        json_decref(body);
+}
+
+void reply_fault(struct reply reply, const struct fault *fault)
+{
+    reply_send(reply, fault->status, json_pack("{so}", "error", json_text(fault->error.text)));
+}
+
+void reply_fail(struct reply reply, int status, const char *format, ...)
+{
+    struct fault fault = {.status = status};
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(fault.error.text, sizeof(fault.error.text), format, arguments);
+    va_end(arguments);
+    reply_fault(reply, &fault);
+}
