@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -95,6 +96,30 @@ bool file_replace(const char *path, const void *bytes, size_t size, mode_t mode,
     fd_close(&fd);
     free(draft);
     return done;
+}
+
+bool file_put(const char *path, const char *text)
+{
+    int fd = open(path, O_WRONLY | O_CLOEXEC);
+    bool written = fd >= 0 && fd_write(fd, text, strlen(text));
+
+    fd_close(&fd);
+    return written;
+}
+
+bool folder_make(const char *path, mode_t mode, struct error *error)
+{
+    char *partial = must_strdup(path);
+
+    for (char *slash = partial; *slash && (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        if (slash[1 + strspn(slash + 1, "/")] != '\0')
+            (void)mkdir(partial, 0755); // a failure shows below
+        *slash = '/';
+    }
+    free(partial);
+    return mkdir(path, mode) == 0 || errno == EEXIST ||
+           fail_errno(error, "cannot make the folder %s", path);
 }
 
 static int memfd_sealed(const void *bytes, size_t size, int seals, struct error *error)

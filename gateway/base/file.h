@@ -18,6 +18,12 @@ bool fd_write(int fd, const void *bytes, size_t size);
 bool file_replace(const char *path, const void *bytes, size_t size, mode_t mode,
                   struct error *error);
 
+// Writes to a file that exists, such as one of /proc. On failure errno says why.
+bool file_put(const char *path, const char *text);
+
+// Makes a folder, and those that lead to it with mode 0755, unless they exist.
+bool folder_make(const char *path, mode_t mode, struct error *error);
+
 // A sealed file in memory with these bytes, or -1.
 int memfd_of(const void *bytes, size_t size, struct error *error);
 

@@ -117,12 +117,7 @@ bool netns_sysctl(const char *name, const char *value, struct error *error)
     char path[128];
 
     snprintf(path, sizeof(path), "/proc/sys/net/%s", name);
-    int fd = open(path, O_WRONLY | O_CLOEXEC);
-    bool written =
-        (fd >= 0 && fd_write(fd, value, strlen(value))) || fail_errno(error, "cannot set %s", path);
-
-    fd_close(&fd);
-    return written;
+    return file_put(path, value) || fail_errno(error, "cannot set %s", path);
 }
 
 static int open_device(const char *name, int flags, struct error *error)

@@ -21,19 +21,6 @@ struct ca_options {
     bool json;
 };
 
-static bool make_folders(const char *path, mode_t mode, struct error *error)
-{
-    char *partial = must_strdup(path);
-
-    for (char *slash = partial; *slash && (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        mkdir(partial, 0755);
-        *slash = '/';
-    }
-    free(partial);
-    return mkdir(path, mode) == 0 || errno == EEXIST || fail_errno(error, "cannot make %s", path);
-}
-
 // Lines for a shell. The folder was checked to hold nothing that single quotes would not protect.
 static void print_environment(FILE *out, const char *folder)
 {
@@ -58,7 +45,7 @@ static bool export_all(const struct ca_options *options, const char *pem, struct
     INVARIANT(out);
     print_environment(out, options->guest_folder);
     INVARIANT(fclose(out) == 0);
-    written = make_folders(options->export_to, 0755, error) &&
+    written = folder_make(options->export_to, 0755, error) &&
               trust_write(options->export_to, pem, !options->without_system, error) &&
               file_replace(script_path, script, size, 0644, error);
     free(script);
@@ -144,7 +131,7 @@ static int run_ca(int argc, char **argv)
     if (!options.guest_folder || options.guest_folder[0] != '/' ||
         strpbrk(options.guest_folder, "'\"\n"))
         return usage_error("--guest-path must be an absolute path with no quotes or newlines");
-    if (make_folders(command_state(), 0700, &error))
+    if (folder_make(command_state(), 0700, &error))
         pem = authority_certificates(command_state(), &error);
     shown = pem && show(&options, pem, &error);
     free(pem);

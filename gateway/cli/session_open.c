@@ -11,6 +11,7 @@
 
 #include "base/file.h"
 #include "base/limit.h"
+#include "base/userns.h"
 #include "cli/client.h"
 #include "cli/session.h"
 #include "policy/policy.h"
@@ -182,7 +183,7 @@ static bool start_gateway(struct session *session, const char *kept, struct erro
     if (access("/dev/net/tun", R_OK | W_OK) != 0)
         return fail(error, "cannot use /dev/net/tun: %m. As root, run `modprobe tun` and `chmod "
                            "0666 /dev/net/tun`; give a container --device /dev/net/tun");
-    if (!identity_become_root(error))
+    if (!userns_become_root(error))
         return false;
     session->state = session_temporary_path();
     strings_add_all(&argv, "sallyport", "serve", "--temporary", "--die-with-parent", "--quiet",

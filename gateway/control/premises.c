@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -15,6 +14,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/userns.h"
 #include "control/control.h"
 
 enum {
@@ -22,40 +22,6 @@ enum {
 };
 
 static bool erasable;
-
-static bool write_own(const char *path, char *text)
-{
-    int fd = open(path, O_WRONLY | O_CLOEXEC);
-    bool written = fd >= 0 && fd_write(fd, text, strlen(text));
-
-    fd_close(&fd);
-    free(text);
-    return written;
-}
-
-static bool gain_privilege(struct error *error)
-{
-    uid_t user = geteuid();
-    gid_t group = getegid();
-
-    if (user != 0 &&
-        !(unshare(CLONE_NEWUSER) == 0 && write_own("/proc/self/setgroups", must_strdup("deny")) &&
-          write_own("/proc/self/uid_map", must_format("0 %u 1", user)) &&
-          write_own("/proc/self/gid_map", must_format("0 %u 1", group))))
-        return fail_errno(error, "cannot make a user namespace; run it as root, or allow "
-                                 "unprivileged user namespaces");
-    char *map = file_read("/proc/self/uid_map", 1 << 16, NULL, error);
-    char *at = map;
-    unsigned long length = 0;
-
-    if (!map)
-        return false;
-    for (int column = 0; column < 3; column++)
-        length = strtoul(at, &at, 10);
-    control.single_user = length == 1 && at[strspn(at, " \n")] == '\0';
-    free(map);
-    return true;
-}
 
 // Workers inherit the limit.
 static void raise_descriptor_limit(void)
@@ -72,19 +38,13 @@ static void raise_descriptor_limit(void)
 // Returns its absolute path, or NULL.
 static char *make_folder(const char *path, struct error *error)
 {
-    char *partial = must_strdup(path);
+    if (!folder_make(path, 0700, error))
+        return NULL;
 
-    for (char *slash = partial; *slash && (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        if (slash[1] != '\0')
-            mkdir(partial, 0755);
-        *slash = '/';
-    }
-    free(partial);
-    char *absolute = mkdir(path, 0700) == 0 || errno == EEXIST ? realpath(path, NULL) : NULL;
+    char *absolute = realpath(path, NULL);
 
     if (!absolute)
-        fail_errno(error, "cannot make the folder %s", path);
+        fail_errno(error, "cannot find the folder %s", path);
     return absolute;
 }
 
@@ -120,8 +80,9 @@ bool premises_enter(const char *state, const char *ca_folder, struct error *erro
 
     raise_descriptor_limit();
     umask(0002);
-    if (!gain_privilege(error) || !(control.state = make_folder(state, error)))
+    if (!userns_become_root(error) || !(control.state = make_folder(state, error)))
         return false;
+    control.single_user = userns_has_one_user();
     control.ca_folder = ca_folder ? make_folder(ca_folder, error) : control.state;
     if (!control.ca_folder || !check_folder(error))
         return false;

@@ -37,10 +37,3 @@ int identity_namespace(const struct identity *identity, struct error *error);
 
 // In the child, once it is mapped.
 bool identity_assume(const struct identity *identity, struct error *error);
-
-// Makes an ordinary user root of a new user namespace, so that a gateway started from here has a
-// say over the namespaces made from here. Does nothing for root.
-bool identity_become_root(struct error *error);
-
-// Reports that namespaces could not be made, with the way to allow them.
-bool identity_refused(struct error *error);

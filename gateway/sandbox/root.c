@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/userns.h"
 #include "sandbox/view.h"
 
 // One tmpfs, over the host's /tmp, holds all that is the sandbox's own.
@@ -344,7 +345,7 @@ bool view_enter(struct view *view, const struct identity *identity, struct error
     struct builder builder = {view, identity, error};
 
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0)
-        return identity_refused(error);
+        return userns_refused(error);
     mode_t mask = umask(0);
     bool ok = shares_open(view, -1, error) && make_stage(error) && make_layer(&builder);
 

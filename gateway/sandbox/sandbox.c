@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/channel.h"
+#include "base/userns.h"
 
 #define NAMESPACES                                                                             \
     (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | \
@@ -53,7 +54,7 @@ bool sandbox_create(struct sandbox *sandbox, struct error *error)
         sandbox_init(sandbox, ends[1]);
     }
     if (pid < 0) {
-        identity_refused(error);
+        userns_refused(error);
         close(ends[0]);
         close(ends[1]);
         return false;

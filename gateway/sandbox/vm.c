@@ -17,6 +17,7 @@
 #include <cpuid.h>
 #endif
 
+#include "base/userns.h"
 #include "sandbox/identity.h"
 
 REGISTRY_DECLARE(vmm_drivers);
@@ -101,7 +102,7 @@ static void become_vmm(const struct vm *vm, char **argv, int gate, struct error 
     sigset_t none;
     char go;
 
-    if (!identity_become_root(error))
+    if (!userns_become_root(error))
         return;
     if (unshare(CLONE_NEWNET) != 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 ||
         prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) {
