@@ -72,9 +72,8 @@ static bool signer_start(struct worker *worker, struct message *start, struct er
         struct client *client = &signer->clients[i];
 
         client->issuer = signer->issuer;
-        client->fd = message_take_fd(start, client_names[i]);
-        if (client->fd < 0)
-            return fail(error, "the descriptor %s is missing", client_names[i]);
+        if (!message_need_fd(start, client_names[i], &client->fd, error))
+            return false;
         client->readable =
             event_new(worker->base, client->fd, EV_READ | EV_PERSIST, on_order, client);
         INVARIANT(client->readable && event_add(client->readable, NULL) == 0);

@@ -159,6 +159,12 @@ int message_take_fd(struct message *message, const char *name)
     return -1;
 }
 
+bool message_need_fd(struct message *message, const char *name, int *fd, struct error *error)
+{
+    *fd = message_take_fd(message, name);
+    return *fd >= 0 || fail(error, "the descriptor %s is missing", name);
+}
+
 const char *message_text(const struct message *message, const char *key)
 {
     return text_of(message->body, key);

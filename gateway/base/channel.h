@@ -39,6 +39,9 @@ void message_clear(struct message *message);
 // The caller now owns the descriptor; -1 if there is none of that name.
 int message_take_fd(struct message *message, const char *name);
 
+// The same for one that must be there.
+bool message_need_fd(struct message *message, const char *name, int *fd, struct error *error);
+
 // NULL, 0 and false when the key is missing or of another type.
 const char *message_text(const struct message *message, const char *key);
 uint64_t message_number(const struct message *message, const char *key);

@@ -70,6 +70,25 @@ static void on_request(evutil_socket_t channel, short what, void *context)
     message_clear(&request);
 }
 
+uint32_t worker_limit(const struct message *attach, const char *name)
+{
+    return (uint32_t)number_of(json_object_get(attach->body, "limits"), name);
+}
+
+struct recorder *worker_recorder(const struct worker *worker, const struct message *attach)
+{
+    return recorder_new(worker->spool, message_number(attach, "id"),
+                        worker_limit(attach, "events_per_second"));
+}
+
+void worker_take_digest(struct recorder *recorder, const struct message *request)
+{
+    uint8_t digest[DIGEST_SIZE];
+
+    if (hex_decode(digest, sizeof(digest), message_text(request, "policy_digest")))
+        recorder_set_policy(recorder, digest);
+}
+
 static void schedule_flush(void *context)
 {
     static const struct timeval delay = {.tv_usec = 250 * MILLISECOND};

@@ -44,6 +44,13 @@ struct worker_role {
 // After a role's definition: WORKER_ROLE(resolver_role);
 #define WORKER_ROLE(role) REGISTRY_ADD(worker_roles, role)
 
+// One of the sandbox's limits in an "attach" request, or 0.
+uint32_t worker_limit(const struct message *attach, const char *name);
+// A recorder for that request's sandbox, held to its rate of events.
+struct recorder *worker_recorder(const struct worker *worker, const struct message *attach);
+// For a role that is not given the policy: takes the digest from "attach" or "policy".
+void worker_take_digest(struct recorder *recorder, const struct message *request);
+
 // Returns the exit status.
 int worker_main(const char *role);
 

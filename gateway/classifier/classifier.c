@@ -90,14 +90,11 @@ static bool op_policy(struct worker *worker, struct message *request, json_t *re
 {
     const struct classifier *classifier = worker->state;
     struct recorder *recorder = watchlist_recorder(classifier->list, message_number(request, "id"));
-    const char *text = message_text(request, "policy_digest");
-    uint8_t digest[DIGEST_SIZE];
 
     (void)reply;
     if (!recorder)
         return fail(error, "no such sandbox");
-    if (text && hex_decode(digest, sizeof(digest), text))
-        recorder_set_policy(recorder, digest);
+    worker_take_digest(recorder, request);
     return true;
 }
 
@@ -105,11 +102,9 @@ static bool op_attach(struct worker *worker, struct message *request, json_t *re
                       struct error *error)
 {
     const struct classifier *classifier = worker->state;
-    json_t *rate = json_object_get(json_object_get(request->body, "limits"), "events_per_second");
     uint64_t id = message_number(request, "id");
 
-    watchlist_attach(classifier->list, id,
-                     recorder_new(worker->spool, id, (uint32_t)json_integer_value(rate)));
+    watchlist_attach(classifier->list, id, worker_recorder(worker, request));
     return op_policy(worker, request, reply, error);
 }
 

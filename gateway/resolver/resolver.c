@@ -41,26 +41,19 @@ static bool take_policy(struct asker *asker, struct message *request, struct err
     return true;
 }
 
-static uint32_t limit_in(const struct message *request, const char *name)
-{
-    return (uint32_t)json_integer_value(
-        json_object_get(json_object_get(request->body, "limits"), name));
-}
-
 static bool op_attach(struct worker *worker, struct message *request, json_t *reply,
                       struct error *error)
 {
     struct resolver *resolver = worker->state;
     struct resolver_sandbox *sandbox = must_alloc(sizeof(*sandbox));
     struct asker *asker = &sandbox->asker;
-    uint32_t names = limit_in(request, "names");
+    uint32_t names = worker_limit(request, "names");
 
     (void)reply;
     TAILQ_INIT(&sandbox->connections);
     sandbox->id = message_number(request, "id");
     sandbox->cut = message_flag(request, "cut");
-    asker->recorder =
-        recorder_new(worker->spool, sandbox->id, limit_in(request, "events_per_second"));
+    asker->recorder = worker_recorder(worker, request);
     asker->pins = pins_open(message_take_fd(request, "pins"), names ? names : LIMIT_NAMES, error);
     if (!asker->pins || !take_policy(asker, request, error)) {
         sandbox_free(sandbox);

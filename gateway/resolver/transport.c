@@ -11,7 +11,6 @@
 
 enum {
     BATCH = 64, // then control's requests get a turn
-    UDP_BUFFER_BYTES = 4 << 20,
     LENGTH_SIZE = 2,
 };
 
@@ -199,21 +198,15 @@ bool resolver_listen(struct resolver *resolver, struct message *start, struct er
 {
     static const char *const names[COUNT_OF(resolver->listeners)] = {"tcp4", "tcp6", "udp4",
                                                                      "udp6"};
-    const int on = 1, room = UDP_BUFFER_BYTES;
 
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        int fd = message_take_fd(start, names[i]);
         bool tcp = names[i][0] == 't';
+        int fd;
 
-        // A host without IPv6 has no such sockets.
-        if (fd < 0 && names[i][3] == '6')
-            continue;
-        if (fd < 0)
-            return fail(error, "the descriptor %s is missing", names[i]);
+        if (!message_need_fd(start, names[i], &fd, error))
+            return false;
         if (tcp)
-            setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
-        else if (setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &room, sizeof(room)) < 0)
-            setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &room, sizeof(room));
+            setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
         resolver->listeners[i] = event_new(resolver->base, fd, EV_READ | EV_PERSIST,
                                            tcp ? on_connection : on_datagram, resolver);
         INVARIANT(resolver->listeners[i] && event_add(resolver->listeners[i], NULL) == 0);

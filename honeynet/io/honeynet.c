@@ -115,12 +115,6 @@ static void on_datagram(evutil_socket_t fd, short what, void *context)
     buffer_destroy(reply);
 }
 
-static bool take(struct message *start, const char *name, int *fd, struct error *error)
-{
-    *fd = message_take_fd(start, name);
-    return *fd >= 0 || fail(error, "it was started without the descriptor '%s'", name);
-}
-
 static bool start(struct worker *worker, struct message *message, struct error *error)
 {
     struct process *process = must_alloc(sizeof(*process));
@@ -131,10 +125,12 @@ static bool start(struct worker *worker, struct message *message, struct error *
     honeynet->base = worker->base;
     residents_start(&honeynet->residents, message);
     process->resume = evtimer_new(worker->base, on_resume, process);
-    if (!take(message, "ssh", &honeynet->ssh_link, error) || !take(message, "signer", &fd, error))
+    if (!message_need_fd(message, "ssh", &honeynet->ssh_link, error) ||
+        !message_need_fd(message, "signer", &fd, error))
         return false;
     honeynet->signer = leaf_link_new(worker->base, fd);
-    if (!(honeynet->tls = tls_server_context(error)) || !take(message, "tickets", &fd, error))
+    if (!(honeynet->tls = tls_server_context(error)) ||
+        !message_need_fd(message, "tickets", &fd, error))
         return false;
     process->tickets = tickets_map(fd, false, error);
     fd_close(&fd);
@@ -142,7 +138,7 @@ static bool start(struct worker *worker, struct message *message, struct error *
     for (size_t i = 0; process->tickets && i < COUNT_OF(source_kinds); i++) {
         struct source *source = &process->sources[i];
 
-        if (!take(message, source_kinds[i].name, &fd, error))
+        if (!message_need_fd(message, source_kinds[i].name, &fd, error))
             return false;
         if (source_kinds[i].ready == on_connection)
             setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));

@@ -26,7 +26,6 @@ static bool send_upload(void *context, uint64_t sandbox, const void *bytes, size
 void residents_start(struct residents *all, struct message *start)
 {
     all->uploads_link = message_take_fd(start, "uploads");
-    tzset(); // gmtime_r() would open the zone file later
 }
 
 static struct resident *find_any(struct residents *all, uint64_t id)
@@ -113,8 +112,6 @@ void residents_clear(struct residents *all)
 
 static bool load_scenario(struct realm *realm, struct message *request, struct error *error)
 {
-    const char *digest_hex = message_text(request, "policy_digest");
-    uint8_t digest[DIGEST_SIZE];
     json_t *scenario;
     struct seed seed;
     char *text;
@@ -132,8 +129,7 @@ static bool load_scenario(struct realm *realm, struct message *request, struct e
     free(text);
     if (!realm_set_scenario(realm, &seed, scenario, error))
         return false;
-    if (digest_hex && hex_decode(digest, sizeof(digest), digest_hex))
-        recorder_set_policy(realm->recorder, digest);
+    worker_take_digest(realm->recorder, request);
     return true;
 }
 
@@ -142,14 +138,13 @@ static bool attach(struct worker *worker, struct message *request, json_t *reply
 {
     struct residents *all = worker->state;
     uint64_t id = message_number(request, "id");
-    json_t *rate = json_object_get(json_object_get(request->body, "limits"), "events_per_second");
     struct resident *resident;
     struct realm *realm;
 
     (void)reply;
     if (id == 0)
         return fail(error, "the request has no id");
-    realm = realm_new(id, recorder_new(worker->spool, id, (uint32_t)json_integer_value(rate)));
+    realm = realm_new(id, worker_recorder(worker, request));
     if (!load_scenario(realm, request, error)) {
         realm_free(realm);
         return false;

@@ -240,12 +240,12 @@ static void on_handover(evutil_socket_t link, short what, void *context)
 static bool start(struct worker *worker, struct message *message, struct error *error)
 {
     struct process *process = must_alloc(sizeof(*process));
-    int link = message_take_fd(message, "ssh");
+    int link;
 
     worker->state = process;
     residents_start(&process->residents, message);
-    if (link < 0)
-        return fail(error, "it was started without the descriptor 'ssh'");
+    if (!message_need_fd(message, "ssh", &link, error))
+        return false;
     if (ssh_init() != SSH_OK)
         return fail(error, "libssh did not start");
     process->watch = event_new(worker->base, link, EV_READ | EV_PERSIST, on_handover, process);
