@@ -12,6 +12,7 @@
 #include "replay/feed.h"
 #include "replay/split.h"
 #include "replay/table.h"
+#include "replay/totals.h"
 
 // The options that name a file: those that are read, then those that are written.
 enum file {

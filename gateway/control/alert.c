@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/alert_fields.h"
 #include "control/journal.h"
 #include "control/notify.h"
 #include "control/state.h"
@@ -19,13 +20,6 @@ struct alert {
     char *path;              // where it is kept, or NULL
     struct record record;
 };
-
-static uint64_t severity_of(enum alarm alarm)
-{
-    if (alarm == ALARM_DENIED)
-        return 3;
-    return alarm == ALARM_PRIVATE_NETWORK || alarm == ALARM_BUDGET || alarm == ALARM_SCAN ? 2 : 1;
-}
 
 static void copy_fields(struct record *to, const struct record *from)
 {
@@ -55,25 +49,16 @@ struct alert *alert_new(struct sandbox *sandbox, const struct record *cause, uin
 {
     struct alert *alert = must_alloc(sizeof(*alert));
     struct record *record = &alert->record;
-    enum alarm alarm = reason_alarm(cause->head.reason);
 
     alert->sandbox = sandbox->id;
     alert->charter = sandbox->charter ? charter_hold(sandbox->charter) : NULL;
     alert->rules = response.actions & ~HALTING_ACTIONS ? response.rules : 0;
     record->head = cause->head;
-    record->head.type = EVENT_ALERT;
     record->head.count = count;
     record->head.flags = (cause->head.flags & EVENT_HAS_TUPLE) | (folded ? EVENT_FOLDED : 0);
     record->head.fields_size = 0;
     record->head.field_count = 0;
-    record_text(record, "sallyport.alarm", alarm_name(alarm));
-    record_text(record, "alert.signature", reason_meaning(cause->head.reason));
-    record_number(record, "alert.signature_id", cause->head.reason);
-    record_text(record, "alert.category", alarm_name(alarm));
-    record_number(record, "alert.severity", severity_of(alarm));
-    record_text(record, "alert.action",
-                cause->head.verdict == VERDICT_ALLOW ? "allowed" : "blocked");
-    record_number(record, "alert.count", count);
+    record_alert(record);
     for (enum alarm_action action = 0; action < ACTION_COUNT; action++) {
         if (response.actions & 1U << action)
             record_item(record, "sallyport.actions", alarm_action_name(action));

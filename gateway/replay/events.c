@@ -2,6 +2,7 @@
 // Replay's results: the gateway's events, the alarms that they raise, and the rows and totals.
 #include <stdio.h>
 
+#include "base/alert_fields.h"
 #include "replay/session.h"
 
 void session_record(const struct session *session, struct record *record, enum event_type type,
@@ -32,21 +33,11 @@ static void hand_out(struct replay *replay, struct record *record)
 
 static void emit_alert(struct replay *replay, const struct record *cause)
 {
-    const struct event_head *head = &cause->head;
-    enum alarm alarm = reason_alarm(head->reason);
-    bool is_minor = alarm == ALARM_PRIVATE_NETWORK || alarm == ALARM_BUDGET || alarm == ALARM_SCAN;
     struct record alert;
 
     memcpy(&alert, cause, record_size(cause));
     record_shrink(&alert, sizeof(alert) / 2);
-    alert.head.type = EVENT_ALERT;
-    record_text(&alert, "sallyport.alarm", alarm_name(alarm));
-    record_text(&alert, "alert.category", alarm_name(alarm));
-    record_text(&alert, "alert.signature", reason_meaning(head->reason));
-    record_number(&alert, "alert.signature_id", head->reason);
-    record_number(&alert, "alert.severity", alarm == ALARM_DENIED ? 3 : 1 + is_minor);
-    record_text(&alert, "alert.action", head->verdict == VERDICT_ALLOW ? "allowed" : "blocked");
-    record_number(&alert, "alert.count", 1);
+    record_alert(&alert);
     hand_out(replay, &alert);
 }
 

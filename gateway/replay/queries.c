@@ -44,9 +44,7 @@ static void watch_for_tunnel(struct session *session, const struct dns_question 
         return;
     record_query(session, &record, question,
                  &(struct ruling){.verdict = verdict, .reason = REASON_DNS_TUNNEL});
-    record_bytes(&record, "tunnel.domain", finding.domain, finding.domain_size);
-    record_number(&record, "tunnel.names", finding.names);
-    record_number(&record, "tunnel.bytes", finding.bytes);
+    tunnel_describe(&finding, &record);
     replay_emit(replay, &record);
 }
 

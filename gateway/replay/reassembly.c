@@ -93,26 +93,3 @@ void reassembly_finish(struct reassembly *stream, reassembly_fn *deliver, void *
     while (stream->early)
         deliver_first_early(stream, deliver, context);
 }
-
-void backlog_add(struct backlog *backlog, const void *bytes, size_t size)
-{
-    if (size == 0)
-        return;
-    if (backlog->size + size > backlog->room) {
-        backlog->room = 2 * backlog->size + size;
-        backlog->bytes = must_resize(backlog->bytes, backlog->room, 1);
-    }
-    memcpy(backlog->bytes + backlog->size, bytes, size);
-    backlog->size += size;
-}
-
-void backlog_drop(struct backlog *backlog, size_t size)
-{
-    if (size >= backlog->size) {
-        free(backlog->bytes);
-        *backlog = (struct backlog){0};
-    } else if (size > 0) {
-        backlog->size -= size;
-        memmove(backlog->bytes, backlog->bytes + size, backlog->size);
-    }
-}

@@ -26,13 +26,3 @@ void reassembly_add(struct reassembly *stream, uint32_t seq, const uint8_t *byte
 
 // Gives up on every missing segment, delivers what waited for them, and frees it.
 void reassembly_finish(struct reassembly *stream, reassembly_fn *deliver, void *context);
-
-// Bytes that a reader keeps until it has a whole message. Starts zeroed.
-struct backlog {
-    uint8_t *bytes;
-    size_t size;
-    size_t room;
-};
-
-void backlog_add(struct backlog *backlog, const void *bytes, size_t size);
-void backlog_drop(struct backlog *backlog, size_t size); // from the front; frees it once empty

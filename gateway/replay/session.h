@@ -8,6 +8,7 @@
 #include "proto/http_head.h"
 #include "proto/sweep.h"
 #include "replay/answers.h"
+#include "replay/backlog.h"
 #include "replay/reassembly.h"
 #include "replay/replay.h"
 

@@ -136,9 +136,7 @@ static void watch_for_tunnel(struct asker *asker, const struct ticket *ticket,
         return;
     record_begin(&record, EVENT_DNS, time, verdict, REASON_DNS_TUNNEL);
     describe(&record, ticket, question);
-    record_bytes(&record, "tunnel.domain", finding.domain, finding.domain_size);
-    record_number(&record, "tunnel.names", finding.names);
-    record_number(&record, "tunnel.bytes", finding.bytes);
+    tunnel_describe(&finding, &record);
     recorder_note(asker->recorder, &record);
 }
 

@@ -126,3 +126,10 @@ void tunnel_watch_free(struct tunnel_watch *watch)
 {
     free(watch);
 }
+
+void tunnel_describe(const struct tunnel_finding *finding, struct record *record)
+{
+    record_bytes(record, "tunnel.domain", finding->domain, finding->domain_size);
+    record_number(record, "tunnel.names", finding->names);
+    record_number(record, "tunnel.bytes", finding->bytes);
+}

@@ -3,6 +3,7 @@
 // the gateway, so this reports an intent and stops nothing. It does no I/O.
 #pragma once
 
+#include "base/event.h"
 #include "proto/dns.h"
 
 struct tunnel_watch; // one sandbox's
@@ -19,3 +20,6 @@ struct tunnel_finding {
 bool tunnel_watch_query(struct tunnel_watch **watch, const struct dns_question *question,
                         uint64_t now, struct tunnel_finding *out);
 void tunnel_watch_free(struct tunnel_watch *watch);
+
+// Adds tunnel.* to a record.
+void tunnel_describe(const struct tunnel_finding *finding, struct record *record);
