@@ -3,6 +3,7 @@
 #pragma once
 
 #include "honeynet/core/text.h"
+#include "honeynet/core/wire.h"
 
 struct member {
     const char *name;

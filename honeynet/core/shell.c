@@ -184,15 +184,11 @@ void shell_run(struct shell *shell, const char *line)
 void shell_log_upload(struct shell *shell, const struct upload *upload, const char *name)
 {
     char *faked = must_format("upload over SSH: %s", name);
+    struct note note = note_of_upload(upload, name, faked);
 
-    visit_log(shell->visit, &(struct note){.action = "upload",
-                                           .request = faked,
-                                           .faked = faked,
-                                           .user = shell->user,
-                                           .input = upload->bytes,
-                                           .input_size = upload->kept,
-                                           .upload = upload,
-                                           .upload_name = name});
+    note.request = faked;
+    note.user = shell->user;
+    visit_log(shell->visit, &note);
     free(faked);
 }
 

@@ -70,6 +70,16 @@ char *talk_line(struct talk *talk)
     return line;
 }
 
+void talk_command(struct talk *talk, const char *line, void (*take)(struct talk *talk, char *line))
+{
+    char *copy = must_strdup(line);
+
+    take(talk, copy);
+    if (talk->response[0])
+        talk_note(talk, (struct note){.action = "command", .request = line});
+    free(copy);
+}
+
 char *line_split(char *line)
 {
     char *rest = line + strcspn(line, " ");

@@ -55,6 +55,9 @@ bool talk_run(struct talk *talk);
 
 // For decoys. The next line without its end, to free; or NULL.
 char *talk_line(struct talk *talk);
+// Gives `take` a copy of a command line to cut up, and records the line with the answer, unless
+// `take` gave none or recorded it itself.
+void talk_command(struct talk *talk, const char *line, void (*take)(struct talk *talk, char *line));
 // Ends the first word of a line, and returns what follows it.
 char *line_split(char *line);
 // As visit_print(), to the client.

@@ -2,12 +2,11 @@
 // Text as decoys need it: comparisons, encodings and dates.
 #pragma once
 
-#include <event2/buffer.h>
 #include <string.h>
 #include <strings.h>
 #include <time.h>
 
-#include "base/cursor.h"
+#include "base/util.h"
 
 enum {
     DATE_SIZE = 48,
@@ -44,15 +43,3 @@ char *date_format(time_t when, const char *format, char out[DATE_SIZE]);
 // `algorithm` is OpenSSL's name for a digest of at most 32 bytes. Returns out.
 char *digest_text(const char *algorithm, const void *bytes, size_t size,
                   char out[DIGEST_TEXT_SIZE]);
-
-// Takes a string with its NUL; or gives "", with the cursor failed.
-const char *cursor_string(struct cursor *message);
-
-void buffer_text(struct evbuffer *out, const char *text);
-void buffer_le(struct evbuffer *out, uint64_t value, size_t size);
-void buffer_be(struct evbuffer *out, uint64_t value, size_t size);
-void buffer_string(struct evbuffer *out, const void *bytes, size_t size); // as SSH has them
-// Everything in the buffer, in one piece that lives until the buffer changes. Never NULL.
-const uint8_t *buffer_bytes(struct evbuffer *buffer);
-struct evbuffer *buffer_create(void);
-void buffer_destroy(struct evbuffer *buffer); // accepts NULL

@@ -13,6 +13,17 @@ enum {
     LONG_TEXT = 1000,
 };
 
+struct note note_of_upload(const struct upload *upload, const char *name, const char *faked)
+{
+    return (struct note){.action = "upload",
+                         .request = name,
+                         .faked = faked,
+                         .input = upload->bytes,
+                         .input_size = upload->kept,
+                         .upload = upload,
+                         .upload_name = name};
+}
+
 void visit_begin(struct visit *visit, struct realm *realm, const struct ticket *ticket)
 {
     *visit = (struct visit){

@@ -6,6 +6,7 @@
 
 #include "base/ticket.h"
 #include "honeynet/core/upload.h"
+#include "honeynet/core/wire.h"
 #include "proto/http_head.h"
 
 struct visit {
@@ -37,6 +38,9 @@ struct note {
     const struct upload *upload;
     const char *upload_name;
 };
+
+// The name is its request too. `faked` may be NULL.
+struct note note_of_upload(const struct upload *upload, const char *name, const char *faked);
 
 void visit_begin(struct visit *visit, struct realm *realm, const struct ticket *ticket);
 void visit_log(struct visit *visit, const struct note *note);

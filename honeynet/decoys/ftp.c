@@ -40,11 +40,15 @@ static void greet(struct talk *talk)
 }
 
 // There is one folder, whatever the client changes into.
+static const char *file_name(const char *path)
+{
+    return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+}
+
 static const struct item *find_file(struct talk *talk, const char *path)
 {
     struct shelf *shelf = &talk->visit->realm->shelf;
-    const struct item *item = shelf_get(shelf, ((struct ftp *)talk->state)->space,
-                                        strrchr(path, '/') ? strrchr(path, '/') + 1 : path);
+    const struct item *item = shelf_get(shelf, ((struct ftp *)talk->state)->space, file_name(path));
 
     return item && item->bytes ? item : NULL;
 }
@@ -56,13 +60,7 @@ static void end_transfer(struct talk *talk, const char *reply, const char *faked
 
     talk_say(talk, "%s\r\n", reply);
     if (ftp->upload)
-        note = (struct note){.action = "upload",
-                             .request = ftp->name,
-                             .faked = faked,
-                             .input = ftp->upload->bytes,
-                             .input_size = ftp->upload->kept,
-                             .upload = ftp->upload,
-                             .upload_name = ftp->name};
+        note = note_of_upload(ftp->upload, ftp->name, faked);
     talk_note(talk, note);
     upload_free(ftp->upload);
     ftp->upload = NULL;
@@ -88,8 +86,7 @@ static bool store(struct talk *talk)
     evbuffer_drain(talk->side.in, size);
     if (!talk->side.ended)
         return false;
-    shelf_put(&talk->visit->realm->shelf, ftp->space,
-              strrchr(ftp->name, '/') ? strrchr(ftp->name, '/') + 1 : ftp->name,
+    shelf_put(&talk->visit->realm->shelf, ftp->space, file_name(ftp->name),
               upload_whole(ftp->upload), ftp->upload->size, time(NULL));
     complete(talk, "upload of");
     return true;
@@ -239,16 +236,13 @@ static void take_command(struct talk *talk, char *verb)
 
 static bool step(struct talk *talk)
 {
-    char *line, *copy;
+    char *line;
 
     if (((struct ftp *)talk->state)->transfer != NONE)
         return move_data(talk);
     if (!(line = talk_line(talk)))
         return false;
-    take_command(talk, copy = must_strdup(line));
-    if (talk->response[0])
-        talk_note(talk, (struct note){.action = "command", .request = line});
-    free(copy);
+    talk_command(talk, line, take_command);
     free(line);
     return true;
 }

@@ -89,13 +89,7 @@ static void take_message_line(struct talk *talk, const char *line, size_t size)
     }
     faked = must_format("mail to %s", smtp->recipient);
     talk_say(talk, "250 2.0.0 Ok: queued as %s\r\n", fresh_id(ALPHABET_DIGITS "ABCDEF", id, 10));
-    talk_note(talk, (struct note){.action = "upload",
-                                  .request = faked,
-                                  .faked = faked,
-                                  .input = smtp->message->bytes,
-                                  .input_size = smtp->message->kept,
-                                  .upload = smtp->message,
-                                  .upload_name = faked});
+    talk_note(talk, note_of_upload(smtp->message, faked, faked));
     free(faked);
     upload_free(smtp->message);
     *smtp = (struct smtp){0};
@@ -160,7 +154,7 @@ static void take_command(struct talk *talk, char *verb)
 static bool step(struct talk *talk)
 {
     struct smtp *smtp = talk->state;
-    char *line = talk_line(talk), *copy;
+    char *line = talk_line(talk);
 
     if (!line)
         return false;
@@ -169,10 +163,7 @@ static bool step(struct talk *talk)
     } else if (smtp->awaited != COMMAND) {
         take_login(talk, line);
     } else {
-        take_command(talk, copy = must_strdup(line));
-        if (talk->response[0])
-            talk_note(talk, (struct note){.action = "command", .request = line});
-        free(copy);
+        talk_command(talk, line, take_command);
     }
     free(line);
     return true;
