@@ -231,12 +231,6 @@ enum pin_result pins_add(struct pins *pins, const char *name, struct addr *v4, s
     return result;
 }
 
-bool pins_has(const struct pins *pins, const char *name)
-{
-    INVARIANT(pins->index);
-    return *index_find(pins, name) != 0;
-}
-
 bool pins_name(const struct pins *pins, const struct addr *addr, char out[NAME_SIZE])
 {
     const struct header *header = &pins->header;

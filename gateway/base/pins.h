@@ -31,7 +31,6 @@ enum pin_result {
 
 // Finds or adds a canonical name, and gives both of its addresses.
 enum pin_result pins_add(struct pins *pins, const char *name, struct addr *v4, struct addr *v6);
-bool pins_has(const struct pins *pins, const char *name);
 
 bool pins_name(const struct pins *pins, const struct addr *addr, char out[NAME_SIZE]);
 uint32_t pins_count(const struct pins *pins);

@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// `sallyport serve`: the daemon. And `sallyport deliver`, by which it sends a webhook.
+// `sallyport serve`: the daemon.
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "cli/client.h"
 #include "cli/command.h"
-#include "control/deliver.h"
 #include "control/serve.h"
 
 static int run(int argc, char **argv)
@@ -71,13 +70,3 @@ static const struct command serve_command = {
     .run = run,
 };
 COMMAND(serve_command);
-
-// Like a worker, it skips exit handlers, which cannot work without the privilege it has shed.
-static int run_deliver(int argc, char **argv)
-{
-    (void)argc, (void)argv;
-    _exit((int)deliver_main());
-}
-
-static const struct command deliver_command = {.name = "deliver", .usage = "", .run = run_deliver};
-COMMAND(deliver_command);

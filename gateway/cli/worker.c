@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// `sallyport worker ROLE`: how control starts the gateway's other processes.
+// `sallyport worker ROLE` and `deliver`: how control starts the gateway's other processes.
 #include "base/worker.h"
+
 #include "cli/command.h"
+#include "control/deliver.h"
+#include <unistd.h>
 
 static int run(int argc, char **argv)
 {
@@ -10,3 +13,13 @@ static int run(int argc, char **argv)
 
 static const struct command worker_command = {.name = "worker", .usage = "ROLE", .run = run};
 COMMAND(worker_command);
+
+// Like a worker, it skips exit handlers, which cannot work without the privilege it has shed.
+static int run_deliver(int argc, char **argv)
+{
+    (void)argc, (void)argv;
+    _exit((int)deliver_main());
+}
+
+static const struct command deliver_command = {.name = "deliver", .usage = "", .run = run_deliver};
+COMMAND(deliver_command);

@@ -228,17 +228,6 @@ void summary_add(struct summary *summary, const json_t *event)
     summary_add_entry(summary, &entry);
 }
 
-void summary_add_line(struct summary *summary, const char *line, size_t size)
-{
-    json_t *event = entry_parse(line, size);
-
-    if (event)
-        summary_add(summary, event);
-    else
-        summary->unreadable++;
-    json_decref(event);
-}
-
 static json_t *rows_of(const struct tally *tally)
 {
     json_t *rows = json_array(), *row;

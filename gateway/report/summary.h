@@ -16,9 +16,7 @@ struct summary;
 struct summary *summary_new(void);
 void summary_free(struct summary *summary);
 
-// One line of the log, with or without its newline. A line that is no event is counted as such.
-void summary_add_line(struct summary *summary, const char *line, size_t size);
-// The same for a line that is parsed already.
+// One line of the log, parsed.
 void summary_add(struct summary *summary, const json_t *event);
 
 // For people, in a screenful or less. Prints nothing if the sandbox used no network.
