@@ -4,9 +4,10 @@
 FUZZ_SECONDS ?= 600
 FUZZ_CC ?= clang
 FUZZ_TARGETS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/fuzz/targets/*.c))
-FUZZ_SUPPORT := $(addprefix $(BUILD)/obj/tests/unit/support/,rig.o frames.o decoy_bench.o http_peer.o)
-FUZZ_LEFT_OUT := $(foreach part,cli control fastpath/io report sandbox, \
-	$(BUILD)/obj/gateway/$(part)/%) $(BUILD)/obj/certs/%
+FUZZ_SUPPORT := $(patsubst %,$(BUILD)/obj/tests/unit/support/%.o,rig frames decoy_bench http_peer witness)
+FUZZ_DRIVER := $(addprefix $(BUILD)/obj/tests/fuzz/,fuzzer.o mutator.o)
+FUZZ_REPLACED := $(foreach function,frame_allocate journal_flush race_start tickets_find unix_connect \
+	SSL_CTX_set_alpn_select_cb,-Wl,--wrap=$(function))
 
 .PHONY: fuzz fuzzer
 
@@ -20,14 +21,18 @@ fuzzer:
 		INSTRUMENT='-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all' \
 		WARNINGS= build/fuzz/fuzzer
 
-$(BUILD)/parsers.a: $(filter-out $(FUZZ_LEFT_OUT),$(OBJECTS))
+$(FUZZ_DRIVER): override INSTRUMENT += -fno-sanitize=fuzzer-no-link
+$(BUILD)/obj/tests/fuzz/targets/ports.o: LANGUAGE += $(DPDK_FLAGS)
+
+$(BUILD)/parsers.a: $(filter-out $(BUILD)/obj/gateway/cli/%,$(OBJECTS))
 	@rm -f $@ && $(AR) rcsT $@ $^
 
-build/fuzz/fuzzer: $(BUILD)/obj/tests/fuzz/fuzzer.o $(FUZZ_TARGETS) $(FUZZ_SUPPORT) $(BUILD)/parsers.a
+build/fuzz/fuzzer: $(FUZZ_DRIVER) $(FUZZ_TARGETS) $(FUZZ_SUPPORT) $(BUILD)/parsers.a
 	@echo "LD $@"
-	@$(CC) $(CFLAGS) $(INSTRUMENT) -fsanitize=fuzzer $(LINK) -o $@ $^ $(LIBS) -lcmocka
+	@$(CC) $(CFLAGS) $(INSTRUMENT) -fsanitize=fuzzer $(LINK) $(FUZZ_REPLACED) -o $@ $^ \
+		$(LIBS) -lcmocka
 
 # Targets register themselves, so they are linked as objects and not from an archive.
 $(BUILD)/unit/test_fuzz_findings: $(BUILD)/obj/tests/unit/test_fuzz_findings.o $(FUZZ_TARGETS) \
 		$(BUILD)/unit/support.a $(BUILD)/libsallyport.a
-	@$(CC) $(CFLAGS) $(INSTRUMENT) $(LINK) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
+	@$(CC) $(CFLAGS) $(INSTRUMENT) $(LINK) $(LDFLAGS) $(FUZZ_REPLACED) -o $@ $^ $(LIBS) -lcmocka

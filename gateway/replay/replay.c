@@ -400,7 +400,7 @@ struct replay *replay_new(const struct replay_setup *setup)
     replay->flows = flow_table_new(LIMIT_REPLAY_FLOWS);
     replay->sessions = must_alloc((LIMIT_REPLAY_FLOWS + 1) * sizeof(struct session *));
     replay->fragments = fragments_new(lose_datagram, replay);
-    replay->labeller = labeller_new();
+    replay->labeller = setup->labeller ? setup->labeller : labeller_new();
     replay->spent = json_object();
     return replay;
 }
@@ -422,7 +422,8 @@ void replay_free(struct replay *replay)
     flow_table_free(replay->flows);
     free((void *)replay->sessions);
     fragments_free(replay->fragments);
-    labeller_free(replay->labeller);
+    if (!replay->setup.labeller)
+        labeller_free(replay->labeller);
     answers_clear(&replay->answers);
     tunnel_watch_free(replay->tunnels);
     json_decref(replay->spent);

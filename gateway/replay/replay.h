@@ -81,6 +81,8 @@ struct replay_setup {
     const struct prefix *sandboxes; // with none, every client is the sandbox
     size_t sandbox_count;
     bool strict_pins; // never take a flow's word for its name
+    // Optional, and stays the caller's. Making one takes longer than replaying a short capture.
+    struct labeller *labeller;
 
     // Each is optional. Under any policy, the same frames give the same rows in the same order.
     void *context;

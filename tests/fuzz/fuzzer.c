@@ -4,9 +4,7 @@
 //
 //     fuzzer --list
 //     fuzzer --target=NAME [--seed-into=FOLDER] [libFuzzer's flags, folders or files]
-#include <stdio.h>
-
-#include "base/file.h"
+#include "tests/fuzz/mutator.h"
 #include "tests/fuzz/target.h"
 
 int LLVMFuzzerInitialize(const int *count, char ***arguments);
@@ -54,6 +52,8 @@ int LLVMFuzzerInitialize(const int *count, char ***arguments)
     }
     // The unit tests' rigs check with cmocka, which would otherwise exit without a word.
     setenv("CMOCKA_TEST_ABORT", "1", 1);
+    if (flag(*arguments, "-dict="))
+        mutator_read_words(flag(*arguments, "-dict="));
     seed_folder = flag(*arguments, "--seed-into=");
     if (seed_folder && chosen->seed)
         chosen->seed(chosen->subject, write_seed);

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from .run import BUILD, fuzz
+from .run import BUILD, Run, fuzz, read, targets_of
 from .seeds import ROOT, seeds
 
 KEPT_CR = ("gateway/proto/http_syntax.c", r"c < ' ' && c != '\t'", r"c < '\t'")
@@ -53,27 +53,56 @@ BUGS = {
     "decoy_udp": ("honeynet/decoys/ntp.c", "!cursor_copy(&request, sent, sizeof(sent))",
                   "!memcpy(sent, bytes + 40, sizeof(sent))"),
     "decoy_web": ("honeynet/decoys/s3.c", "cursor_take(&body, size)", "body.at"),
+    "decoy_shell": ("honeynet/core/shell.c", " && !quote && at[1] ?", " && !quote ?"),
+    "ports": ("gateway/fastpath/io/trunk.c", "(load_be16(frame->data + 14) & VLAN_ID_MASK)",
+              "frame->data[15]"),
+    "vhost_relay": ("gateway/fastpath/io/relay.c", "request <= SET_VRING_ENABLE",
+                    "request <= NET_SET_MTU"),
+    "resolver": ("gateway/resolver/answer.c", "!ruling_pins(&out->ruling)",
+                 "!ruling_pins(&out->ruling) && question->type != DNS_ANY"),
+    "dns_stream": ("gateway/resolver/transport.c", "rest.left < LENGTH_SIZE + size",
+                   "rest.left < size"),
+    "second_hello": ("gateway/inspector/hello_watch.c", "bytes[0] != RECORD_HANDSHAKE",
+                     "bytes[0] != RECORD_HANDSHAKE || bytes[1] != 3"),
+    "alpn": ("gateway/base/tls.c", "name.left == protocol[0]", "name.left <= protocol[0]"),
+    "signer": ("certs/issuer.c", "name_canonical(subject, strlen(subject), canonical) && "
+               "strcmp(canonical, subject) == 0", "strlen(subject) < sizeof(canonical)"),
+    "honeytoken": ("gateway/proto/honeytoken.c", "stop <= size && ", ""),
+    "classifier": ("gateway/classifier/opener.c", "cursor_child(&at, cursor_be16(&at))",
+                   "cursor_of(at.at + 2, at.left < 2 ? 0 : load_be16(at.at))"),
+    "shared_memory": ("gateway/base/ring.c", " || length > size", ""),
+    "parent": ("gateway/inspector/parent.c", "status / 100 == 2", "status < 400"),
+    "vmm": ("gateway/control/vmm.c", "size < LINE_SIZE - 1", "size < LINE_SIZE"),
+    "api": ("gateway/control/shape.c", "strspn(text, ALPHABET_MIXED) > 0 && ", ""),
+    "config": ("gateway/control/config.c", "!equals || ", "!pair || "),
+    "seccomp": ("gateway/sandbox/profile.c", " || index >= MAX_ARGUMENTS", ""),
+    "expectation": ("gateway/replay/expect.c", "count <= MOST_WORDS && ", ""),
+    "hosts": ("gateway/inspector/hosts.c", "name_canonical(word, strlen(word), name)",
+              "strcpy(name, word)"),
+    "log": ("gateway/report/page.c", "bytes[i] == '<'", "false"),
+    "filters": ("gateway/report/selection.c", " || selection->label_count == SELECTION_LABELS", ""),
 }
 
 
-def finds(copy: Path, target: str, seconds: int, starters: list[bytes]) -> bool:
-    """The input must break the copy and not the real program, or it is no proof."""
+def plant(copy: Path, target: str) -> Path:
+    """Returns a fuzzer that has the target's bug and no other."""
     file, sound, broken = BUGS[target]
-    text = (ROOT / file).read_text()
-    if text.count(sound) != 1:
-        sys.exit(f"{file} has changed: give {target} another bug")
+    text = (copy / file).read_text()
     (copy / file).write_text(text.replace(sound, broken))
     subprocess.run(["make", "-s", "fuzzer"], cwd=copy, check=True, stdout=subprocess.DEVNULL)
     (copy / file).write_text(text)
+    return copy / "build/fuzz/fuzzer"
 
-    fuzz(copy / "build/fuzz/fuzzer", target, seconds, starters)
-    for found in (copy / "build/fuzz/runs" / target).glob("*-*"):
-        kept = BUILD / "planted" / target / "planted"
-        kept.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(found, kept)
-        return subprocess.run([BUILD / "fuzzer", f"--target={target}", kept],
-                              capture_output=True).returncode == 0
-    return False
+
+def is_proof(run: Run, sound_fuzzer: Path) -> bool:
+    """The input must break the copy and not the real program. It is kept."""
+    if not run.finding:
+        return False
+    kept = BUILD / "planted" / run.folder.name / "planted"
+    kept.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(run.finding, kept)
+    return subprocess.run([sound_fuzzer, f"--target={run.folder.name}", kept],
+                          capture_output=True).returncode == 0
 
 
 def main() -> int:
@@ -81,17 +110,26 @@ def main() -> int:
     parser.add_argument("--seconds", type=int, default=600, help="at most, for each target")
     parser.add_argument("targets", nargs="*", help="all of them by default")
     options = parser.parse_args()
-    if unknown := set(options.targets) - set(BUGS):
-        parser.error(f"there is no bug for {min(unknown)}")
+    targets = options.targets or targets_of(BUILD / "fuzzer")
+    for target in targets:
+        if target not in BUGS:
+            parser.error(f"there is no bug for {target}")
+        file, sound, _ = BUGS[target]
+        if (ROOT / file).read_text().count(sound) != 1:
+            parser.error(f"{file} has changed: give {target} another bug")
     starters = seeds()
     missed = []
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(scratch) / "tree"
         shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "build"))
         shutil.copytree(BUILD / "obj", copy / "build/fuzz/obj")
-        for target in options.targets or BUGS:
-            found = finds(copy, target, options.seconds, starters.get(target, []))
-            print("FOUND" if found else "MISSED", target, flush=True)
+        sound_fuzzer = Path(shutil.copy(BUILD / "fuzzer", scratch))
+        for target in targets:
+            run = fuzz(plant(copy, target), target, options.seconds, starters.get(target, []))
+            found = is_proof(run, sound_fuzzer)
+            by_seed = found and "INITED" not in read(run.log)
+            print(f"{'FOUND' if found else 'MISSED':6} {run.effort()}{', by a seed' * by_seed}",
+                  flush=True)
             missed += [] if found else [target]
     print("Missed:", ", ".join(missed) or "none")
     return 1 if missed else 0

@@ -1,59 +1,148 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Runs fuzz targets one after another, from build/fuzz/fuzzer. Exits 1 if any finds something."""
+"""Runs fuzz targets, several at once, from build/fuzz/fuzzer. Exits 1 if any finds something."""
 
 import argparse
+import os
 import re
+import signal
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
 from pathlib import Path
 
 from .seeds import ROOT, seeds
+from .words import words
 
 BUILD = ROOT / "build/fuzz"
 LONGEST_INPUT = 8192
 SECONDS_AN_INPUT = 20
+TICK = 0.2
+LONGEST_TICK = 3.0
 
 
-def fuzz(fuzzer: Path, target: str, seconds: int, starters: list[bytes]) -> bool:
-    """Whether it found nothing. The corpus, the log and any finding are kept beside the program."""
-    folder = fuzzer.parent / "runs" / target
-    corpus = folder / "corpus"
+@dataclass
+class Run:
+    """What one target has had. Its corpus, its log and any finding are in `folder`."""
+
+    folder: Path
+    seconds: float = 0
+    processor_seconds: float = 0
+    inputs: int = 0
+    edges: int = 0
+    failed: bool = False
+    finding: Path | None = None
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "log"
+
+    def effort(self) -> str:
+        return (f"{self.folder.name:16} {self.seconds:5.0f} s {self.processor_seconds:6.1f} "
+                f"processor s {self.inputs:>10} inputs {self.edges:>6} edges")
+
+    def report(self) -> str:
+        lines = [f"{'FAIL' if self.failed else 'ok':4} {self.effort()}"]
+        if self.failed:
+            lines += re.findall(r"^(?:sallyport: |SUMMARY).*", read(self.log), re.M)[-2:]
+            lines += [f"The input is {self.finding}"] if self.finding else []
+            lines += [f"The report is in {self.log}"]
+        return "\n     ".join(lines)
+
+
+def read(log: Path) -> str:
+    return log.read_text(errors="replace")
+
+
+def last(pattern: str, text: str) -> str:
+    return str(["", *re.findall(pattern, text)][-1])
+
+
+def targets_of(fuzzer: Path) -> list[str]:
+    return sorted(subprocess.check_output([fuzzer, "--list"], text=True).split())
+
+
+def tick() -> float:
+    """Sleeps a little. Time in which we were stopped, or the machine slept, does not count."""
+    before = time.monotonic()
+    time.sleep(TICK)
+    passed = time.monotonic() - before
+    return passed if passed < LONGEST_TICK else 0
+
+
+def hangs(command: list[str], finding: Path) -> bool:
+    """libFuzzer goes by the wall clock, so a pause looks like a hang. A real one happens again."""
+    waited = 0.0
+    with subprocess.Popen([*command, "-timeout=0", finding], stderr=subprocess.DEVNULL) as child:
+        while child.poll() is None and waited < SECONDS_AN_INPUT:
+            waited += tick()
+        child.kill()
+        return child.wait() != 0
+
+
+def start_and_watch(run: Run, command: list[str], seconds: int) -> None:
+    """Until the target has had its time, or libFuzzer ends by itself."""
+    with run.log.open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as child:
+        while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
+            run.seconds += tick()
+            if run.seconds >= seconds and "INITED" in read(run.log):
+                os.kill(child.pid, signal.SIGUSR1)
+    text = read(run.log)
+    written = last(r"Test unit written to (.*)", text)
+    run.processor_seconds += ended[2].ru_utime + ended[2].ru_stime
+    run.inputs += int(last(r"executed_units: (\d+)", text) or 0)
+    run.edges = int(last(r" cov: (\d+)", text) or run.edges)
+    run.failed = ended[1] != 0
+    run.finding = Path(written) if written else None
+
+
+def fuzz(fuzzer: Path, target: str, seconds: int, starters: list[bytes]) -> Run:
+    run = Run(fuzzer.parent / "runs" / target)
+    corpus = run.folder / "corpus"
     corpus.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(starters):
         (corpus / f"seed-{number}").write_bytes(seed)
-    with (folder / "log").open("w") as log:
-        status = subprocess.run(
-            [fuzzer, f"--target={target}", f"--seed-into={corpus}", f"-max_total_time={seconds}",
-             f"-max_len={LONGEST_INPUT}", f"-timeout={SECONDS_AN_INPUT}", "-print_funcs=0",
-             "-len_control=0", "-print_final_stats=1", f"-artifact_prefix={folder}/", corpus],
-            stdout=log, stderr=log).returncode
-    text = (folder / "log").read_text(errors="replace")
-    runs, edges = (["0", *re.findall(pattern, text)][-1]
-                   for pattern in (r"executed_units: (\d+)", r" cov: (\d+)"))
-    print(f"{'FAIL' if status else 'ok':4} {target:16} {runs:>10} inputs {edges:>6} edges")
-    if status:
-        for line in re.findall(r"^(?:sallyport: |SUMMARY|artifact_prefix).*", text, re.M):
-            print("    ", line.rpartition("; ")[2])
-        print("     The report is in", folder / "log")
-    sys.stdout.flush()
-    return status == 0
+    command = [str(fuzzer), f"--target={target}"]
+    flags = [f"--seed-into={corpus}", f"-max_len={LONGEST_INPUT}", "-len_control=0",
+             f"-timeout={SECONDS_AN_INPUT}", "-report_slow_units=1000000", "-reload=0",
+             "-entropic_scale_per_exec_time=1", "-print_funcs=0", "-print_final_stats=1",
+             f"-artifact_prefix={run.folder}/"]
+    if dictionary := "".join(f'"{word}"\n' for word in words(target)):
+        (run.folder / "words").write_text(dictionary)
+        flags.append(f"-dict={run.folder}/words")
+    while True:
+        start_and_watch(run, [*command, *flags, str(corpus)], seconds)
+        late = run.finding if run.finding and run.finding.name.startswith("timeout-") else None
+        if not late or hangs(command, late):
+            return run
+        late.unlink()
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=600, help="for each target")
+    parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)),
+                        help="targets at once; by default, one for each core")
     parser.add_argument("--fuzzer", type=Path, default=BUILD / "fuzzer")
     parser.add_argument("targets", nargs="*", help="all of them by default")
     options = parser.parse_args()
-    known = subprocess.check_output([options.fuzzer, "--list"], text=True).split()
+    known = targets_of(options.fuzzer)
     if unknown := set(options.targets) - set(known):
-        parser.error(f"no target {min(unknown)}; there are {', '.join(sorted(known))}")
-    if options.seconds < 1:
-        parser.error("--seconds must be 1 or more")
+        parser.error(f"no target {min(unknown)}; there are {', '.join(known)}")
+    if min(options.seconds, options.jobs) < 1:
+        parser.error("--seconds and --jobs must be 1 or more")
     starters = seeds()
-    results = [fuzz(options.fuzzer, target, options.seconds, starters.get(target, []))
-               for target in options.targets or sorted(known)]
-    return 0 if all(results) else 1
+    failed = False
+    # An interrupt reaches the fuzzers too, and no further one may be started.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    with ThreadPoolExecutor(options.jobs) as pool:
+        for done in as_completed([
+                pool.submit(fuzz, options.fuzzer, target, options.seconds, starters.get(target, []))
+                for target in dict.fromkeys(options.targets or known)]):
+            print(done.result().report(), flush=True)
+            failed |= done.result().failed
+    return 1 if failed else 0
 
 
 if __name__ == "__main__":

@@ -2,10 +2,13 @@
 """Well-formed inputs for the fuzz targets to start from. Decoys and records bring their own."""
 
 import gzip
+import hashlib
 import struct
 from pathlib import Path
 
 from pcaps import craft
+
+from .text_seeds import stepped, text_seeds
 
 ROOT = Path(__file__).resolve().parents[2]
 ROUTES = {"192.168.127.2": ("203.0.113.7", "198.18.0.1", "192.168.127.1"),
@@ -14,6 +17,9 @@ GATEWAY_MAC = bytes.fromhex("025350000001")
 FROM_GUEST, LEAVES_CHECKSUM = 0x07, 0x08
 DHCP = (struct.pack("!BBBxI20x", 1, 1, 6, 7) + b"\2\0\0\0\0\1".ljust(208, b"\0")
         + bytes.fromhex("63825363 350103 3204c0a87f02 3604c0a87f01 ff"))
+
+P256_GENERATOR = bytes.fromhex("04 6b17d1f2e12c4247f8bce6e563a440f277037d812deb33a0f4a13945d898c296"
+                               "4fe342e2fe1a7f9b8ee7eb4a7c0f9e162bce33576b315ececbb6406837bf51f5")
 
 
 def tcp(source: str, dest: str, port: int, flags: int, data: bytes = b"") -> bytes:
@@ -78,7 +84,65 @@ def h2_message(*fields: str) -> bytes:
 
 
 def http(*streams: bytes) -> list[bytes]:
-    return [bytes([step]) + stream for stream in streams for step in (0, 7)]
+    return stepped(streams)
+
+
+def port_writes() -> list[bytes]:
+    """As targets/ports.c reads them: plain, with offloads, and on a trunk, tagged or not."""
+    def write(packet: bytes, offloaded: bool, trunk: int, tag: bytes) -> bytes:
+        v4 = packet[0] >> 4 == 4
+        is_tcp = packet[9 if v4 else 6] == 6
+        header = struct.pack("<BBHHHH2x", 1, (1 if v4 else 4) * is_tcp, 0, 48 * is_tcp,
+                             (34 if v4 else 54) + len(tag), 16 if is_tcp else 6)
+        data = frame(packet)[7:]
+        return bytes([trunk]) + craft.sized(
+            2, (header if offloaded else bytes(12)) + data[:12] + tag + data[12:])
+    ways = ((False, 0, b""), (True, 0, b""), (False, 1, b""), (True, 1, b"\x81\0\0\5"))
+    return [b"".join(write(packet, *way) for packet in row)
+            for row in conversations() for way in ways]
+
+
+def vhost_messages() -> list[bytes]:
+    row = b"".join(struct.pack("<III", request, 1, size) + bytes(size)
+                   for request, size in ((1, 0), (2, 8), (5, 40), (13, 8), (18, 8), (40, 0)))
+    return [bytes([step, fds]) + row for step in (0, 7) for fds in (0, 1)]
+
+
+def second_hellos() -> list[bytes]:
+    retry = craft.records(b"\2\0\0\x26\3\3" + hashlib.sha256(b"HelloRetryRequest").digest())
+    client = craft.records(b"\1", kind=20) + craft.records(craft.hello("a.test"))
+    return [bytes([step]) + craft.sized(1, warning + retry) + client
+            for step in (6, 255) for warning in (b"", craft.records(b"\1\x70", kind=21))]
+
+
+def openers() -> list[bytes]:
+    tcp_first = {443: craft.records(craft.hello("a.test")), 80: craft.request("GET", "a.test"),
+                 22: b"SSH-2.0-a\r\n", 6379: b"*1\r\n$4\r\nPING\r\n", 5432: b"\0\0\0\x08\0\3\0\0",
+                 1194: craft.sized(2, b"\x38" + bytes(13))}
+    udp_first = {53: craft.dns_query("a.test"), 51820: b"\1" + bytes(147),
+                 500: struct.pack("!Q9xB6xI", 1, 0x20, 28)}
+    return [struct.pack("!BH", is_udp, port) + data
+            for is_udp, first in enumerate((tcp_first, udp_first)) for port, data in first.items()]
+
+
+def shared_memory() -> list[bytes]:
+    """A ring with two strings, and a file of pins with one name."""
+    pool = bytes(10) + b"\xff\xff\xc6\x12\0\0" + b"\xfd".ljust(16, b"\0")
+    return [struct.pack("<QQ", *counters) + struct.pack("<I4s", 4, b"abcd") * 2
+            for counters in ((0, 16), (16, 0))] \
+        + [struct.pack("<4I32sI", 1, 1, 1, 0, pool, 15).ljust(256, b"\0") + b"a.test"]
+
+
+def short_captures() -> list[bytes]:
+    """One flow each, so that a mutation is likely to meet something that matters."""
+    stories = [craft.Story() for _ in range(4)]
+    stories[0].resolve("a.test", "b.test.", "203.0.113.7")
+    stories[0].connect("203.0.113.7", 443).tls("a.test").close()
+    stories[1].connect("203.0.113.7", 80).http("POST", "a.test", "/", b"a").http("GET", "b").close()
+    stories[2].connect("2001:db8::7", 53).exchange(craft.sized(2, craft.dns_query("a.test")))
+    stories[3].knock("10.0.0.1", 22)
+    return [*(story.capture() for story in stories),
+            *(craft.pcap(row, 101) for row in conversations()[1:7])]
 
 
 def pcapng(packets: list[bytes]) -> bytes:
@@ -98,8 +162,26 @@ def seeds() -> dict[str, list[bytes]]:
     upgrade = b"Connection: upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n\r\nhi"
     sized = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n"
     captures = [pcapng(packets[:8]), gzip.compress(craft.pcap(packets[:8], 101), mtime=0),
+                *short_captures(),
                 *(path.read_bytes() for path in sorted(ROOT.glob("pcaps/*/capture.pcap")))]
+    queries = [craft.sized(2, craft.dns_query(name, kind)) for name, kind in (
+        ("a.test", 1), ("b.a.test", 28), ("c.test", 16), ("1.0.18.198.in-addr.arpa", 12),
+        ("mzxw6ytboi2dkmrt" * 3 + ".a.test", 1))]
     return {
+        **text_seeds(),
+        "alpn": [b"\2h2\x08http/1.1", b"\x08http/1.0\x08http/1.1"],
+        "signer": [name + b"\0" + P256_GENERATOR for name in (b"a.test", b"192.0.2.1", b"::1")],
+        "ports": port_writes(),
+        "vhost_relay": vhost_messages(),
+        "second_hello": second_hellos(),
+        "classifier": [*openers(), *packets[1:6]],
+        "shared_memory": shared_memory(),
+        "resolver": [*queries, b"".join(queries)],
+        "dns_stream": stepped([b"".join(queries)]),
+        "honeytoken": [b"my/secret+1\0\xff" + text for text in (
+            b"a my/secret+1 b", b"a=my%2Fsecret%2B1", b"Basic dTpteS9zZWNyZXQrMQ==")],
+        "decoy_shell": [b"root\0cd ../etc && ls -la . | grep host; cat 'passwd' 2>&1 >y\0"
+                        b'sudo -n echo "$?" ${HOME} ~\\ a || id # c\0sh -c "uname -a"\0exit 3'],
         "frames": frames(),
         "packet": packets,
         "dhcp": [DHCP],
@@ -117,7 +199,8 @@ def seeds() -> dict[str, list[bytes]]:
         "http2_requests": http(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + h2_message(
             ":method", "POST", ":scheme", "https", ":path", "/a", ":authority", "a.test",
             "cookie", "a=1", "cookie", "b=2", "content-length", "2")),
-        "http2_replies": http(h2_message(":status", "200", "content-length", "2", "etag", "abc")),
+        "http2_replies": http(h2_message(":status", "200", "content-length", "2", "etag", "abc"),
+                              h2_message(":status", "404", "link", "<a>")),
         "policy": [path.read_bytes() for pattern in ("conf/*.conf", "pcaps/*/policy.conf")
                    for path in sorted(ROOT.glob(pattern))],
         "paths": [b"/open/a/./b;c?d", b"/open/%2e%2e/a//b%2f", b"https://u:p@[::1]:8/a", b"a.b:1"],

@@ -3,9 +3,11 @@
 // libFuzzer and the unit test of past findings both run them.
 #pragma once
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "base/util.h"
 
 typedef void seed_sink(const void *bytes, size_t size);
@@ -24,6 +26,9 @@ struct fuzz_target {
 
 REGISTRY_DECLARE(fuzz_targets);
 
+// On the prototype of a stand-in for a function of the gateway's, which mk/fuzz.mk must list.
+#define FUZZ_REPLACES(function) __asm__("__wrap_" #function)
+
 static inline const struct fuzz_target *fuzz_target_named(const char *name)
 {
     const struct fuzz_target *target;
@@ -39,4 +44,49 @@ static inline const struct fuzz_target *fuzz_target_named(const char *name)
 static inline void *fuzz_copy(const void *bytes, size_t size, size_t zeroes)
 {
     return memcpy(must_alloc(size + zeroes), bytes, size);
+}
+
+// The input as a file, for a parser that takes a path. Close it with fd_close().
+struct fuzz_file {
+    int fd;
+    char path[32];
+};
+
+static inline struct fuzz_file fuzz_file_of(const void *bytes, size_t size)
+{
+    struct error error;
+    struct fuzz_file file = {.fd = memfd_of(bytes, size, &error)};
+
+    INVARIANT(file.fd >= 0);
+    snprintf(file.path, sizeof(file.path), "/proc/self/fd/%d", file.fd);
+    return file;
+}
+
+// Collects what is written to `out`.
+struct fuzz_output {
+    FILE *out;
+    char *text;
+    size_t size;
+};
+
+static inline FILE *fuzz_output_begin(struct fuzz_output *output)
+{
+    output->out = open_memstream(&output->text, &output->size);
+    INVARIANT(output->out);
+    return output->out;
+}
+
+// Returns the text, to free.
+static inline char *fuzz_output_end(struct fuzz_output *output)
+{
+    INVARIANT(fclose(output->out) == 0);
+    return output->text;
+}
+
+// Whether it is lines of printable ASCII.
+static inline bool fuzz_is_plain(const char *text)
+{
+    while ((*text >= ' ' && *text <= '~') || *text == '\n')
+        text++;
+    return !*text;
 }

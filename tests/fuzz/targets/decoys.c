@@ -1,8 +1,42 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The decoys. Each that reads a stream is a target; those for HTTP share one, as they share a port.
 #include "honeynet/core/sftp.h"
+#include "honeynet/core/shell.h"
 #include "tests/fuzz/target.h"
 #include "tests/unit/support/decoy_bench.h"
+
+enum cloud {
+    AWS,
+    GCP,
+    AZURE,
+    CLOUDS
+};
+
+// Deriving a realm's facts and tokens takes far longer than an input. Only its shelf can change.
+static struct decoy_bench *fresh_bench(enum cloud cloud)
+{
+    static const char *const names[CLOUDS] = {"aws", "gcp", "azure"};
+    static struct decoy_bench benches[CLOUDS];
+    struct decoy_bench *bench = &benches[cloud];
+
+    if (!bench->realm)
+        decoy_bench_open(bench, names[cloud]);
+    shelf_clear(&bench->realm->shelf);
+    INVARIANT(bench->realm->buffered == 0);
+    evbuffer_drain(bench->said, SIZE_MAX);
+    evbuffer_drain(bench->log, SIZE_MAX);
+    return bench;
+}
+
+static struct visit visit_to(const struct decoy_bench *bench, uint8_t proto, uint16_t port)
+{
+    struct ticket ticket = {
+        .sandbox = 1, .reason = REASON_NO_RULE, .tuple = {.dest_port = port, .proto = proto}};
+    struct visit visit;
+
+    visit_begin(&visit, bench->realm, &ticket);
+    return visit;
+}
 
 static void seed_decoy(const void *decoy, seed_sink *take)
 {
@@ -14,19 +48,13 @@ static void seed_decoy(const void *decoy, seed_sink *take)
 
 static void run_stream(const void *decoy, const uint8_t *bytes, size_t size)
 {
-    struct decoy_bench bench;
-
     decoy_for_bytes(bytes, size);
-    decoy_bench_open(&bench, "aws");
-    decoy_bench_talk(&bench, decoy, bytes, size, size);
-    decoy_bench_talk(&bench, decoy, bytes, size, 1 + size % 7);
-    decoy_bench_close(&bench);
+    decoy_bench_talk(fresh_bench(AWS), decoy, bytes, size, size % 4 ? size : 1 + size % 7);
 }
 
 #define STREAM_TARGET(id) \
     FUZZ_TARGET(decoy_##id, .run = run_stream, .seed = seed_decoy, .subject = &id##_decoy)
 
-// libssh reads SSH itself. The shell behind it is Telnet's too.
 STREAM_TARGET(sftp);
 STREAM_TARGET(telnet);
 STREAM_TARGET(smtp);
@@ -36,20 +64,40 @@ STREAM_TARGET(postgres);
 STREAM_TARGET(mysql);
 STREAM_TARGET(tcp);
 
-static void run_web(const void *subject, const uint8_t *bytes, size_t size)
+// As SSH's commands come, with no terminal: whole, and with any byte. libssh reads SSH itself.
+static void run_shell(const void *subject, const uint8_t *bytes, size_t size)
 {
-    static const char *const clouds[] = {"aws", "gcp", "azure"};
-    static const char metadata[] = "metadata";
-    size_t count = memmem(bytes, size, metadata, sizeof(metadata) - 1) ? COUNT_OF(clouds) : 1;
-    struct decoy_bench bench;
+    struct decoy_bench *bench = fresh_bench(AWS);
+    struct visit visit = visit_to(bench, IPPROTO_TCP, 22);
+    struct shell *shell = must_alloc(sizeof(*shell));
+    char *user = fuzz_copy(bytes, size, 2);
 
     (void)subject;
-    for (size_t i = 0; i < count; i++) {
-        decoy_bench_open(&bench, clouds[i]);
-        // The second call meets whatever the first one stored.
-        decoy_bench_call(&bench, bytes, size);
-        decoy_bench_call(&bench, bytes, size);
-        decoy_bench_close(&bench);
+    shell_begin(shell, &visit, user, bench->said, bench->said, false);
+    for (const char *line = user; (line += strlen(line) + 1) < user + size;) {
+        shell_run(shell, line);
+        INVARIANT(shell->folder[0] == '/');
+    }
+    free(user);
+    free(shell);
+}
+FUZZ_TARGET(decoy_shell, .run = run_shell);
+
+static void run_web(const void *subject, const uint8_t *bytes, size_t size)
+{
+    static const char metadata[] = "metadata";
+    enum cloud end = memmem(bytes, size, metadata, sizeof(metadata) - 1) ? CLOUDS : GCP;
+
+    (void)subject;
+    for (enum cloud cloud = AWS; cloud < end; cloud++) {
+        struct decoy_bench *bench = fresh_bench(cloud);
+        const uint8_t *at = bytes;
+
+        // A later request meets whatever an earlier one stored.
+        for (const uint8_t *next; (next = memmem(at, (size_t)(bytes + size - at), "\f\f", 2));
+             at = next + 2)
+            decoy_bench_call(bench, at, (size_t)(next - at));
+        decoy_bench_call(bench, at, (size_t)(bytes + size - at));
     }
 }
 FUZZ_TARGET(decoy_web, .run = run_web, .seed = seed_decoy);
@@ -57,19 +105,13 @@ FUZZ_TARGET(decoy_web, .run = run_web, .seed = seed_decoy);
 static void run_datagram(const void *subject, const uint8_t *bytes, size_t size)
 {
     static const uint16_t ports[] = {123, 9};
-    struct decoy_bench bench;
-    struct visit visit;
+    struct decoy_bench *bench = fresh_bench(AWS);
 
     (void)subject;
-    decoy_bench_open(&bench, "aws");
     for (size_t i = 0; i < COUNT_OF(ports); i++) {
-        struct ticket ticket = {.sandbox = 1,
-                                .reason = REASON_NO_RULE,
-                                .tuple = {.dest_port = ports[i], .proto = IPPROTO_UDP}};
+        struct visit visit = visit_to(bench, IPPROTO_UDP, ports[i]);
 
-        visit_begin(&visit, bench.realm, &ticket);
-        datagram_answer(&visit, bytes, size, bench.said);
+        datagram_answer(&visit, bytes, size, bench->said);
     }
-    decoy_bench_close(&bench);
 }
 FUZZ_TARGET(decoy_udp, .run = run_datagram);

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The fast path's engine, from every side. The input is a row of frames, each after 7 bytes:
 // a gate and switches, the three numbers of an offload request, and its length.
+#include "tests/fuzz/targets/frames.h"
+
 #include "fastpath/fit.h"
 #include "tests/fuzz/target.h"
-#include "tests/unit/support/rig.h"
 
 enum {
     PREAMBLE = 7,
@@ -21,8 +22,7 @@ static const char policy[] = "allow = ({ hosts = [\"ok.test\"]; },"
                              "  { addresses = [\"203.0.113.7\", \"2001:db8:7::7\"]; ports = [7];"
                              "    protocol = [\"tcp\", \"udp\"]; });";
 
-// Judged with none of the gateway's code: what a guest sends reaches the uplink only by the rules.
-static void check_leak(const struct sent *sent)
+void frames_check_leak(const struct sent *sent)
 {
     static const uint8_t allowed4[] = {203, 0, 113, 7};
     static const uint8_t allowed6[16] = {0x20, 1, 0xd, 0xb8, 0, 7, [15] = 7};
@@ -79,13 +79,13 @@ static void put(struct rig *rig, const uint8_t *preamble, struct built *built)
     rig_put(rig, from, built, &offloads);
     for (size_t i = 0; i < rig->sent_count; i++) {
         if (from == GATE_GUEST)
-            check_leak(&rig->sent[i]);
+            frames_check_leak(&rig->sent[i]);
         fit_in_software(rig->sent[i].frame);
     }
 }
 
 // An engine takes far longer to make than an input to run, so most inputs get only a new guest.
-static struct rig *fresh_rig(void)
+struct rig *frames_fresh_rig(void)
 {
     static const struct rig_options options = {
         .policy = policy, .uplink = true, .table = 64, .flows = 16};
@@ -108,7 +108,7 @@ static struct rig *fresh_rig(void)
 static void run_frames(const void *subject, const uint8_t *bytes, size_t size)
 {
     static struct built built;
-    struct rig *rig = fresh_rig();
+    struct rig *rig = frames_fresh_rig();
 
     (void)subject;
     for (size_t at = 0; size - at >= PREAMBLE; at += PREAMBLE + built.size) {

@@ -130,7 +130,7 @@ static void begin(struct decoy_bench *bench, struct visit *visit, const char *na
 void decoy_bench_talk(struct decoy_bench *bench, const struct stream_decoy *decoy,
                       const void *bytes, size_t size, size_t step)
 {
-    struct evbuffer *in = buffer_create(), *out = buffer_create();
+    struct evbuffer *in = buffer_create(), *out = buffer_create(), *side = buffer_create();
     struct visit visit;
     struct talk *talk;
 
@@ -141,10 +141,17 @@ void decoy_bench_talk(struct decoy_bench *bench, const struct stream_decoy *deco
     if (decoy->greet)
         decoy->greet(talk);
     for (size_t at = 0; at < size && !talk->done; at += step) {
-        evbuffer_add(in, (const uint8_t *)bytes + at, size_min(step, size - at));
-        // As if each handshake were over, and each side connection closed, at once.
+        // Not copied into a roomy block, where the sanitizer would miss a read past the end.
+        evbuffer_add_reference(in, (const uint8_t *)bytes + at, size_min(step, size - at), NULL,
+                               NULL);
+        // As if each handshake were over at once, and each side connection sent a word and ended.
         while (talk_run(talk) || talk->start_tls || talk->side.done) {
-            talk->start_tls = talk->side.done = false;
+            if (talk->side.done) {
+                evbuffer_drain(side, SIZE_MAX);
+                buffer_text(side, "data");
+                talk->side = (struct side){talk->side.port, side, out, .ended = true};
+            }
+            talk->start_tls = false;
             evbuffer_add_buffer(bench->said, out);
         }
     }
@@ -152,6 +159,7 @@ void decoy_bench_talk(struct decoy_bench *bench, const struct stream_decoy *deco
     evbuffer_add_buffer(bench->said, out);
     buffer_destroy(in);
     buffer_destroy(out);
+    buffer_destroy(side);
 }
 
 void decoy_bench_call(struct decoy_bench *bench, const void *bytes, size_t size)

@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The replies of programs that the gateway dials: a parent proxy, and a VMM's API. A socket pair
+// stands for each connection.
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/cursor.h"
+#include "control/vmm.h"
+#include "inspector/parent.h"
+#include "tests/fuzz/target.h"
+
+static struct {
+    race_done *done;
+    void *context;
+} dialler;
+
+struct race *hold_race(struct event_base *base, const struct addr_list *addrs, uint16_t port,
+                       race_done *done, void *context) FUZZ_REPLACES(race_start);
+struct race *hold_race(struct event_base *base, const struct addr_list *addrs, uint16_t port,
+                       race_done *done, void *context)
+{
+    (void)base, (void)addrs, (void)port;
+    dialler.done = done;
+    dialler.context = context;
+    return NULL;
+}
+
+struct proxy {
+    const uint8_t *reply;
+    size_t sent;
+    bool answered;
+};
+
+// A tunnel opens only on a 2xx, and its stream begins with the byte after the head.
+static void check_tunnel(void *context, const struct race_result *result, unsigned status)
+{
+    struct proxy *proxy = context;
+
+    (void)status;
+    INVARIANT(!proxy->answered);
+    proxy->answered = true;
+    if (!result->stream) {
+        INVARIANT(result->failure != REASON_NONE && fuzz_is_plain(result->detail));
+        return;
+    }
+
+    const uint8_t *blank = memmem(proxy->reply, proxy->sent, "\r\n\r\n", 4);
+    size_t unread = evbuffer_get_length(stream_input(result->stream));
+
+    INVARIANT(blank && memcmp(proxy->reply, "HTTP/1.", 7) == 0 && proxy->reply[9] == '2');
+    INVARIANT(blank + 4 + unread == proxy->reply + proxy->sent);
+    stream_free(result->stream);
+}
+
+// The first byte says how many come at a time.
+static void run_parent(const void *subject, const uint8_t *bytes, size_t size)
+{
+    static const struct stream_handler nobody;
+    static struct inspector inspector;
+    struct cursor input = cursor_of(bytes, size);
+    size_t step = cursor_u8(&input);
+    struct proxy proxy = {.reply = input.at};
+    int pair[2];
+
+    (void)subject;
+    if (!inspector.base)
+        inspector.base = event_base_new();
+    INVARIANT(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair) == 0);
+    tunnel_open(&inspector, NULL, "a.test:443", check_tunnel, &proxy);
+    dialler.done(
+        dialler.context,
+        &(struct race_result){.stream = stream_new(inspector.base, pair[0], &nobody, NULL)});
+    while (input.left > 0 && !proxy.answered) {
+        size_t piece = step ? size_min(step, input.left) : input.left;
+
+        INVARIANT(write(pair[1], input.at, piece) == (ssize_t)piece);
+        cursor_skip(&input, piece);
+        proxy.sent += piece;
+        event_base_loop(inspector.base, EVLOOP_NONBLOCK);
+    }
+    shutdown(pair[1], SHUT_WR);
+    event_base_loop(inspector.base, EVLOOP_NONBLOCK);
+    INVARIANT(proxy.answered);
+    fd_close(&pair[1]);
+}
+FUZZ_TARGET(parent, .run = run_parent);
+
+static int vmm_socket = -1;
+
+int hand_over(const char *path, int flags, struct error *error) FUZZ_REPLACES(unix_connect);
+int hand_over(const char *path, int flags, struct error *error)
+{
+    (void)path, (void)flags, (void)error;
+    return dup(vmm_socket);
+}
+
+// The first byte chooses the VMM.
+static void run_vmm(const void *subject, const uint8_t *bytes, size_t size)
+{
+    static const char *const vmms[] = {"firecracker:/", "cloud-hypervisor:/", "qemu:/"};
+    struct cursor input = cursor_of(bytes, size);
+    const char *vmm = vmms[cursor_u8(&input) % COUNT_OF(vmms)];
+    struct error error = {""};
+    int pair[2];
+
+    (void)subject;
+    INVARIANT(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair) == 0);
+    INVARIANT(write(pair[1], input.at, input.left) == (ssize_t)input.left);
+    shutdown(pair[1], SHUT_WR);
+    vmm_socket = pair[0];
+    if (vmm_set_paused(vmm, size % 2, &error))
+        INVARIANT(memmem(bytes, size, "HTTP/1.", 7) || memchr(bytes, '{', size));
+    else
+        INVARIANT(error.text[0]);
+    fd_close(&vmm_socket);
+    fd_close(&pair[1]);
+}
+FUZZ_TARGET(vmm, .run = run_vmm);

@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The operator's files, other than policies. Each that is refused must be refused with a message.
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "control/config.h"
+#include "inspector/hosts.h"
+#include "policy/mirrors.h"
+#include "replay/expect.h"
+#include "sandbox/filter.h"
+#include "tests/fuzz/target.h"
+
+struct loader {
+    bool (*load)(const char *path, struct error *error);
+};
+
+static void run_file(const void *subject, const uint8_t *bytes, size_t size)
+{
+    const struct loader *loader = subject;
+    struct fuzz_file file = fuzz_file_of(bytes, size);
+    struct error error = {""};
+
+    INVARIANT(loader->load(file.path, &error) || error.text[0]);
+    fd_close(&file.fd);
+}
+
+#define FILE_TARGET(id) \
+    FUZZ_TARGET(id, .run = run_file, .subject = &(const struct loader){load_##id})
+
+static bool load_config(const char *path, struct error *error)
+{
+    struct config *config = config_load(path, error);
+    bool loaded = config != NULL;
+
+    config_free(config);
+    return loaded;
+}
+FILE_TARGET(config);
+
+static bool load_seccomp(const char *path, struct error *error)
+{
+    scmp_filter_ctx rules = profile_load(path, error);
+    bool loaded = rules != NULL;
+
+    seccomp_release(rules);
+    return loaded;
+}
+FILE_TARGET(seccomp);
+
+static bool load_expectation(const char *path, struct error *error)
+{
+    struct expectation *expectation = expectation_load(path, error);
+    struct replay_row row = {.tuple = {.proto = IPPROTO_TCP, .dest_port = 443},
+                             .ruling = {.verdict = VERDICT_DECOY, .reason = REASON_NO_RULE},
+                             .judged_by_name = true,
+                             .name = "a.test"};
+    struct fuzz_output output;
+
+    if (!expectation)
+        return false;
+    expectation_see(expectation, &row);
+    expectation_see_totals(expectation, &(struct replay_totals){.alarms[ALARM_METADATA] = 1});
+    expectation_report(expectation, fuzz_output_begin(&output));
+    expectation_write_junit(expectation, output.out);
+    INVARIANT(fuzz_is_plain(fuzz_output_end(&output)));
+    free(output.text);
+    expectation_free(expectation);
+    return true;
+}
+FILE_TARGET(expectation);
+
+// As pip's settings, in a system that has no others.
+static void read_mirrors(const char *path)
+{
+    char root[] = "/tmp/sallyport-fuzz-XXXXXX";
+    size_t count;
+
+    INVARIANT(mkdtemp(root));
+
+    char *folder = must_format("%s/etc", root), *link = must_format("%s/pip.conf", folder);
+    INVARIANT(mkdir(folder, 0700) == 0 && symlink(path, link) == 0);
+
+    struct mirror *mirrors = mirrors_find(root, &count);
+    INVARIANT(unlink(link) == 0 && rmdir(folder) == 0 && rmdir(root) == 0);
+    // `init` writes these names into a policy.
+    for (size_t i = 0; i < count; i++)
+        INVARIANT(fuzz_is_plain(mirrors[i].url.name) && !strpbrk(mirrors[i].url.name, "\"\\@"));
+    mirrors_free(mirrors, count);
+    free(link);
+    free(folder);
+}
+
+// The two files that are searched for names, and in which a bad line is passed over.
+static void run_hosts(const void *subject, const uint8_t *bytes, size_t size)
+{
+    struct fuzz_file file = fuzz_file_of(bytes, size);
+    char *text = fuzz_copy(bytes, size, 1);
+    bool named = strcasestr(text, "a.test");
+    struct hosts *hosts = hosts_parse(text);
+    struct addr_list found;
+
+    (void)subject;
+    INVARIANT(!hosts_find(hosts, "a.test", &found) || named);
+    hosts_free(hosts);
+    free(text);
+    if (memmem(bytes, size, "http", 4))
+        read_mirrors(file.path);
+    fd_close(&file.fd);
+}
+FUZZ_TARGET(hosts, .run = run_hosts);

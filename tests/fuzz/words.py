@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Dictionaries for the fuzz targets: the short strings that stand in each one's parser."""
+
+import re
+
+from .seeds import ROOT
+
+LONGEST_WORD = 48
+NUMBERS = ("0", "-1", "255", "65535", "65536", "4294967296", "9223372036854775807",
+           "18446744073709551616")
+HTTP = "gateway/proto/http*.c"
+SHELL = "honeynet/core/shell*.c"
+SQL = "honeynet/core/sql.c"
+SHAPES = "gateway/control/shape.c"
+WEB = ("*_metadata", "git", "http", "kubernetes", "npm", "paste", "pypi", "registry", "s3", "sts",
+       "webhook")
+
+SOURCES = {
+    **{f"http{version}_{side}": [HTTP] for version in (1, 2) for side in ("requests", "replies")},
+    **{f"decoy_{name}": [f"honeynet/decoys/{name}.c"] for name in ("ftp", "redis", "smtp")},
+    **{f"decoy_{name}": [f"honeynet/decoys/{name}.c", SQL] for name in ("mysql", "postgres")},
+    **{f"decoy_{name}": [SHELL] for name in ("sftp", "shell", "telnet")},
+    "decoy_web": ["honeynet/core/aws.c", *(f"honeynet/decoys/{name}.c" for name in WEB)],
+    "api": ["gateway/control/api.c", "gateway/control/spec.c", SHAPES, HTTP],
+    "config": ["gateway/control/config*.c", SHAPES],
+    "expectation": ["gateway/replay/expect.c"],
+    "filters": ["gateway/report/selection.c"],
+    "hosts": ["gateway/policy/mirrors.c"],
+    "log": ["gateway/report/*.c", "gateway/replay/learn.c", "gateway/base/reasons/*.def"],
+    "parent": [HTTP],
+    "paths": ["gateway/policy/path.c", "gateway/policy/url.c"],
+    "policy": ["gateway/policy/load*.c", "gateway/policy/conf_*.c"],
+    "record": ["gateway/base/event_json.c"],
+    "replay": [HTTP],
+    "seccomp": ["gateway/sandbox/profile.c"],
+    "vmm": ["gateway/control/vmm.c"],
+}
+
+
+def words(target: str) -> list[str]:
+    """A string such as "LIST NLST" gives each of its words. Messages, with more, give none."""
+    found = set(NUMBERS) if target in SOURCES else set()
+    for path in (path for pattern in SOURCES.get(target, []) for path in ROOT.glob(pattern)):
+        code = re.sub(r"^\s*(#include|//).*", "", path.read_text(), flags=re.M)
+        for text in re.findall(r"""'(?:\\.|[^'\\])'|"((?:\\.|[^"\\\n])*)\"""", code):
+            if text.isupper() or text.count(" ") < 4:
+                found.update(text.split())
+    return sorted(word for word in found
+                  if len(word) <= LONGEST_WORD and word.isascii() and "\\" not in word)
