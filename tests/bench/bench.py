@@ -23,14 +23,17 @@ ROWS = [*rows_packets.ROWS, *rows_streams.ROWS, *rows_https.ROWS, *rows_churn.RO
 
 def measure(stage, row):
     """The two sides take turns, so that a slow minute of the machine falls on both."""
-    ours, theirs = [], []
+    ours, theirs, our_cores, their_cores = [], [], [], []
     for _ in range(REPEATS):
         ours.append(stage.play(row.ours))
+        our_cores.append(stage.busy)
         theirs.append(stage.play(row.theirs))
+        their_cores.append(stage.busy)
     medians = statistics.median(ours), statistics.median(theirs)
     return {"row": row.key, "work": row.work, "peer": row.peer, "unit": row.unit,
             "sallyport": medians[0], "peer_result": medians[1], "ratio": medians[0] / medians[1],
-            "target": row.target, "sallyport_runs": ours, "peer_runs": theirs}
+            "target": row.target, "sallyport_runs": ours, "peer_runs": theirs,
+            "sallyport_cores_busy": our_cores, "peer_cores_busy": their_cores}
 
 
 def figure(value):

@@ -100,8 +100,9 @@ def behind_haproxy(stage):
 def download(stage, behind):
     box, logged = behind(stage)
     times = 4 * SECONDS
-    done = box.curl("--http1.1", "-w", "%{http_code} %{size_download} %{time_total}\n",
-                    *["-o", "/dev/null", "https://bench.test/large"] * times, timeout=120)
+    with stage.working():
+        done = box.curl("--http1.1", "-w", "%{http_code} %{size_download} %{time_total}\n",
+                        *["-o", "/dev/null", "https://bench.test/large"] * times, timeout=120)
     transfers = [line.split() for line in done.stdout.splitlines()]
     assert [transfer[:2] for transfer in transfers] == [["200", str(LARGE)]] * times, done
     assert logged() >= times - 1
@@ -110,8 +111,9 @@ def download(stage, behind):
 
 def requests(stage, behind, *flags):
     box, logged = behind(stage)
-    report = box.run("wrk", "-t1", "-c32", f"-d{SECONDS}s", *flags,
-                     "https://bench.test/small").stdout
+    with stage.working():
+        report = box.run("wrk", "-t1", "-c32", f"-d{SECONDS}s", *flags,
+                         "https://bench.test/small").stdout
     count = int(re.search(r"(\d+) requests in", report)[1])
     assert "Non-2xx" not in report and not re.search(r"(connect|timeout) [1-9]", report), report
     assert min(logged(), len(origin(stage).requests)) >= count - 32 > 0, report
@@ -139,7 +141,8 @@ def first_requests(stage, dial, trust):
 
 def new_names_by_gateway(stage):
     box, logged = behind_gateway(stage)
-    rate = first_requests(stage, lambda name: box.connect(name, 443), box.ca)
+    with stage.working():
+        rate = first_requests(stage, lambda name: box.connect(name, 443), box.ca)
     assert logged() == NEW_NAMES
     return rate
 
@@ -165,7 +168,8 @@ def new_names_by_squid(stage):
         assert b" 200 " in connection.recv(1024)
         return connection
 
-    return first_requests(stage, dial, authority.path)
+    with stage.working():
+        return first_requests(stage, dial, authority.path)
 
 
 def beside_haproxy(key, work, unit, target, load, *flags):

@@ -23,7 +23,8 @@ def server(stage):
 def iperf3(stage, box, seen_as):
     with stage.world.spawn("iperf3", "-s", "-1", "-B", server(stage)) as receiver:
         receiver.wait_until(lambda: stage.world.listening(5201), "iperf3 to listen")
-        result = box.run("iperf3", "-c", server(stage), "-t", SECONDS, "-J").json()
+        with stage.working():
+            result = box.run("iperf3", "-c", server(stage), "-t", SECONDS, "-J").json()
         receiver.wait()
         assert f"from {seen_as}," in receiver.output, receiver
     return result["end"]["sum_received"]["bits_per_second"] / 1e9

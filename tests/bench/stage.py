@@ -4,8 +4,10 @@
 import contextlib
 import functools
 import os
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from lab import Lab, Namespace, new_folder
 from lab.process import CLEAN_ENVIRONMENT
@@ -53,8 +55,23 @@ class Stage:
         self.cleanup = contextlib.ExitStack()
 
     def play(self, side):
+        self.busy = None
         with self.cleanup:
             return side(self)
+
+    def idle_seconds(self):
+        rows = {line.split()[0]: line.split() for line in Path("/proc/stat").open()}
+        return [sum(map(int, rows[f"cpu{core}"][4:6])) / os.sysconf("SC_CLK_TCK")
+                for core in (self.measured_core, self.load_core)]
+
+    @contextlib.contextmanager
+    def working(self):
+        """Notes how busy both cores are meanwhile, which tells what limits the row."""
+        start, before = time.monotonic(), self.idle_seconds()
+        yield
+        elapsed = time.monotonic() - start
+        self.busy = [round(1 - (after - earlier) / elapsed, 2)
+                     for earlier, after in zip(before, self.idle_seconds())]
 
     @contextlib.contextmanager
     def measured(self):
