@@ -122,12 +122,24 @@ SSL *tls_client_new(SSL_CTX *context, const char *host, unsigned alpn)
     return ssl;
 }
 
-bool tls_chose_http2(const SSL *ssl)
+static struct cursor chosen_protocol(const SSL *ssl)
 {
     const uint8_t *name = NULL;
     unsigned size = 0;
 
     if (ssl)
         SSL_get0_alpn_selected(ssl, &name, &size);
-    return name && size == http2[0] && memcmp(name, http2 + 1, size) == 0;
+    return cursor_of(name, size);
+}
+
+bool tls_chose_protocol(const SSL *ssl)
+{
+    return chosen_protocol(ssl).left > 0;
+}
+
+bool tls_chose_http2(const SSL *ssl)
+{
+    struct cursor name = chosen_protocol(ssl);
+
+    return name.at && name.left == http2[0] && memcmp(name.at, http2 + 1, name.left) == 0;
 }

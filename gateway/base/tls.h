@@ -27,4 +27,5 @@ SSL *tls_server_new(SSL_CTX *context, unsigned alpn);
 SSL *tls_client_new(SSL_CTX *context, const char *host, unsigned alpn);
 
 // After the handshake. False for NULL, which is a plain stream's SSL.
+bool tls_chose_protocol(const SSL *ssl);
 bool tls_chose_http2(const SSL *ssl);

@@ -180,9 +180,24 @@ static void on_seated(struct rider *rider, const struct reached *reached)
     request_advance(request);
 }
 
+// A server that has only HTTP/2 fails the handshake, or ignores ALPN and then fails the request.
+static bool try_either_version(struct rider *rider)
+{
+    if (rider->transport != TRANSPORT_TLS_HTTP1_FIRST)
+        return false;
+    upstream_leave(rider);
+    rider->transport = TRANSPORT_TLS;
+    upstream_board(rider, true);
+    return true;
+}
+
 static void on_stranded(struct rider *rider, const struct ruling *denial, const char *detail)
 {
-    refuse(CONTAINER_OF(rider, struct request, rider), *denial, detail);
+    bool may_be_version =
+        denial->reason == REASON_UPSTREAM_HANDSHAKE || denial->reason == REASON_UPSTREAM_BAD_REPLY;
+
+    if (!may_be_version || !try_either_version(rider))
+        refuse(CONTAINER_OF(rider, struct request, rider), *denial, detail);
 }
 
 static void on_reply(struct rider *rider, struct http_head *head)
@@ -213,7 +228,7 @@ static void on_server_failed(struct rider *rider, enum reason reason, const char
                resend_allowed(&request->resend, request->exchange, reason, rider->on_reused)) {
         upstream_leave(rider);
         upstream_board(rider, reason == REASON_HTTP_UNANSWERED);
-    } else {
+    } else if (request->status || upstream_version_is_sure(rider) || !try_either_version(rider)) {
         refuse(request,
                ruling_of_fault(was_cut ? REASON_UPSTREAM_RESET : REASON_UPSTREAM_BAD_REPLY),
                detail);
@@ -222,10 +237,13 @@ static void on_server_failed(struct rider *rider, enum reason reason, const char
 
 static enum transport transport_for(const struct caller *caller, const struct http_head *head)
 {
-    if (caller->is_tls)
-        return head->websocket ? TRANSPORT_TLS_HTTP1 : TRANSPORT_TLS;
-    return caller->version == HTTP_2 && !head->websocket ? TRANSPORT_PLAIN_HTTP2
-                                                         : TRANSPORT_PLAIN_HTTP1;
+    if (head->websocket)
+        return caller->is_tls ? TRANSPORT_TLS_HTTP1 : TRANSPORT_PLAIN_HTTP1;
+    if (caller->version == HTTP_2)
+        return caller->is_tls ? TRANSPORT_TLS : TRANSPORT_PLAIN_HTTP2;
+    if (!caller->is_tls)
+        return TRANSPORT_PLAIN_HTTP1;
+    return resend_is_harmless(head) ? TRANSPORT_TLS_HTTP1_FIRST : TRANSPORT_TLS;
 }
 
 // A request that cannot be parsed cannot be written out again for a decoy, so it gets its 4xx.
@@ -279,6 +297,8 @@ void request_begin(struct caller *caller, struct http_exchange *exchange, enum r
                                     .permit = &request->permit,
                                     .fleet = &caller->fleet,
                                     .transport = transport_for(caller, request->head)};
+    request->rider.needs_no_http2 =
+        caller->is_tls && caller->version != HTTP_2 && !request->head->websocket;
     http_set_context(exchange, request);
     LIST_INSERT_HEAD(&caller->requests, request, link);
     caller->request_count++;

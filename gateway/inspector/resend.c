@@ -48,6 +48,12 @@ bool resend_allowed(struct resend *resend, struct http_exchange *from, enum reas
     return is_safe && taken(from) <= resend->size && resend->count++ < LIMIT_RESENDS;
 }
 
+bool resend_is_harmless(const struct http_head *head)
+{
+    return !head->has_body && head->method &&
+           (strcmp(head->method, "GET") == 0 || strcmp(head->method, "HEAD") == 0);
+}
+
 void resend_body(const struct resend *resend, struct http_exchange *from, struct http_exchange *to)
 {
     INVARIANT(taken(from) <= resend->size);

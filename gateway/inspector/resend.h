@@ -20,6 +20,9 @@ void resend_keep(struct resend *resend, struct http_exchange *from);
 bool resend_allowed(struct resend *resend, struct http_exchange *from, enum reason failure,
                     bool on_reused);
 
+// Whether a request only reads, and has no body.
+bool resend_is_harmless(const struct http_head *head);
+
 // Sends the part of the body that an earlier attempt took, if any.
 void resend_body(const struct resend *resend, struct http_exchange *from, struct http_exchange *to);
 

@@ -136,6 +136,11 @@ static void begin_http(struct upstream *upstream, struct stream *stream, bool ht
 
 // Making a connection.
 
+static bool is_tls(enum transport transport)
+{
+    return transport != TRANSPORT_PLAIN_HTTP1 && transport != TRANSPORT_PLAIN_HTTP2;
+}
+
 static void strand_all(struct upstream *upstream, const struct ruling *denial, const char *detail)
 {
     struct rider *rider;
@@ -157,7 +162,7 @@ static void on_usable(struct upstream *upstream, struct stream *stream, bool htt
     begin_http(upstream, stream, http2);
     // An HTTP/1 server has spoken first, or a server has chosen a version that was not offered.
     if (!http_session_can_request(session_of(upstream)) ||
-        (http2 && upstream->transport == TRANSPORT_TLS_HTTP1)) {
+        (http2 && is_tls(upstream->transport) && upstream->transport != TRANSPORT_TLS)) {
         struct ruling denial = ruling_of_fault(REASON_UPSTREAM_BAD_REPLY);
 
         strand_all(upstream, &denial, reason_name(REASON_HTTP_UNASKED_REPLY));
@@ -204,11 +209,6 @@ static void on_handshake_late(evutil_socket_t fd, short what, void *context)
     strand_all(context, &denial, "in the TLS handshake");
 }
 
-static bool is_tls(enum transport transport)
-{
-    return transport == TRANSPORT_TLS || transport == TRANSPORT_TLS_HTTP1;
-}
-
 static void on_dialled(void *context, const struct dial_result *result)
 {
     static const struct stream_handler handler = {.ready = on_handshake,
@@ -250,11 +250,18 @@ static void dial_for(struct rider *rider, const char *host)
 
 // Choosing a connection.
 
+static bool carries(enum transport transport, const struct rider *rider)
+{
+    if (rider->needs_no_http2)
+        return transport == TRANSPORT_TLS || transport == TRANSPORT_TLS_HTTP1_FIRST;
+    return transport == rider->transport;
+}
+
 static bool suits(const struct upstream *upstream, const struct rider *rider, const char *host)
 {
     const struct permit *permit = rider->permit;
 
-    if (upstream->is_decoy || upstream->transport != rider->transport ||
+    if (upstream->is_decoy || !carries(upstream->transport, rider) ||
         upstream->expected.port != permit->visit->to.port ||
         strcmp(upstream->expected.host, host) != 0)
         return false;
@@ -328,6 +335,13 @@ void upstream_send(struct rider *rider, const struct http_head *head)
 bool upstream_is_http2(const struct rider *rider)
 {
     return http_session_version(session_of(rider->upstream)) == HTTP_2;
+}
+
+bool upstream_version_is_sure(const struct rider *rider)
+{
+    const struct upstream *upstream = rider->upstream;
+
+    return upstream->has_served || tls_chose_protocol(stream_ssl(http_link_stream(upstream->http)));
 }
 
 void upstream_leave(struct rider *rider)

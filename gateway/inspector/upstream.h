@@ -11,6 +11,9 @@
 enum transport {
     TRANSPORT_TLS,       // either version, as the server chooses
     TRANSPORT_TLS_HTTP1, // for a WebSocket
+    // For a request of an HTTP/1 client that can be repeated if the server has only HTTP/2. With
+    // one request on a connection, HTTP/2 would cost both ends more and gain nothing.
+    TRANSPORT_TLS_HTTP1_FIRST,
     TRANSPORT_PLAIN_HTTP1,
     TRANSPORT_PLAIN_HTTP2,
 };
@@ -29,12 +32,13 @@ struct rider_handler {
     void (*failed)(struct rider *rider, enum reason reason, const char *detail);
 };
 
-// One request's use of a connection. The owner sets the first four members.
+// One request's use of a connection. The owner sets the first five members.
 struct rider {
     const struct rider_handler *handler;
     const struct permit *permit;
     struct upstream_list *fleet; // the caller's connections
     enum transport transport;
+    bool needs_no_http2; // it may use what was dialled for TRANSPORT_TLS_HTTP1_FIRST
 
     struct http_exchange *exchange; // may outlive the connection
     bool on_reused;                 // a server may close such a one just as the request is sent
@@ -50,6 +54,8 @@ bool upstream_board_decoy(struct rider *rider, const struct ruling *denial);
 
 void upstream_send(struct rider *rider, const struct http_head *head);
 bool upstream_is_http2(const struct rider *rider); // of one that is seated
+// Whether the server has named the version in its handshake, or has answered in it before.
+bool upstream_version_is_sure(const struct rider *rider);
 
 // Closes the exchange and gives up the connection, if it has either.
 void upstream_leave(struct rider *rider);

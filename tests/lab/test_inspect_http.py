@@ -43,6 +43,15 @@ def test_curl_reaches_servers_of_either_version(sandbox, web, origin, h2_only, h
     box.wait_event(type="http", app_proto="http2" if http == "--http2" else "http")
 
 
+def test_a_server_of_both_versions_is_read_in_the_version_of_each_client(sandbox, web):
+    box = sandbox(SITES)
+    for http in ["--http1.1", "--http1.1", "--http2"]:
+        assert box.curl(http, "https://ok.test/").stdout == web.PAGE
+    wait_until(lambda: len(web.requests) == 3)
+    assert [seen["protocol"] for seen in web.requests] == ["HTTP/1.1", "HTTP/1.1", "HTTP/2.0"]
+    assert len({seen["connection"] for seen in web.requests}) == 2
+
+
 @pytest.mark.parametrize("tls", [True, False])
 def test_http2_runs_on_both_legs_with_trailers(sandbox, h2_only, tls):
     body = os.urandom(300_000)
