@@ -3,6 +3,7 @@
 #include "base/addr.h"
 
 #include <arpa/inet.h>
+#include <endian.h>
 #include <stdio.h>
 
 enum {
@@ -172,11 +173,11 @@ struct addr prefix_network(const struct prefix *prefix)
 
 bool prefix_contains(const struct prefix *prefix, const struct addr *addr)
 {
-    for (unsigned i = 0; i < 4; i++) {
-        if ((prefix->addr.words[i] ^ addr->words[i]) & word_mask(prefix->bits, i))
-            return false;
-    }
-    return addr_is_v4(&prefix->addr) == addr_is_v4(addr);
+    uint64_t high = be64toh(addr_half(&prefix->addr, 0) ^ addr_half(addr, 0));
+    uint64_t low = be64toh(addr_half(&prefix->addr, 1) ^ addr_half(addr, 1));
+    int shared = high ? __builtin_clzll(high) : low ? 64 + __builtin_clzll(low) : 128;
+
+    return shared >= prefix->bits && addr_is_v4(&prefix->addr) == addr_is_v4(addr);
 }
 
 const char *proto_name(uint8_t proto, char scratch[4])

@@ -36,14 +36,23 @@ struct tuple {
     uint8_t proto; // IPPROTO_*
 };
 
+// The first or the last 8 bytes, as they lie in memory.
+static inline uint64_t addr_half(const struct addr *addr, size_t which)
+{
+    uint64_t half;
+
+    memcpy(&half, addr->bytes + which * sizeof(half), sizeof(half));
+    return half;
+}
+
 static inline bool addr_is_v4(const struct addr *addr)
 {
-    return addr->words[0] == 0 && addr->words[1] == 0 && addr->words[2] == htonl(0xffff);
+    return addr_half(addr, 0) == 0 && addr->words[2] == htonl(0xffff);
 }
 
 static inline bool addr_equal(const struct addr *a, const struct addr *b)
 {
-    return memcmp(a, b, sizeof(*a)) == 0;
+    return addr_half(a, 1) == addr_half(b, 1) && addr_half(a, 0) == addr_half(b, 0);
 }
 
 static inline struct addr addr_from_v4(const void *four_bytes)

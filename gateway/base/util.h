@@ -10,6 +10,10 @@
 #define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
+// For the packet path: all that a FLAT function calls is compiled into it, but for what is ASIDE.
+#define FLAT __attribute__((flatten))
+#define ASIDE __attribute__((noinline))
+
 // A broken invariant aborts, in every build. Never use it on input.
 #define INVARIANT(condition) ((condition) ? (void)0 : broken(__FILE__, __LINE__, #condition))
 _Noreturn void broken(const char *file, int line, const char *condition);

@@ -56,8 +56,8 @@ void admit_fault(struct engine *engine, struct guest *guest, const struct tuple 
     journal_fault(engine, guest, tuple, reason);
 }
 
-void admit_reject(struct engine *engine, struct guest *guest, const struct frame *frame,
-                  const struct packet *packet)
+ASIDE void admit_reject(struct engine *engine, struct guest *guest, const struct frame *frame,
+                        const struct packet *packet)
 {
     struct whereabouts where = sender_of(frame);
     struct draft draft;
@@ -75,13 +75,22 @@ void admit_reject(struct engine *engine, struct guest *guest, const struct frame
     send_to_guest(engine, guest, &where, &draft);
 }
 
-static struct flow *start_allowed(struct engine *engine, struct guest *guest,
+static ASIDE enum reason open_for(struct engine *engine, struct guest *guest,
                                   const struct flow_start *start, enum path path,
-                                  const struct whereabouts *where, enum reason *fault)
+                                  const struct frame *frame, struct flow **out)
+{
+    struct whereabouts where = sender_of(frame);
+
+    return flow_open(engine, guest, start, path, &where, out);
+}
+
+static ASIDE struct flow *start_allowed(struct engine *engine, struct guest *guest,
+                                        const struct flow_start *start, enum path path,
+                                        const struct frame *frame, enum reason *fault)
 {
     struct flow *flow;
 
-    *fault = flow_open(engine, guest, start, path, where, &flow);
+    *fault = open_for(engine, guest, start, path, frame, &flow);
     if (flow && !journal_allow(engine, guest, start)) {
         flow_discard(engine, flow);
         *fault = REASON_LOG_FULL;
@@ -93,19 +102,19 @@ static struct flow *start_allowed(struct engine *engine, struct guest *guest,
 // A denial keeps its own reason whatever limit it meets, so that no flood can hide an alarm.
 static struct flow *start_denied(struct engine *engine, struct guest *guest,
                                  const struct flow_start *start, struct ruling *ruling,
-                                 enum path path, const struct whereabouts *where)
+                                 enum path path, const struct frame *frame)
 {
     struct flow *flow = NULL;
 
     if (cut_if_alarming(engine, guest, ruling->reason, ruling->verdict) ||
         (ruling->verdict != VERDICT_DROP && !rate_take(&guest->refusals, engine->now)) ||
         (ruling->verdict == VERDICT_DECOY &&
-         flow_open(engine, guest, start, path, where, &flow) != REASON_NONE))
+         open_for(engine, guest, start, path, frame, &flow) != REASON_NONE))
         ruling->verdict = VERDICT_DROP;
 
     // A refused flow is remembered only so that its repeats make no more events.
     if (journal_denial(engine, guest, start) && !flow && !guest->config.cut)
-        flow_open(engine, guest, start, PATH_NONE, where, &flow);
+        open_for(engine, guest, start, PATH_NONE, frame, &flow);
     return flow;
 }
 
@@ -116,20 +125,19 @@ struct flow *admit(struct engine *engine, struct guest *guest, const struct fram
     enum path path;
     struct ruling ruling = admit_judge(engine, guest, &packet->tuple, name, &path);
     struct flow_start start = {&packet->tuple, &ruling, name, next_flow_id(engine)};
-    struct whereabouts where = sender_of(frame);
     struct flow *flow;
 
     if (ruling.verdict == VERDICT_ALLOW) {
         enum reason fault;
 
-        flow = start_allowed(engine, guest, &start, path, &where, &fault);
+        flow = start_allowed(engine, guest, &start, path, frame, &fault);
         if (!flow) {
             ruling.verdict = VERDICT_REJECT;
             ruling.reason = fault;
             journal_denial(engine, guest, &start);
         }
     } else {
-        flow = start_denied(engine, guest, &start, &ruling, path, &where);
+        flow = start_denied(engine, guest, &start, &ruling, path, frame);
     }
     if (!flow && ruling.verdict == VERDICT_REJECT)
         admit_reject(engine, guest, frame, packet);
@@ -139,15 +147,13 @@ struct flow *admit(struct engine *engine, struct guest *guest, const struct fram
     return flow;
 }
 
-struct flow *admit_dns(struct engine *engine, struct guest *guest, const struct frame *frame,
-                       const struct packet *packet)
+ASIDE struct flow *admit_dns(struct engine *engine, struct guest *guest, const struct frame *frame,
+                             const struct packet *packet)
 {
     static const struct ruling to_resolver = {.verdict = VERDICT_ALLOW, .reason = REASON_ALLOWED};
     struct flow_start start = {&packet->tuple, &to_resolver, "", next_flow_id(engine)};
-    struct whereabouts where = sender_of(frame);
     struct flow *flow;
-    enum reason fault =
-        flow_open(engine, guest, &start, (enum path)SERVICE_RESOLVER, &where, &flow);
+    enum reason fault = open_for(engine, guest, &start, (enum path)SERVICE_RESOLVER, frame, &flow);
 
     if (fault != REASON_NONE)
         journal_fault(engine, guest, &packet->tuple, fault);

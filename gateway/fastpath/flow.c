@@ -135,6 +135,14 @@ void flow_prefetch(const struct flow_table *table, uint32_t hash)
     __builtin_prefetch((const char *)&table->flows[bucket->number] + 64, 1);
 }
 
+// In pieces, since a memcmp() of the whole becomes a call.
+static inline bool same_key(const struct flow_key *a, const struct flow_key *b)
+{
+    return addr_equal(&a->src, &b->src) && addr_equal(&a->dest, &b->dest) &&
+           memcmp(&a->src_port, &b->src_port, sizeof(*a) - offsetof(struct flow_key, src_port)) ==
+               0;
+}
+
 struct flow *flow_find(const struct flow_table *table, const struct flow_key *key, uint32_t hash)
 {
     for (uint32_t at = hash;; at++) {
@@ -142,8 +150,7 @@ struct flow *flow_find(const struct flow_table *table, const struct flow_key *ke
 
         if (bucket->number == 0)
             return NULL;
-        if (bucket->hash == hash &&
-            memcmp(&table->flows[bucket->number].key, key, sizeof(*key)) == 0)
+        if (bucket->hash == hash && same_key(&table->flows[bucket->number].key, key))
             return &table->flows[bucket->number];
     }
 }
@@ -251,7 +258,7 @@ static struct flow *find_outer(const struct flow_table *table, const struct flow
         if (bucket->hash != hash)
             continue;
         struct flow_key own = outer_key(&flow->key, flow->outer_port);
-        if (memcmp(&own, key, sizeof(own)) == 0)
+        if (same_key(&own, key))
             return flow;
     }
     return NULL;

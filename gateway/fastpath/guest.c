@@ -113,7 +113,7 @@ void engine_set_site(struct engine *engine, const struct site *site)
     }
 }
 
-void engine_set_cut(struct engine *engine, struct guest *guest, bool cut)
+ASIDE void engine_set_cut(struct engine *engine, struct guest *guest, bool cut)
 {
     guest->config.cut = cut;
     if (cut) {

@@ -2,8 +2,8 @@
 // Builds the fast path's events.
 #include "fastpath/journal.h"
 
-void journal_fault(struct engine *engine, struct guest *guest, const struct tuple *tuple,
-                   enum reason reason)
+ASIDE void journal_fault(struct engine *engine, struct guest *guest, const struct tuple *tuple,
+                         enum reason reason)
 {
     struct recorder *recorder = guest->config.recorder;
     struct record record;
@@ -35,16 +35,23 @@ bool journal_allow(struct engine *engine, struct guest *guest, const struct flow
     return recorder_allow(guest->config.recorder, &record);
 }
 
+static ASIDE void write_denial(const struct engine *engine, struct recorder *recorder,
+                               const struct flow_start *start)
+{
+    struct record record;
+
+    describe_start(&record, engine, start);
+    recorder_write(recorder, &record);
+}
+
 bool journal_denial(struct engine *engine, struct guest *guest, const struct flow_start *start)
 {
     struct recorder *recorder = guest->config.recorder;
-    struct record record;
 
     if (!recorder_admit(recorder, EVENT_FLOW, start->ruling->verdict, start->ruling->reason, false,
                         engine->wall))
         return false;
-    describe_start(&record, engine, start);
-    recorder_write(recorder, &record);
+    write_denial(engine, recorder, start);
     return true;
 }
 
@@ -75,8 +82,8 @@ void journal_end(struct engine *engine, const struct flow *flow, enum reason cau
     recorder_note(guest->config.recorder, &record);
 }
 
-void journal_sample(struct engine *engine, struct flow *flow, const struct packet *packet,
-                    enum direction direction)
+ASIDE void journal_sample(struct engine *engine, struct flow *flow, const struct packet *packet,
+                          enum direction direction)
 {
     struct sample sample = {
         .sandbox = flow_guest(engine, flow)->config.id,

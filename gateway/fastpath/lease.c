@@ -92,8 +92,8 @@ static bool decide(struct guest *guest, const struct dhcp_request *request,
     return true;
 }
 
-bool link_dhcp(struct engine *engine, struct guest *guest, const struct frame *frame,
-               const struct packet *packet)
+ASIDE bool link_dhcp(struct engine *engine, struct guest *guest, const struct frame *frame,
+                     const struct packet *packet)
 {
     struct dhcp_request request;
     struct dhcp_reply reply;

@@ -34,7 +34,7 @@ static void list_remove(struct flow_table *table, struct flow_list *list, const 
     *(flow->next ? &flow_at(table, flow->next)->previous : &list->last) = flow->previous;
 }
 
-void flow_refile(struct engine *engine, struct flow *flow)
+ASIDE void flow_refile(struct engine *engine, struct flow *flow)
 {
     struct guest *guest = flow_guest(engine, flow);
 
@@ -203,7 +203,7 @@ static void reset_guest(struct engine *engine, struct flow *flow)
     send_to_guest(engine, flow_guest(engine, flow), &where, &draft);
 }
 
-void flow_end(struct engine *engine, struct flow *flow, enum reason cause)
+ASIDE void flow_end(struct engine *engine, struct flow *flow, enum reason cause)
 {
     if (flow->verdict == VERDICT_ALLOW && flow->path != (enum path)SERVICE_RESOLVER)
         journal_end(engine, flow, cause);

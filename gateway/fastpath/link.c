@@ -70,7 +70,7 @@ static void tell_forwards(struct engine *engine, struct guest *guest, const stru
     }
 }
 
-bool link_arp(struct engine *engine, struct guest *guest, const struct frame *frame)
+ASIDE bool link_arp(struct engine *engine, struct guest *guest, const struct frame *frame)
 {
     struct neighbour_message message;
 
@@ -136,8 +136,8 @@ void link_advertise(struct engine *engine, struct guest *guest)
         engine->next_advert = engine->now + ADVERT_SECONDS * SECOND;
 }
 
-bool link_discovery(struct engine *engine, struct guest *guest, const struct frame *frame,
-                    const struct packet *packet)
+ASIDE bool link_discovery(struct engine *engine, struct guest *guest, const struct frame *frame,
+                          const struct packet *packet)
 {
     unsigned type = packet->tuple.dest_port >> 8;
     struct neighbour_message message;

@@ -44,7 +44,7 @@ static inline void read_frame(const struct guest *guest, const struct frame *fra
     }
 }
 
-static void answer_echo(struct guest *guest, struct frame *frame, const struct packet *packet)
+static ASIDE void answer_echo(struct guest *guest, struct frame *frame, const struct packet *packet)
 {
     struct whereabouts where = sender_of(frame);
     struct tuple back = packet->tuple;
@@ -59,8 +59,8 @@ static void answer_echo(struct guest *guest, struct frame *frame, const struct p
     address_to_guest(frame, packet, guest, &where);
 }
 
-static void complain(struct engine *engine, struct guest *guest, const struct frame *frame,
-                     const struct packet *packet, enum complaint complaint)
+static ASIDE void complain(struct engine *engine, struct guest *guest, const struct frame *frame,
+                           const struct packet *packet, enum complaint complaint)
 {
     const struct prefix *own = station_prefix(&guest->config.gateway, packet->v4);
     struct whereabouts where = sender_of(frame);
@@ -195,8 +195,8 @@ static void take_packet(struct engine *engine, struct guest *guest, struct frame
         pass(engine, guest, flow, frame, packet);
 }
 
-static void take_fragment(struct engine *engine, struct guest *guest, const struct frame *frame,
-                          const struct packet *packet)
+static ASIDE void take_fragment(struct engine *engine, struct guest *guest,
+                                const struct frame *frame, const struct packet *packet)
 {
     if (packet->has_options) {
         admit_fault(engine, guest, &packet->tuple, REASON_IP_OPTIONS);
@@ -262,8 +262,8 @@ static void take_frame(struct engine *engine, struct guest *guest, struct frame 
     }
 }
 
-void engine_from_guest(struct engine *engine, struct guest *guest, struct frame *frames,
-                       size_t count)
+FLAT void engine_from_guest(struct engine *engine, struct guest *guest, struct frame *frames,
+                            size_t count)
 {
     struct step steps[BURST];
 

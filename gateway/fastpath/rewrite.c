@@ -8,7 +8,7 @@ enum {
     OPTION_SEGMENT_SIZE,
 };
 
-void clamp_segment_size(const struct frame *frame, const struct packet *packet, uint16_t mtu)
+ASIDE void clamp_segment_size(const struct frame *frame, const struct packet *packet, uint16_t mtu)
 {
     size_t start = (size_t)packet->transport + TCP_HEADER;
     struct cursor options = cursor_of(packet->ip + start, packet->payload - start);

@@ -78,14 +78,17 @@ static inline void rewrite(struct frame *frame, const struct packet *packet, con
     const struct tuple *from = &packet->tuple;
     uint8_t *ip = packet_bytes(packet);
     uint8_t *transport = ip + packet->transport;
-    uint64_t removed = sum_addr(&from->src) + sum_addr(&from->dest);
-    uint64_t added = sum_addr(&to->src) + sum_addr(&to->dest);
+    uint64_t removed, added;
 
     if (packet->v4) {
+        removed = (uint64_t)from->src.words[3] + from->dest.words[3];
+        added = (uint64_t)to->src.words[3] + to->dest.words[3];
         memcpy(ip + 12, &to->src.words[3], 4);
         memcpy(ip + 16, &to->dest.words[3], 4);
         sum_store(ip + 10, sum_amend(sum_load(ip + 10), removed, added));
     } else {
+        removed = sum_addr(&from->src) + sum_addr(&from->dest);
+        added = sum_addr(&to->src) + sum_addr(&to->dest);
         memcpy(ip + 8, &to->src, sizeof(to->src));
         memcpy(ip + 24, &to->dest, sizeof(to->dest));
     }
@@ -138,7 +141,9 @@ static inline void frame_hold(struct frame *frame, const struct packet *packet, 
 static inline void write_ethernet(uint8_t *header, const uint8_t *dest, const uint8_t *src,
                                   enum ether_type type)
 {
-    memmove(header, dest, MAC_SIZE);
+    uint8_t copy[MAC_SIZE]; // `dest` may lie in the header
+
+    memcpy(header, memcpy(copy, dest, MAC_SIZE), MAC_SIZE);
     memcpy(header + MAC_SIZE, src, MAC_SIZE);
     store_be16(header + 12, type);
 }

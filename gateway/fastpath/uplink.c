@@ -72,7 +72,7 @@ static struct neighbour *entry_for(struct engine *engine, const struct addr *add
     return stalest;
 }
 
-static void ask(struct engine *engine, struct neighbour *neighbour)
+static ASIDE void ask(struct engine *engine, struct neighbour *neighbour)
 {
     struct draft draft;
 
@@ -82,8 +82,8 @@ static void ask(struct engine *engine, struct neighbour *neighbour)
     engine->config.emit(engine->config.context, &draft.frame);
 }
 
-static void keep(struct engine *engine, const struct guest *guest, const struct frame *frame,
-                 const struct addr *next_hop)
+static ASIDE void keep(struct engine *engine, const struct guest *guest, const struct frame *frame,
+                       const struct addr *next_hop)
 {
     struct uplink *uplink = engine->uplink;
     struct waiting *waiting = &uplink->waiting[uplink->turn % LIMIT_WAITING_PACKETS];

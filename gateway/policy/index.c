@@ -103,7 +103,7 @@ static bool next_pattern(struct walk *walk, struct target *out)
 // For an address, `step` is the longest prefix that is still to try.
 static bool next_prefix(struct walk *walk, struct target *out)
 {
-    const uint64_t *lengths = walk->index->lengths[addr_is_v4(&walk->addr)];
+    const uint64_t *lengths = walk->index->lengths[addr_is_v4(walk->addr)];
 
     for (; walk->step >= 0; walk->step = walk->step / 64 * 64 - 1) {
         uint64_t left = lengths[walk->step / 64] << (63 - walk->step % 64);
@@ -112,7 +112,7 @@ static bool next_prefix(struct walk *walk, struct target *out)
             continue;
         walk->step -= __builtin_clzll(left);
         out->kind = TARGET_PREFIX;
-        out->prefix = (struct prefix){walk->addr, (uint8_t)walk->step--};
+        out->prefix = (struct prefix){*walk->addr, (uint8_t)walk->step--};
         out->prefix.addr = prefix_network(&out->prefix);
         return true;
     }

@@ -53,8 +53,8 @@ void index_clear(struct index *index);
 // Goes through the buckets that cover a name or, if that is NULL, an address.
 struct walk {
     const struct index *index;
-    const char *name; // what is left of it
-    struct addr addr;
+    const char *name;        // what is left of it
+    const struct addr *addr; // outlives the walk
     int step;
 };
 
@@ -64,7 +64,7 @@ static inline struct walk index_walk(const struct index *index, const char *name
     if (name)
         return (struct walk){.index = index, .name = name, .step = TARGET_EXACT};
     INVARIANT(addr);
-    return (struct walk){.index = index, .addr = *addr, .step = 128};
+    return (struct walk){.index = index, .addr = addr, .step = 128};
 }
 
 // The most specific first; NULL at the end.

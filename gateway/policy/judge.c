@@ -101,8 +101,8 @@ static struct ruling deny_over(const struct entry *deny, enum reason floor)
     return ruling;
 }
 
-static const struct entry *find_deny_as_written(const struct policy *policy,
-                                                const struct destination *to)
+static ASIDE const struct entry *find_deny_as_written(const struct policy *policy,
+                                                      const struct destination *to)
 {
     struct matches matches = matches_begin(&policy->deny_index, to);
     const struct entry *entry;
@@ -155,7 +155,7 @@ static bool is_quic_to_allowed_name(const struct policy *policy, const struct de
            !find_deny(policy, &over_tcp);
 }
 
-static struct ruling judge_name(const struct policy *policy, const struct destination *to)
+static ASIDE struct ruling judge_name(const struct policy *policy, const struct destination *to)
 {
     enum reason floor = name_is_metadata(to->name) ? REASON_METADATA : REASON_NONE;
     const struct entry *deny = find_deny(policy, to);
@@ -215,7 +215,7 @@ static struct ruling judge_address(const struct policy *policy, const struct sit
 }
 
 // A host that has any port answers ping.
-static bool decoy_exists(const struct decoys *decoys, const struct destination *to)
+static ASIDE bool decoy_exists(const struct decoys *decoys, const struct destination *to)
 {
     struct matches matches = matches_begin(&decoys->index, to);
 

@@ -21,9 +21,9 @@ enum mode {
 // The zero value drops. At 16 bytes it travels in registers, which matters under a flood.
 struct ruling {
     const struct rule *rule; // the rule that decided, or NULL; lives as long as its policy
-    enum verdict verdict : 8;
-    enum reason reason : 16;
-    enum mode mode : 8; // of an allow
+    uint8_t verdict;         // enum verdict
+    uint8_t reason;          // enum reason
+    uint8_t mode;            // enum mode, of an allow
     // An allow that only the inspector can carry: by name, or with `app` or a budget to enforce.
     // The fast path may send any other through the uplink.
     bool needs_inspector;

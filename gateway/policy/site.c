@@ -136,7 +136,7 @@ static enum reason built_in_floor(const struct addr *addr)
     return REASON_NONE;
 }
 
-static enum reason floor_of(const struct site *site, const struct addr *addr)
+static ASIDE enum reason floor_of(const struct site *site, const struct addr *addr)
 {
     enum reason reason = built_in_floor(addr);
 

@@ -68,6 +68,7 @@ static inline uint64_t sum_pseudo(const struct addr *src, const struct addr *des
 // The checksum after words that summed to `removed` became words that sum to `added` (RFC 1624).
 static inline uint16_t sum_amend(uint16_t checksum, uint64_t removed, uint64_t added)
 {
-    return (uint16_t)~sum_fold((uint16_t)~checksum + (uint64_t)(uint16_t)~sum_fold(removed) +
-                               added);
+    const uint64_t zero = UINT64_C(0xffff) << 47; // modulo 0xffff, and above any packet's sum
+
+    return (uint16_t)~sum_fold((uint16_t)~checksum + zero - removed + added);
 }

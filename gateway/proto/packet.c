@@ -40,7 +40,7 @@ static inline enum reason parse_ipv4(struct packet *packet, struct cursor *curso
     return cursor_skip(cursor, size - IPV4_HEADER) ? REASON_NONE : REASON_PACKET_TRUNCATED;
 }
 
-static enum reason parse_extensions(struct packet *packet, struct cursor *cursor)
+static ASIDE enum reason parse_extensions(struct packet *packet, struct cursor *cursor)
 {
     for (size_t count = 0; count <= LIMIT_EXTENSION_HEADERS; count++) {
         uint8_t kind = packet->tuple.proto;
