@@ -298,7 +298,8 @@ void request_begin(struct caller *caller, struct http_exchange *exchange, enum r
                                     .fleet = &caller->fleet,
                                     .transport = transport_for(caller, request->head)};
     request->rider.needs_no_http2 =
-        caller->is_tls && caller->version != HTTP_2 && !request->head->websocket;
+        caller->is_tls && !request->head->websocket &&
+        (caller->version != HTTP_2 || resend_is_harmless(request->head));
     http_set_context(exchange, request);
     LIST_INSERT_HEAD(&caller->requests, request, link);
     caller->request_count++;

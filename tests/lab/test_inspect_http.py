@@ -44,9 +44,9 @@ def test_curl_reaches_servers_of_either_version(sandbox, web, origin, h2_only, h
 
 
 def test_a_server_of_both_versions_is_read_in_the_version_of_each_client(sandbox, web):
-    box = sandbox(SITES)
-    for http in ["--http1.1", "--http1.1", "--http2"]:
-        assert box.curl(http, "https://ok.test/").stdout == web.PAGE
+    one, two = sandbox(SITES), sandbox(SITES)
+    for box, flag in [(one, "--http1.1"), (one, "--http1.1"), (two, "--http2")]:
+        assert box.curl(flag, "https://ok.test/").stdout == web.PAGE
     wait_until(lambda: len(web.requests) == 3)
     assert [seen["protocol"] for seen in web.requests] == ["HTTP/1.1", "HTTP/1.1", "HTTP/2.0"]
     assert len({seen["connection"] for seen in web.requests}) == 2
