@@ -25,7 +25,10 @@ LANGUAGE := -std=c11 -D_GNU_SOURCE -DSALLYPORT_VERSION='"$(VERSION)"' -Igateway 
 	$(call system_includes,$(LIBRARIES))
 HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection -fno-strict-aliasing
 DPDK_FLAGS := $(call system_includes,libdpdk) -DALLOW_EXPERIMENTAL_API
-LINK := -fno-lto -pie -pthread -Wl,-z,relro,-z,now,--as-needed
+LINK_ANY := -pie -pthread -Wl,-z,relro,-z,now,--as-needed
+# Test programs link quickly, without LTO. A later -flto does not undo -fno-lto.
+LINK := $(LINK_ANY) -fno-lto
+LINK_SHIPPED := $(LINK_ANY) $(LTO)
 # The ring pool registers itself with DPDK when it is loaded, so nothing refers to it.
 LIBS := $(shell pkg-config --libs $(LIBRARIES) libdpdk 2>/dev/null) -lm \
 	-Wl,--push-state,--no-as-needed -lrte_mempool_ring -Wl,--pop-state
@@ -49,7 +52,7 @@ libraries:
 
 $(BUILD)/sallyport: $(OBJECTS)
 	@echo "LD $@"
-	@$(CC) $(CFLAGS) $(HARDENING) $(INSTRUMENT) $(LINK) $(LTO) $(LDFLAGS) -o $@ $^ $(LIBS)
+	@$(CC) $(CFLAGS) $(HARDENING) $(INSTRUMENT) $(LINK_SHIPPED) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 $(BUILD)/libsallyport.a: $(filter-out %/cli/main.o,$(OBJECTS))
 	@rm -f $@ && $(AR) rcsT $@ $^
