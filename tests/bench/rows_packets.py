@@ -19,7 +19,7 @@ class Blaster:
     def __init__(self, stage, flows, *, routed, warm_up=1, seconds=SECONDS):
         folder = new_folder("vhost")
         self.guest, self.router = folder / "guest", folder / "router"
-        self.seconds = seconds
+        self.stage = stage
         # It opens each socket only once the one before is connected.
         paths = [self.router, self.guest] if routed else [self.guest]
         devices = [f"--vdev=net_virtio_user{number},path={path},server=1,queue_size=1024"
@@ -39,7 +39,8 @@ class Blaster:
 
     def run(self):
         self.start()
-        return self.result()
+        with self.stage.working():
+            return self.result()
 
 
 def vhost_device(number, path):
