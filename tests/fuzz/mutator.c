@@ -2,8 +2,8 @@
 // Two more mutations than libFuzzer has.
 //
 // One makes a field long, and mends the lengths around it. Most fields are copied into a structure,
-// and ASan sees an overrun only once it has left that. The other puts a word of the dictionary in
-// the place of a whole word, which leaves the syntax around it sound.
+// and ASan sees an overrun only once it has left that. The other puts an awkward value, or a word
+// of the dictionary, in the place of a whole word, which leaves the syntax around it sound.
 #include "tests/fuzz/mutator.h"
 
 #include <ctype.h>
@@ -17,7 +17,7 @@ size_t LLVMFuzzerMutate(uint8_t *bytes, size_t size, size_t room);
 size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t room, unsigned seed);
 
 enum {
-    STRETCH_ONE_IN = 32, // long inputs are slow
+    STRETCH_ONE_IN = 16, // long inputs are slow
     SWAP_ONE_IN = 5,
     DICTIONARY_BYTES = 1 << 20,
     LONGEST_PIECE = 16,
@@ -25,6 +25,21 @@ enum {
     LONGEST_HEADER = 8, // between a length and the bytes that it counts
 };
 
+static const char *const awkward[] = {"",
+                                      ".",
+                                      "..",
+                                      "/",
+                                      "*",
+                                      "%",
+                                      "<",
+                                      "0",
+                                      "-1",
+                                      "255",
+                                      "65535",
+                                      "65536",
+                                      "4294967296",
+                                      "9223372036854775807",
+                                      "18446744073709551616"};
 static char **words;
 static size_t word_count;
 
@@ -49,13 +64,13 @@ static size_t below(unsigned *seed, size_t end)
 // Takes for a length any two bytes that would reach from where they are to past `at`.
 static void mend_lengths(uint8_t *bytes, size_t size, size_t at, size_t added, unsigned *seed)
 {
-    size_t high = below(seed, 2);
+    size_t high = below(seed, 2), header = below(seed, LONGEST_HEADER + 1);
 
     for (size_t place = 0; place + 2 <= at; place++) {
         size_t length = (size_t)bytes[place + high] << 8 | bytes[place + !high];
 
         if (length == 0 || length > size || place + length > size + LONGEST_HEADER ||
-            place + LONGEST_HEADER + length <= at || below(seed, 4) == 0)
+            place + header + length <= at || below(seed, 4) == 0)
             continue;
         bytes[place + high] = (uint8_t)((length + added) >> 8);
         bytes[place + !high] = (uint8_t)(length + added);
@@ -63,9 +78,21 @@ static void mend_lengths(uint8_t *bytes, size_t size, size_t at, size_t added, u
     }
 }
 
+// Any byte, or the start of a word: a short field should not be outweighed by a long one.
+static size_t place_in_a_field(const uint8_t *bytes, size_t size, unsigned *seed)
+{
+    size_t chosen = below(seed, size), starts = 0;
+
+    for (size_t at = below(seed, 2) ? 1 : size; at < size; at++) {
+        if (isalnum(bytes[at]) && !isalnum(bytes[at - 1]) && below(seed, ++starts) == 0)
+            chosen = at;
+    }
+    return chosen;
+}
+
 static size_t stretch(uint8_t *bytes, size_t size, size_t room, unsigned *seed)
 {
-    size_t at = below(seed, size);
+    size_t at = place_in_a_field(bytes, size, seed);
     size_t piece = below(seed, 2) ? 1 : 1 + below(seed, size_min(LONGEST_PIECE, size - at));
     size_t wanted = 1 + below(seed, (size_t)2 << below(seed, MOST_DOUBLINGS));
     size_t added = size_min(wanted, room - size) / piece * piece;
@@ -85,8 +112,10 @@ static bool is_in_word(uint8_t byte, const char *inner)
 
 static size_t swap_word(uint8_t *bytes, size_t size, size_t room, unsigned *seed)
 {
-    const char *word = words[below(seed, word_count)], *inner = below(seed, 2) ? "_-" : "_-./";
-    size_t length = strlen(word), start = below(seed, size), end = start;
+    const char *word = word_count > 0 && below(seed, 2) ? words[below(seed, word_count)]
+                                                        : awkward[below(seed, COUNT_OF(awkward))];
+    const char *inner = below(seed, 2) ? "_-" : "_-./";
+    size_t length = strlen(word), start = place_in_a_field(bytes, size, seed), end = start;
 
     while (start > 0 && is_in_word(bytes[start - 1], inner))
         start--;
@@ -106,7 +135,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t room, unsigne
 {
     if (size > 0 && size < room && below(&seed, STRETCH_ONE_IN) == 0)
         return stretch(bytes, size, room, &seed);
-    if (size > 0 && word_count > 0 && below(&seed, SWAP_ONE_IN) == 0)
+    if (size > 0 && below(&seed, word_count > 0 ? SWAP_ONE_IN : STRETCH_ONE_IN) == 0)
         return swap_word(bytes, size, room, &seed);
     return LLVMFuzzerMutate(bytes, size, room);
 }

@@ -6,8 +6,6 @@ import re
 from .seeds import ROOT
 
 LONGEST_WORD = 48
-NUMBERS = ("0", "-1", "255", "65535", "65536", "4294967296", "9223372036854775807",
-           "18446744073709551616")
 HTTP = "gateway/proto/http*.c"
 SHELL = "honeynet/core/shell*.c"
 SQL = "honeynet/core/sql.c"
@@ -39,7 +37,7 @@ SOURCES = {
 
 def words(target: str) -> list[str]:
     """A string such as "LIST NLST" gives each of its words. Messages, with more, give none."""
-    found = set(NUMBERS) if target in SOURCES else set()
+    found: set[str] = set()
     for path in (path for pattern in SOURCES.get(target, []) for path in ROOT.glob(pattern)):
         code = re.sub(r"^\s*(#include|//).*", "", path.read_text(), flags=re.M)
         for text in re.findall(r"""'(?:\\.|[^'\\])'|"((?:\\.|[^"\\\n])*)\"""", code):
