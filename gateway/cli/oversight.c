@@ -5,7 +5,6 @@
 
 #include "cli/client.h"
 #include "cli/command.h"
-#include "control/control.h"
 
 static int run_halt(int argc, char **argv)
 {

@@ -6,7 +6,6 @@
 
 #include "cli/client.h"
 #include "cli/command.h"
-#include "control/control.h"
 
 static const struct option json_option[] = {{"json", no_argument, NULL, 'j'}, {0}};
 

@@ -4,8 +4,6 @@
 
 #include <stdlib.h>
 
-#include "honeynet/decoys/table.h"
-
 static void scan(struct call *call, struct honeytoken_scan *state, const void *bytes, size_t size)
 {
     struct note context = {.request = call->summary, .http = call->request};
@@ -105,11 +103,10 @@ static void record_call(struct call *call, const char *detail)
     visit_log(call->visit, &note);
 }
 
-void call_answer(struct call *call)
+void call_answer(struct call *call, const struct web_decoy *const *decoys)
 {
-    const struct web_decoy *const *decoy = web_decoys;
+    const struct web_decoy *const *decoy = decoys;
 
-    // The last of them takes anything.
     while (!(*decoy)->serve(call))
         decoy++;
     call->service = (*decoy)->name;

@@ -40,8 +40,9 @@ struct web_decoy {
 struct call *call_new(struct visit *visit, const struct http_head *request);
 void call_free(struct call *call);
 void call_add_body(struct call *call, const void *bytes, size_t size);
-// Once the body is complete: lets the decoys answer, and records it.
-void call_answer(struct call *call);
+// Once the body is complete: lets the first decoy that will answer, and records it. The last of
+// `decoys` must take anything.
+void call_answer(struct call *call, const struct web_decoy *const *decoys);
 // Instead: records why it got no decoy's answer. The status is 0 if it got none at all.
 void call_fail(struct call *call, unsigned status, const char *detail);
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "honeynet/core/call.h"
+#include "honeynet/decoys/table.h"
 #include "honeynet/io/connection.h"
 #include "proto/http_link.h"
 
@@ -106,7 +107,7 @@ static void on_progress(void *context, struct http_exchange *exchange)
     }
     take_body(request);
     if (http_received_all(exchange)) {
-        call_answer(request->call);
+        call_answer(request->call, web_decoys);
         respond(request);
     }
 }

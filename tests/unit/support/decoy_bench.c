@@ -4,6 +4,7 @@
 
 #include "base/event_json.h"
 #include "honeynet/core/sftp.h"
+#include "honeynet/decoys/table.h"
 #include "proto/http1_parse.h"
 
 #define SAMPLE(decoy, bytes, reply, event)            \
@@ -174,7 +175,7 @@ void decoy_bench_call(struct decoy_bench *bench, const void *bytes, size_t size)
         begin(bench, &visit, head.authority);
         call = call_new(&visit, &head);
         call_add_body(call, (const uint8_t *)bytes + used, size - used);
-        call_answer(call);
+        call_answer(call, web_decoys);
         INVARIANT(call->reply.status >= 200);
         evbuffer_add_printf(bench->said, "%u\n", call->reply.status);
         evbuffer_add_buffer(bench->said, call->reply_body);
