@@ -5,6 +5,7 @@
 #include "control/alarm.h"
 #include "control/api.h"
 #include "control/gather.h"
+#include "control/holds.h"
 #include "control/journal.h"
 #include "control/lifecycle.h"
 #include "control/port.h"
@@ -73,7 +74,8 @@ void api_attach(const struct request_view *request)
     const struct caller *caller = &request->call->caller;
     struct fault fault;
     json_t *spec = spec_from_request(request->body, caller, control.config, &fault);
-    struct charter *charter = spec ? charter_new(request->body, caller, &fault) : NULL;
+    bool admitted = spec && holds_admit(text_of(spec, "name"), &fault);
+    struct charter *charter = admitted ? charter_new(request->body, caller, &fault) : NULL;
 
     if (charter && journal_writable()) {
         lifecycle_attach(spec, charter, request->reply);

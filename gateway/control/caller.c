@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "control/control.h"
 
 struct errand {
@@ -74,6 +75,24 @@ bool caller_run(const struct caller *caller, bool (*work)(void *context, struct 
         return fail_errno(error, "cannot start a thread");
     pthread_join(thread, NULL);
     return errand.done;
+}
+
+bool caller_is_subordinate(const struct caller *caller)
+{
+    uid_t user = caller->uid;
+    struct error ignored;
+    char *text = file_read("/etc/subuid", 1 << 26, NULL, &ignored);
+    char *rest = text;
+    bool found = false;
+
+    for (char *line; !found && (line = strsep(&rest, "\n"));) {
+        char *at = strchr(line, ':');
+        uint64_t first = at ? strtoull(at + 1, &at, 0) : 0;
+
+        found = at && *at == ':' && user >= first && user - first < strtoull(at + 1, NULL, 0);
+    }
+    free(text);
+    return found;
 }
 
 json_t *caller_to_json(const struct caller *caller)

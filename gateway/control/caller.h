@@ -27,6 +27,9 @@ static inline bool caller_is_root(const struct caller *caller)
     return caller->uid == 0;
 }
 
+// Whether subuid(5) lends this user's id to another user.
+bool caller_is_subordinate(const struct caller *caller);
+
 // Runs work with the caller's user and groups and no capability, and waits for it.
 bool caller_run(const struct caller *caller, bool (*work)(void *context, struct error *error),
                 void *context, struct error *error);

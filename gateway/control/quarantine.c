@@ -2,23 +2,14 @@
 // Cuts sandboxes off and lets them go again.
 #include "control/quarantine.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "base/file.h"
 #include "control/alarm.h"
-#include "control/background.h"
 #include "control/briefing.h"
+#include "control/holds.h"
 #include "control/journal.h"
-#include "control/state.h"
 #include "control/target.h"
 #include "control/tunnel.h"
-
-enum {
-    PATH_SIZE = 160
-};
 
 struct cutting {
     struct sandbox *sandbox;
@@ -34,56 +25,6 @@ struct releasing {
     json_t *outcome;
     bool paused;
 };
-
-static char *path_of(const char *name, char out[PATH_SIZE])
-{
-    snprintf(out, PATH_SIZE, "holds/%s.json", name);
-    return out;
-}
-
-static json_t *new_hold(const char *cause)
-{
-    return json_pack("{sssIs[]}", "cause", cause, "since", (json_int_t)(clock_wall() / SECOND),
-                     "approvals");
-}
-
-json_t *quarantine_load(const char *name)
-{
-    char path[PATH_SIZE];
-    struct error ignored;
-    json_t *hold = state_load(path_of(name, path), &ignored);
-
-    if (!hold && errno == ENOENT)
-        return NULL;
-    if (text_of(hold, "cause") && json_is_array(json_object_get(hold, "approvals")))
-        return hold;
-    json_decref(hold);
-    return new_hold("unknown");
-}
-
-json_t *quarantine_describe(const json_t *hold)
-{
-    return json_pack("{sssIsO}", "cause", text_of(hold, "cause"), "since",
-                     (json_int_t)number_of(hold, "since"), "approvals",
-                     json_object_get(hold, "approvals"));
-}
-
-// A full disk usually still takes an empty file, which is enough to be a hold. Gives a stand-in for
-// `reply` that waits for the disk.
-static struct reply save_hold(const char *name, json_t *hold, struct reply reply)
-{
-    char path[PATH_SIZE];
-    struct error error;
-
-    if (!state_save(path_of(name, path), json_incref(hold), &error)) {
-        int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-
-        if (fd < 0)
-            diagnose("the quarantine of %s will not outlast a restart: %s", name, error.text);
-        fd_close(&fd);
-    }
-    return background_sync_before(path, reply);
-}
 
 // A hold names, by its id, the sandbox that it paused or killed: a later namesake was neither.
 static bool was_subject(const struct sandbox *sandbox, const char *deed)
@@ -129,7 +70,7 @@ void quarantine_begin(struct sandbox *sandbox, const struct halt *halt, struct r
     bool fresh = !sandbox->hold;
 
     if (fresh)
-        sandbox->hold = new_hold(halt->cause);
+        sandbox->hold = hold_new(halt->cause);
     brief_cut(sandbox_pin(sandbox), on_cut, cutting);
     tunnels_cut(sandbox);
 
@@ -156,7 +97,7 @@ void quarantine_begin(struct sandbox *sandbox, const struct halt *halt, struct r
     // Approvals were given for what was known then.
     if (cutting->logged) {
         json_array_clear(json_object_get(sandbox->hold, "approvals"));
-        cutting->reply = save_hold(sandbox->name, sandbox->hold, reply);
+        cutting->reply = hold_save(sandbox->name, sandbox->hold, reply);
     }
 }
 
@@ -207,24 +148,6 @@ static void release(struct sandbox *sandbox, json_t *outcome, struct reply reply
     brief_cut(sandbox, on_reconnected, releasing);
 }
 
-// subuid(5). One user can become any of these and keep their groups, so none is a second person.
-static bool is_subordinate(uid_t user)
-{
-    struct error ignored;
-    char *text = file_read("/etc/subuid", 1 << 26, NULL, &ignored);
-    char *rest = text;
-    bool found = false;
-
-    for (char *line; !found && (line = strsep(&rest, "\n"));) {
-        char *at = strchr(line, ':');
-        uint64_t first = at ? strtoull(at + 1, &at, 0) : 0;
-
-        found = at && *at == ':' && user >= first && user - first < strtoull(at + 1, NULL, 0);
-    }
-    free(text);
-    return found;
-}
-
 static bool may_approve(const char *name, const json_t *hold, const struct caller *caller,
                         struct fault *fault)
 {
@@ -235,7 +158,8 @@ static bool may_approve(const char *name, const json_t *hold, const struct calle
         return refuse(fault, sandbox ? 409 : 404, "'%s' is not in quarantine", name);
     if (sandbox && sandbox->phase != PHASE_LIVE)
         return refuse(fault, 409, "'%s' is being attached or detached; try again", name);
-    if (!caller_is_root(caller) && is_subordinate(caller->uid))
+    // One user can become any of these and keep their groups, so none is a second person.
+    if (!caller_is_root(caller) && caller_is_subordinate(caller))
         return refuse(fault, 403, "user %u is in /etc/subuid, and so stands for another",
                       caller->uid);
     if (!journal_writable())
@@ -252,10 +176,9 @@ void quarantine_approve(const char *name, const struct caller *caller, const cha
                         struct reply reply)
 {
     struct sandbox *sandbox = sandbox_by_name(name);
-    json_t *hold = sandbox ? json_incref(sandbox->hold) : quarantine_load(name);
+    json_t *hold = sandbox ? json_incref(sandbox->hold) : hold_load(name);
     json_t *approvals = json_object_get(hold, "approvals");
     uint64_t needed = number_of(control.config->all, "release_approvals");
-    char path[PATH_SIZE];
     struct fault fault;
 
     if (!may_approve(name, hold, caller, &fault)) {
@@ -274,10 +197,10 @@ void quarantine_approve(const char *name, const struct caller *caller, const cha
     if (released && sandbox)
         alarms_forget(sandbox);
     if (released) {
-        unlink(path_of(name, path));
+        hold_erase(name);
         log_step(sandbox, name, "release", NULL, NULL);
     } else {
-        reply = save_hold(name, hold, reply);
+        reply = hold_save(name, hold, reply);
     }
     if (released && sandbox)
         release(sandbox, outcome, reply);

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Quarantine, and its release by several users. A hold is a file, holds/NAME.json, so it belongs to
-// the name: it outlasts a restart, a change of policy, and a detach.
+// Quarantine, and its release by several users.
 #pragma once
 
 #include "control/sandbox.h"
@@ -24,7 +23,3 @@ void quarantine_resume_deeds(struct sandbox *sandbox);
 // One user's approval. The name need not be attached.
 void quarantine_approve(const char *name, const struct caller *caller, const char *reason,
                         struct reply reply);
-
-// The hold on a name, or NULL. One that cannot be read is still a hold.
-json_t *quarantine_load(const char *name);
-json_t *quarantine_describe(const json_t *hold);

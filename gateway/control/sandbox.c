@@ -5,8 +5,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "control/holds.h"
 #include "control/port.h"
-#include "control/quarantine.h"
 #include "control/state.h"
 
 #define SERIAL_FILE "serial.json"
@@ -73,7 +73,7 @@ struct sandbox *sandbox_new(json_t *spec, uint64_t id, struct fault *fault)
     sandbox->kind = port_kind_of(spec);
     sandbox->pidfd = -1;
     sandbox->policies = json_array();
-    sandbox->hold = quarantine_load(name);
+    sandbox->hold = hold_load(name);
     if (json_object_size(labels) > 0)
         sandbox->labels = json_dumps(labels, JSON_COMPACT | JSON_ENSURE_ASCII);
     if (!ids_by_name)
@@ -182,6 +182,6 @@ json_t *sandbox_describe(const struct sandbox *sandbox)
     if (sandbox->kind->describe)
         sandbox->kind->describe(sandbox, json);
     if (sandbox->hold)
-        json_object_set_new(json, "quarantine", quarantine_describe(sandbox->hold));
+        json_object_set_new(json, "quarantine", hold_describe(sandbox->hold));
     return json;
 }
