@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/pathname.h"
 #include "cli/client.h"
 #include "cli/command.h"
 
@@ -45,7 +46,7 @@ static json_t *number_or_text(const char *text)
 // Keeps the first `skip` bytes as they are.
 static json_t *with_absolute(const char *text, size_t skip)
 {
-    char *path = client_absolute(text + skip);
+    char *path = path_absolute(text + skip);
     json_t *value = json_sprintf("%.*s%s", (int)skip, text, path);
 
     free(path);

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // `sallyport check`: loads a policy and the files that it names, as attaching would.
-#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/pathname.h"
 #include "classifier/labeller.h"
 #include "cli/command.h"
 #include "cli/offline.h"
@@ -19,12 +19,12 @@ struct check {
 
 static bool check_files(const struct policy *policy, const char *path, struct error *error)
 {
-    char *copy = must_strdup(path);
+    char *folder = path_folder(path);
     struct assets assets;
-    bool ok = assets_read(policy, dirname(copy), NULL, NULL, &assets, error);
+    bool ok = assets_read(policy, folder, NULL, NULL, &assets, error);
 
     assets_clear(&assets);
-    free(copy);
+    free(folder);
     return ok;
 }
 

@@ -12,6 +12,7 @@
 
 #include "base/file.h"
 #include "base/limit.h"
+#include "base/pathname.h"
 #include "base/unix_socket.h"
 #include "cli/command.h"
 
@@ -145,15 +146,6 @@ char *client_sandbox_path(const char *name, const char *rest)
     return path;
 }
 
-char *client_absolute(const char *path)
-{
-    char *here = path[0] == '/' ? NULL : getcwd(NULL, 0);
-    char *absolute = here ? must_format("%s/%s", here, path) : must_strdup(path);
-
-    free(here);
-    return absolute;
-}
-
 bool client_add_policy(json_t *request, const char *path, struct error *error)
 {
     size_t size;
@@ -164,7 +156,7 @@ bool client_add_policy(json_t *request, const char *path, struct error *error)
 
     if (!text)
         return false;
-    char *absolute = client_absolute(path);
+    char *absolute = path_absolute(path);
     bool added = json_object_set_new(request, "policy", json_stringn(text, size)) == 0 &&
                  json_object_set_new(request, "policy_path", json_string(absolute)) == 0;
 

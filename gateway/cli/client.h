@@ -30,9 +30,6 @@ bool client_add_policy(json_t *request, const char *path, struct error *error);
 // Adds KEY=VALUE to the request's "labels".
 bool client_add_label(json_t *request, const char *pair, struct error *error);
 
-// A path as the gateway must be told it: absolute, with no link followed. The caller frees it.
-char *client_absolute(const char *path);
-
 // Prints a failed call's message, and returns the command's exit status.
 int client_failure(int status, const struct error *error);
 

@@ -8,9 +8,9 @@
 
 #include "base/file.h"
 #include "base/limit.h"
+#include "base/pathname.h"
 #include "cli/client.h"
 #include "cli/command.h"
-#include "sandbox/list.h"
 
 // The specification's, and from 100 our own.
 enum cni_code {

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/pathname.h"
 #include "certs/trust.h"
 #include "cli/session.h"
 #include "sandbox/sandbox.h"

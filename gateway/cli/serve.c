@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cli/client.h"
+#include "base/pathname.h"
 #include "cli/command.h"
 #include "control/serve.h"
 
@@ -39,7 +39,7 @@ static int run(int argc, char **argv)
     }
     if (optind < argc)
         return usage_error("unexpected argument '%s'", argv[optind]);
-    char *absolute = config ? client_absolute(config) : NULL;
+    char *absolute = config ? path_absolute(config) : NULL;
 
     options.state = command_state();
     options.config = absolute;

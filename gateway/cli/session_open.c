@@ -11,6 +11,7 @@
 
 #include "base/file.h"
 #include "base/limit.h"
+#include "base/pathname.h"
 #include "base/userns.h"
 #include "cli/client.h"
 #include "cli/session.h"
@@ -101,7 +102,6 @@ static bool read_policy(struct session *session, struct error *error)
     if (!client_add_policy(session->request, session->policy_path, error))
         return false;
     const json_t *text = json_object_get(session->request, "policy");
-    const char *path = text_of(session->request, "policy_path");
     struct policy *policy = policy_compile(json_string_value(text), json_string_length(text),
                                            session->policy_path, error);
     size_t count;
@@ -109,7 +109,7 @@ static bool read_policy(struct session *session, struct error *error)
     if (!policy)
         return false;
     const struct privilege *uses = policy_privileges(policy, &count);
-    int folder_length = path ? (int)(strrchr(path, '/') - path) : 0;
+    char *folder = path_folder(session->policy_path);
 
     add_secret(session, session->policy_path);
     for (size_t i = 0; i < count; i++) {
@@ -121,9 +121,10 @@ static bool read_policy(struct session *session, struct error *error)
 
         if (secret && name[0] == '/')
             add_secret(session, name);
-        else if (secret && path)
-            strings_add(&session->secrets, "%.*s/%s", folder_length, path, name);
+        else if (secret)
+            strings_add(&session->secrets, "%s/%s", strcmp(folder, "/") == 0 ? "" : folder, name);
     }
+    free(folder);
     policy_release(policy);
     return true;
 }
@@ -270,7 +271,7 @@ static bool start_with_state(struct session *session, const char *state, struct 
 bool session_open(struct session *session, char **options, int count, struct error *error)
 {
     // A copy, since the default changes if we become root.
-    const char *state = session->lasting_state = client_absolute(command_state());
+    const char *state = session->lasting_state = path_absolute(command_state());
     bool ok = read_policy(session, error) &&
               (!session->events_path ||
                open_log(session, session->events_path, &session->logs[0], error));

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/pathname.h"
 #include "policy/assets.h"
 
 // One file that a policy names.
@@ -174,8 +175,7 @@ static bool check_privileges(const struct charter *charter, const char *origin, 
 static bool read_assets(struct charter *charter, struct fault *fault)
 {
     struct opening opening = {.sender = &charter->sender, .fault = fault};
-    const char *slash = charter->path ? strrchr(charter->path, '/') : NULL;
-    char *folder = slash ? must_format("%.*s", (int)(slash - charter->path), charter->path) : NULL;
+    char *folder = charter->path ? path_folder(charter->path) : NULL;
     struct assets assets;
     bool read =
         assets_read(charter->policy, folder, caller_is_root(&charter->sender) ? NULL : open_asset,

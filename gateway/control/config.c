@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/name.h"
+#include "base/pathname.h"
 #include "control/config_keys.h"
 #include "control/control.h"
 #include "policy/conf_text.h"
@@ -170,8 +171,7 @@ static bool read_file(struct config *config, const char *path, struct error *err
 
     if (!text)
         return false;
-    const char *slash = strrchr(path, '/');
-    char *folder = must_format("%.*s", slash ? (int)(slash - path) : 0, path);
+    char *folder = path_folder(path);
     struct reader reader = {.folder = folder};
     json_t *given = conf_open(&reader.conf, text, size, path, error)
                         ? read_group(&reader, conf_root(&reader.conf), config_shape)

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/pathname.h"
 #include "policy/model.h"
 
 enum {
@@ -57,8 +58,7 @@ static int open_named(struct reader *reader, const char *name, int flags)
     } else if (name[0] != '/' && !reader->folder) {
         fail(&cause, "%s must be an absolute path, since the policy came from no file", name);
     } else {
-        char *path =
-            name[0] == '/' ? must_strdup(name) : must_format("%s/%s", reader->folder, name);
+        char *path = name[0] == '/' ? must_strdup(name) : path_join(reader->folder, name);
 
         fd = reader->open_file(reader->context, path, OPEN_FLAGS | flags, &cause);
         free(path);

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Lists of strings, and paths. It reads no sandbox's bytes.
+// Lists of strings. It reads no sandbox's bytes.
 #include "sandbox/list.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "base/pathname.h"
 
 void strings_add(struct strings *list, const char *format, ...)
 {
@@ -67,23 +69,10 @@ void strings_clear(struct strings *list)
     *list = (struct strings){0};
 }
 
-bool path_within(const char *path, const char *folder)
-{
-    size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
-
-    return strncmp(path, folder, length) == 0 && (path[length] == '/' || path[length] == '\0');
-}
-
 bool path_within_any(const char *path, const struct strings *folders)
 {
     for (size_t i = 0; i < folders->count; i++)
         if (path_within(path, folders->items[i]))
             return true;
     return false;
-}
-
-char *path_join(const char *folder, const char *name)
-{
-    name += strspn(name, "/");
-    return must_format("%s%s%s", folder, *name && strcmp(folder, "/") != 0 ? "/" : "", name);
 }

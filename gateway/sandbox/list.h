@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A growing list of strings, and tests on the canonical paths that such lists mostly hold.
+// A growing list of strings, which are mostly canonical paths.
 #pragma once
 
 #include "base/util.h"
@@ -18,9 +18,5 @@ bool strings_have(const struct strings *list, const char *text);
 void strings_sort(struct strings *list);
 void strings_clear(struct strings *list);
 
-// Whether path is the folder or lies below it.
-bool path_within(const char *path, const char *folder);
+// Whether path is one of the folders or lies below one.
 bool path_within_any(const char *path, const struct strings *folders);
-
-// folder + "/" + name, with one slash between. The caller frees it.
-char *path_join(const char *folder, const char *name);

@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/pathname.h"
 #include "base/userns.h"
 #include "sandbox/view.h"
 

@@ -10,6 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/pathname.h"
+
 enum {
     MAX_LINKS = 40 // as the kernel
 };

@@ -17,6 +17,7 @@
 #include <cpuid.h>
 #endif
 
+#include "base/pathname.h"
 #include "base/userns.h"
 #include "sandbox/identity.h"
 

@@ -100,6 +100,12 @@ def test_the_configuration_extends_the_floor(lab, folder):
     assert "metadata" in lab.sallyport("check", policy, "--config", config, check=False).stderr
 
 
+@pytest.mark.parametrize("typed", ["gateway.conf", "./gateway.conf"])
+def test_a_configuration_may_be_named_from_the_working_directory(lab, folder, typed):
+    (folder / "gateway.conf").write_text('trust_file = "roots.pem";')
+    assert lab.sallyport("check", EXAMPLE, "--config", typed, "--json", cwd=folder).json()["ok"]
+
+
 def test_init_allows_fetching_from_each_mirror_and_keeps_no_password(lab, folder):
     for name, text in {
         "etc/pip.conf": "[global]\nindex-url = https://user:hunter2@pip.test/simple\n"
