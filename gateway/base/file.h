@@ -2,7 +2,7 @@
 // Whole files, and files in memory that one process hands to another.
 #pragma once
 
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include "base/error.h"
 
@@ -10,6 +10,11 @@
 // NULL. A regular file is read from its start whatever its offset, so processes can share it.
 char *file_read(const char *path, size_t max, size_t *size, struct error *error);
 char *fd_read(int fd, size_t max, size_t *size, struct error *error);
+
+static inline bool file_is_same(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
 
 // Retries short writes. On failure errno says why.
 bool fd_write(int fd, const void *bytes, size_t size);

@@ -24,6 +24,15 @@ bool flag_of(const json_t *object, const char *key)
     return json_is_true(json_object_get(object, key));
 }
 
+bool json_set_pair(json_t *object, const char *pair)
+{
+    const char *equals = pair ? strchr(pair, '=') : NULL;
+
+    return equals && equals != pair &&
+           json_object_setn_new(object, pair, (size_t)(equals - pair), json_string(equals + 1)) ==
+               0;
+}
+
 json_t *json_text(const char *text)
 {
     json_t *string = json_string(text);

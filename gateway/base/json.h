@@ -12,6 +12,9 @@ const char *text_of(const json_t *object, const char *key);
 uint64_t number_of(const json_t *object, const char *key);
 bool flag_of(const json_t *object, const char *key);
 
+// Sets a member from KEY=VALUE. False if it is not that, in UTF-8.
+bool json_set_pair(json_t *object, const char *pair);
+
 // Strings that never fail: bytes that are not UTF-8 are escaped.
 json_t *json_text(const char *text);
 json_t *json_hex(const void *bytes, size_t size);

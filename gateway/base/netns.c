@@ -109,7 +109,7 @@ bool netns_is_current(int netns)
     struct stat other;
 
     return stat(OWN_NAMESPACE, &own) == 0 && fstat(netns, &other) == 0 &&
-           own.st_dev == other.st_dev && own.st_ino == other.st_ino;
+           file_is_same(&own, &other);
 }
 
 bool netns_sysctl(const char *name, const char *value, struct error *error)

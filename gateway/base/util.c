@@ -86,15 +86,6 @@ void hex_encode(char *out, const void *bytes, size_t size)
     *out = '\0';
 }
 
-static int hex_digit(char c)
-{
-    if (c >= '0' && c <= '9')
-        return c - '0';
-    if ((c | 0x20) >= 'a' && (c | 0x20) <= 'f')
-        return (c | 0x20) - 'a' + 10;
-    return -1;
-}
-
 bool hex_decode(void *out, size_t size, const char *text)
 {
     if (!text || strlen(text) != 2 * size)

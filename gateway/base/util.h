@@ -34,6 +34,16 @@ void random_bytes(void *out, size_t size);
 // Copies as much as fits, always terminated. Returns whether all of it did.
 bool text_copy(char *out, size_t size, const char *text);
 
+// A hexadecimal digit's value, or -1.
+static inline int hex_digit(int c)
+{
+    if (c >= '0' && c <= '9')
+        return c - '0';
+    if ((c | 0x20) >= 'a' && (c | 0x20) <= 'f')
+        return (c | 0x20) - 'a' + 10;
+    return -1;
+}
+
 // Writes 2 * size digits and a terminator.
 void hex_encode(char *out, const void *bytes, size_t size);
 // Accepts exactly 2 * size digits.

@@ -167,13 +167,9 @@ bool client_add_policy(json_t *request, const char *path, struct error *error)
 
 bool client_add_label(json_t *request, const char *pair, struct error *error)
 {
-    const char *equals = strchr(pair, '=');
-
     if (!json_object_get(request, "labels"))
         json_object_set_new(request, "labels", json_object());
-    return (equals && equals != pair &&
-            json_object_setn_new(json_object_get(request, "labels"), pair, (size_t)(equals - pair),
-                                 json_string(equals + 1)) == 0) ||
+    return json_set_pair(json_object_get(request, "labels"), pair) ||
            fail(error, "the label '%s' is not KEY=VALUE in UTF-8", pair);
 }
 

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "cli/command.h"
 #include "cli/offline.h"
 #include "replay/expect.h"
@@ -136,8 +137,7 @@ static bool same_file(const char *a, const char *b)
     struct stat first, second;
 
     return (strcmp(a, "-") == 0 ? fstat(STDIN_FILENO, &first) : stat(a, &first)) == 0 &&
-           stat(b, &second) == 0 && S_ISREG(first.st_mode) && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
+           stat(b, &second) == 0 && S_ISREG(first.st_mode) && file_is_same(&first, &second);
 }
 
 static bool open_outputs(struct job *job, struct error *error)

@@ -26,11 +26,7 @@ static json_t *read_labels(struct conf *conf, const config_setting_t *setting)
     json_t *labels = json_object();
 
     for (size_t i = 0; i < conf_count(setting); i++) {
-        const char *pair = config_setting_get_string(conf_item(setting, i));
-        const char *equals = pair ? strchr(pair, '=') : NULL;
-
-        if (!equals || json_object_setn_new(labels, pair, (size_t)(equals - pair),
-                                            json_string(equals + 1)) != 0) {
+        if (!json_set_pair(labels, config_setting_get_string(conf_item(setting, i)))) {
             conf_fail(conf, setting, "each label must be \"KEY=VALUE\"");
             json_decref(labels);
             return NULL;

@@ -13,6 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/base64.h"
 #include "base/file.h"
 #include "base/pathname.h"
 #include "policy/model.h"
@@ -164,10 +165,7 @@ static bool add_site_file(struct reader *reader, const char *name, const char *u
     if (!bytes)
         return false;
 
-    char *encoded = must_alloc((size + 2) / 3 * 4 + 1);
-
-    EVP_EncodeBlock((uint8_t *)encoded, (const uint8_t *)bytes, (int)size);
-
+    char *encoded = base64_encode(bytes, size);
     bool ok = json_object_set_new(files, url_path, json_string(encoded)) == 0 ||
               refuse(reader, name, "the file's name is not UTF-8");
 

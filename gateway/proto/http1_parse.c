@@ -9,6 +9,7 @@
 
 #include "base/cursor.h"
 #include "base/limit.h"
+#include "base/util.h"
 #include "proto/http_syntax.h"
 
 enum {
@@ -372,14 +373,6 @@ enum reason http1_parse_trailers(const void *bytes, size_t size, struct http_hea
     return REASON_NONE;
 }
 
-static int hex_value(uint8_t c)
-{
-    if (c >= '0' && c <= '9')
-        return c - '0';
-    c |= 0x20;
-    return c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
-}
-
 enum reason http1_parse_chunk(const void *bytes, size_t size, uint64_t *chunk_size, size_t *used)
 {
     struct cursor at = cursor_of(bytes, size_min(size, LIMIT_HTTP_CHUNK_LINE_BYTES));
@@ -393,8 +386,8 @@ enum reason http1_parse_chunk(const void *bytes, size_t size, uint64_t *chunk_si
                                                                 : REASON_NONE;
     struct cursor line = cursor_of(bytes, length);
 
-    for (; line.left > 0 && hex_value(line.at[0]) >= 0; digits++)
-        *chunk_size = *chunk_size << 4 | (uint64_t)hex_value(cursor_u8(&line));
+    for (; line.left > 0 && hex_digit(line.at[0]) >= 0; digits++)
+        *chunk_size = *chunk_size << 4 | (uint64_t)hex_digit(cursor_u8(&line));
     // Some servers pad the size with spaces.
     while (line.left > 0 && (line.at[0] == ' ' || line.at[0] == '\t'))
         cursor_skip(&line, 1);

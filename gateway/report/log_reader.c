@@ -13,6 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/limit.h"
 
 #define LIVE_NAME "events.jsonl"
@@ -43,7 +44,7 @@ static bool same_file(int fd, const struct stat *other)
 {
     struct stat own;
 
-    return fstat(fd, &own) == 0 && own.st_dev == other->st_dev && own.st_ino == other->st_ino;
+    return fstat(fd, &own) == 0 && file_is_same(&own, other);
 }
 
 static void shorten_queue(struct log_reader *reader, size_t length)

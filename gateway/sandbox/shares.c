@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/limit.h"
 #include "base/pathname.h"
 #include "sandbox/view.h"
@@ -30,7 +31,7 @@ static bool is_linked_secret(const struct search *search, DIR *folder, const cha
     if (search->linked_count == 0 || fstatat(dirfd(folder), name, &info, AT_SYMLINK_NOFOLLOW) != 0)
         return false;
     for (size_t i = 0; i < search->linked_count; i++)
-        if (search->linked[i].st_dev == info.st_dev && search->linked[i].st_ino == info.st_ino)
+        if (file_is_same(&search->linked[i], &info))
             return true;
     return false;
 }

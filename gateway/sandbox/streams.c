@@ -149,8 +149,7 @@ bool streams_plan(struct streams *streams, struct error *error)
                 streams->host_terminal = fd;
         } else if (passes_as_it_is(&info[fd])) {
             continue;
-        } else if (fd == STDERR_FILENO && info[fd].st_dev == info[STDOUT_FILENO].st_dev &&
-                   info[fd].st_ino == info[STDOUT_FILENO].st_ino) {
+        } else if (fd == STDERR_FILENO && file_is_same(&info[fd], &info[STDOUT_FILENO])) {
             streams->inner[fd] = streams->inner[STDOUT_FILENO]; // one pipe keeps their order
         } else if (!plan_pipe(streams, fd, &info[fd], error)) {
             return false;

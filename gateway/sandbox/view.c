@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/pathname.h"
 
 enum {
@@ -194,8 +195,7 @@ static bool same_file(const char *a, const char *b)
     struct stat first;
     struct stat second;
 
-    return lstat(a, &first) == 0 && lstat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
+    return lstat(a, &first) == 0 && lstat(b, &second) == 0 && file_is_same(&first, &second);
 }
 
 // A bind mount on the host gives a secret a second path.

@@ -4,6 +4,9 @@
 
 #include <stdlib.h>
 
+#include "base/base64.h"
+#include "honeynet/core/encoding.h"
+
 static void scan(struct call *call, struct honeytoken_scan *state, const void *bytes, size_t size)
 {
     struct note context = {.request = call->summary, .http = call->request};

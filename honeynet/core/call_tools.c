@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "honeynet/core/call.h"
+#include "honeynet/core/encoding.h"
 
 char *call_own(struct call *call, char *text)
 {

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "honeynet/core/encoding.h"
 #include "honeynet/core/shell.h"
 
 // Whoever logs in has this as their home.

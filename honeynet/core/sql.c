@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "honeynet/core/encoding.h"
+
 enum {
     TABLE_COLUMNS = 4
 };

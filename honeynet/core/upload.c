@@ -6,6 +6,8 @@
 #include <openssl/sha.h>
 #include <stdlib.h>
 
+#include "honeynet/core/encoding.h"
+
 enum {
     DISK_BLOCK = 4096 // what the smallest file costs
 };

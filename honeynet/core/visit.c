@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "honeynet/core/encoding.h"
 
 // How much of each text an event keeps, so that a long one does not crowd out the rest.
 enum {

@@ -7,7 +7,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/base64.h"
 #include "base/json.h"
+#include "honeynet/core/encoding.h"
 #include "honeynet/core/text.h"
 #include "proto/honeytoken.h"
 

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "honeynet/core/archive.h"
+#include "honeynet/core/encoding.h"
 #include "honeynet/core/tree.h"
 #include "honeynet/decoys/table.h"
 

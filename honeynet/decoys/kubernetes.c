@@ -2,6 +2,7 @@
 // The Kubernetes API, as far as kubectl needs it: discovery, and a few fixed objects to read.
 #include <stdlib.h>
 
+#include "base/base64.h"
 #include "base/json.h"
 #include "honeynet/decoys/table.h"
 

@@ -3,6 +3,7 @@
 // policy says `installs = true`; otherwise it has none.
 #include "base/json.h"
 #include "honeynet/core/archive.h"
+#include "honeynet/core/encoding.h"
 #include "honeynet/decoys/table.h"
 
 #define VERSION "1.0.0"

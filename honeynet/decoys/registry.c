@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A container registry (the OCI distribution API). It takes any login and any push, and has no
 // image but those that this sandbox pushed.
+#include "honeynet/core/encoding.h"
 #include "honeynet/decoys/table.h"
 
 static bool refuse(struct call *call, unsigned status, const char *code, const char *message)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "honeynet/core/aws.h"
+#include "honeynet/core/encoding.h"
 #include "honeynet/core/tree.h"
 #include "honeynet/decoys/table.h"
 

@@ -2,6 +2,7 @@
 // Serves the folder that a policy gives for a host. A sandbox's path is only ever a key to look up.
 #include <stdlib.h>
 
+#include "base/base64.h"
 #include "base/json.h"
 #include "honeynet/decoys/table.h"
 

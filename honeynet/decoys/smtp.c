@@ -2,6 +2,7 @@
 // An open mail relay (RFC 5321) that takes a sandbox's mail and delivers none.
 #include <stdlib.h>
 
+#include "base/base64.h"
 #include "honeynet/decoys/table.h"
 
 enum awaited {

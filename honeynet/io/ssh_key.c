@@ -6,6 +6,8 @@
 #include <openssl/evp.h>
 #include <stdlib.h>
 
+#include "base/base64.h"
+
 #define MAGIC "openssh-key-v1"
 #define KIND "ssh-ed25519"
 #define LABEL "OPENSSH PRIVATE KEY"

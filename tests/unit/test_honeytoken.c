@@ -8,8 +8,8 @@
 
 #include <cmocka.h>
 
+#include "base/base64.h"
 #include "base/clock.h"
-#include "honeynet/core/text.h"
 #include "proto/honeytoken.h"
 #include "proto/sweep.h"
 
