@@ -20,14 +20,5 @@ int netns_open(const char *path, struct error *error);
 // Whether netns is the calling thread's own.
 bool netns_is_current(int netns);
 
-// The rest act on the calling thread's namespace.
-
-// Writes /proc/sys/net/NAME.
+// Writes /proc/sys/net/NAME in the calling thread's namespace.
 bool netns_sysctl(const char *name, const char *value, struct error *error);
-
-// Makes a TAP or a TUN device as the fast path wants it: non-blocking, with a 12-byte virtio header
-// and offloads on. It lasts until the descriptor is closed, which blocks for about 30 ms.
-int netns_tun(const char *name, bool tap, struct error *error);
-
-// Opens such a TAP that was made persistent. errno is EBUSY while another has it open.
-int netns_tap_reopen(const char *name, struct error *error);

@@ -3,17 +3,10 @@
 // it names read into sealed files for the workers.
 #pragma once
 
+#include "control/blob.h"
 #include "control/caller.h"
 #include "control/control.h"
 #include "policy/policy.h"
-
-// A sealed file in memory. Sandboxes with the same bytes share one.
-struct blob {
-    struct blob *next;
-    uint8_t digest[DIGEST_SIZE];
-    size_t references;
-    int fd;
-};
 
 struct charter {
     struct policy *policy;

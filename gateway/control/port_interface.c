@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/netns.h"
+#include "base/tun.h"
 #include "control/background.h"
 #include "control/interface.h"
 #include "control/port.h"
@@ -83,7 +84,7 @@ static bool make_tap(struct interface_port *port, int *tap, struct error *error)
     const json_t *owner = json_object_get(port->sandbox->spec, "tap_owner");
     uid_t user = owner ? (uid_t)json_integer_value(owner) : port->sandbox->owner.uid;
 
-    *tap = netns_tun(port->name, true, error);
+    *tap = tun_new(port->name, true, error);
     return *tap >= 0 && (ioctl(*tap, TUNSETOWNER, (unsigned long)user) == 0 ||
                          fail_errno(error, "cannot give the TAP to user %u", user));
 }

@@ -10,6 +10,7 @@
 
 #include "base/netlink.h"
 #include "base/netns.h"
+#include "base/tun.h"
 #include "control/alarm.h"
 #include "control/background.h"
 #include "control/interface.h"
@@ -116,7 +117,7 @@ static bool reclaim(struct netns_port *port, const char *name, const struct link
 {
     port->index = link->index;
     for (int attempt = 0; attempt < 200; attempt++) {
-        port->tap = netns_tap_reopen(name, error);
+        port->tap = tun_reopen_tap(name, error);
         if (port->tap >= 0 || errno != EBUSY)
             break;
         usleep(10000);
@@ -144,7 +145,7 @@ static bool plug(void *context, struct error *error)
         return refuse(port->fault, 409,
                       "the namespace has another link, %s, which would be a way around the gateway",
                       link.name);
-    port->tap = netns_tun(name, true, error);
+    port->tap = tun_new(name, true, error);
     return port->tap >= 0 && configure(port, name, error) &&
            (flag_of(port->sandbox->spec, "transient") || ioctl(port->tap, TUNSETPERSIST, 1) == 0 ||
             fail_errno(error, "cannot make the TAP persistent"));

@@ -8,6 +8,7 @@
 #include "base/netlink.h"
 #include "base/netns.h"
 #include "base/ticket.h"
+#include "base/tun.h"
 
 #define DEVICE "fastpath"
 
@@ -76,7 +77,7 @@ static bool furnish(void *context, struct error *error)
     struct ifreq queue = {.ifr_name = DEVICE, .ifr_qlen = QUEUE_PACKETS};
 
     tune();
-    net->tun = netns_tun(DEVICE, false, error);
+    net->tun = tun_new(DEVICE, false, error);
     struct netlink *netlink = net->tun < 0 ? NULL : netlink_open(NETLINK_ROUTE, 0, error);
     bool made = netlink && add_routes(netlink, error) &&
                 open_socket(&net->tcp4, true, SOCK_STREAM, error) &&
