@@ -124,17 +124,22 @@ int command_option(int argc, char **argv, const char *short_options, const struc
     }
 }
 
+const char *command_state_named(void)
+{
+    const char *variable = getenv("SALLYPORT_STATE");
+
+    return state_option ? state_option : variable && *variable ? variable : NULL;
+}
+
 const char *command_state(void)
 {
     static char *own_folder;
-    const char *from_environment = getenv("SALLYPORT_STATE");
+    const char *named = command_state_named();
     const char *states = getenv("XDG_STATE_HOME");
     const char *home = getenv("HOME");
 
-    if (state_option)
-        return state_option;
-    if (from_environment && *from_environment)
-        return from_environment;
+    if (named)
+        return named;
     if (geteuid() != 0 && !own_folder) {
         if (states && *states)
             own_folder = must_format("%s/sallyport", states);

@@ -33,7 +33,10 @@ int command_option(int argc, char **argv, const char *short_options, const struc
 // Reports bad usage of the running command, and returns the status to exit with.
 int usage_error(const char *format, ...) PRINTF_LIKE(1, 2);
 
-// --state, else SALLYPORT_STATE, else /var/lib/sallyport for root and
+// --state, else SALLYPORT_STATE, else NULL.
+const char *command_state_named(void);
+
+// That, else /var/lib/sallyport for root and
 // $XDG_STATE_HOME/sallyport (~/.local/state/sallyport) for other users.
 const char *command_state(void);
 

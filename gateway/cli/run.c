@@ -124,12 +124,12 @@ static bool plan_view(struct run *run, struct error *error)
     return plan_trust(run, error) && view_finish(view, &run->sandbox.identity, error);
 }
 
-static bool start(struct run *run, char **options, int count, struct error *error)
+static bool start(struct run *run, struct error *error)
 {
     struct sandbox *sandbox = &run->sandbox;
 
     if (!filter_build(&sandbox->filter, run->profile, error) ||
-        !session_open(&run->session, options, count, error) || !plan_view(run, error))
+        !session_open(&run->session, error) || !plan_view(run, error))
         return false;
     plan_environment(run);
     if (!sandbox_create(sandbox, error))
@@ -210,7 +210,7 @@ static int run_main(int argc, char **argv)
     struct sandbox_report report = {.end = SANDBOX_FAILED};
 
     session_init(&run.session, "run");
-    if (parse(&run, argc, argv, &report.text) && start(&run, argv, optind, &report.text))
+    if (parse(&run, argc, argv, &report.text) && start(&run, &report.text))
         report = supervise(&run);
     sandbox_destroy(&run.sandbox);
     strings_clear(&run.variables);

@@ -71,8 +71,8 @@ void session_init(struct session *session, const char *kind);
 bool session_option(struct session *session, int option, const char *value, struct error *error);
 
 // Checks the policy, finds or starts a gateway and opens the logs. An ordinary user who needs a
-// gateway becomes root of a user namespace. `options` are the `count` words that were parsed.
-bool session_open(struct session *session, char **options, int count, struct error *error);
+// gateway becomes root of a user namespace.
+bool session_open(struct session *session, struct error *error);
 
 // The CA's certificates, to free; or NULL.
 char *session_ca(const struct session *session, struct error *error);

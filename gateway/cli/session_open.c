@@ -15,6 +15,7 @@
 #include "base/userns.h"
 #include "cli/client.h"
 #include "cli/session.h"
+#include "control/shape.h"
 #include "policy/policy.h"
 #include "sandbox/identity.h"
 
@@ -52,11 +53,10 @@ void session_init(struct session *session, const char *kind)
 
 static bool set_name(struct session *session, const char *name, struct error *error)
 {
-    static const char allowed[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-";
+    const char *wanted = shape_name(name);
 
-    if (!*name || name[strspn(name, allowed)] != '\0')
-        return fail(error, "--name takes letters, digits, '_', '.' and '-', not \"%s\"", name);
+    if (wanted)
+        return fail(error, "--name takes %s, not \"%s\"", wanted, name);
     json_object_set_new(session->request, "name", json_string(name));
     return true;
 }
@@ -246,16 +246,6 @@ static bool open_log(struct session *session, const char *path, int *fd, struct 
     return *fd >= 0 || fail_errno(error, "cannot open %s", path);
 }
 
-static bool state_was_named(char **options, int count)
-{
-    const char *variable = getenv("SALLYPORT_STATE");
-
-    for (int i = 0; i < count; i++)
-        if (strncmp(options[i], "--st", strlen("--st")) == 0) // getopt takes any prefix
-            return true;
-    return variable && *variable;
-}
-
 static bool start_with_state(struct session *session, const char *state, struct error *error)
 {
     char *log = path_join(state, "events.jsonl");
@@ -268,7 +258,7 @@ static bool start_with_state(struct session *session, const char *state, struct 
     return ok;
 }
 
-bool session_open(struct session *session, char **options, int count, struct error *error)
+bool session_open(struct session *session, struct error *error)
 {
     // A copy, since the default changes if we become root.
     const char *state = session->lasting_state = path_absolute(command_state());
@@ -279,7 +269,7 @@ bool session_open(struct session *session, char **options, int count, struct err
     add_secret(session, state);
     if (ok && client_reachable(state))
         ok = join_daemon(session, state, error);
-    else if (ok && state_was_named(options, count))
+    else if (ok && command_state_named())
         ok = start_with_state(session, state, error);
     else if (ok)
         ok = start_gateway(session, NULL, error);

@@ -177,7 +177,7 @@ static int vm_main(int argc, char **argv)
     int status = -1;
 
     session_init(&session, "vm");
-    if (parse(argc, argv, &vm, &session, &error) && session_open(&session, argv, argc, &error) &&
+    if (parse(argc, argv, &vm, &session, &error) && session_open(&session, &error) &&
         start(&vm, &session, &error))
         status = supervise(&vm, &session, &error);
     if (status < 0)
