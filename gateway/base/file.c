@@ -68,6 +68,36 @@ char *file_read(const char *path, size_t max, size_t *size, struct error *error)
     return bytes;
 }
 
+size_t text_from_editor(char *text, size_t size)
+{
+    size_t kept = 0;
+
+    for (size_t i = strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0; i < size; i++) {
+        if (text[i] != '\r')
+            text[kept++] = text[i];
+        else if (text[i + 1] != '\n')
+            text[kept++] = '\n';
+    }
+    text[kept] = '\0';
+    return kept;
+}
+
+char *file_read_text(const char *path, size_t max, struct error *error)
+{
+    size_t size = 0;
+    char *text = file_read(path, max, &size, error);
+
+    if (!text)
+        return NULL;
+    if (strlen(text) != size) {
+        fail(error, "%s is not a UTF-8 text file", path);
+        free(text);
+        return NULL;
+    }
+    text_from_editor(text, size);
+    return text;
+}
+
 bool fd_write(int fd, const void *bytes, size_t size)
 {
     for (size_t done = 0; done < size;) {

@@ -65,7 +65,9 @@ static json_t *read_value(struct reader *reader, const config_setting_t *setting
 
     if ((!value && row->kind == SHAPE_LABELS) || shape_check_value(value, row, &error))
         return value;
-    conf_fail(&reader->conf, setting, "%s", error.text);
+    bool quoted = json_is_string(value) && (row->kind == SHAPE_NUMBER || row->kind == SHAPE_FLAG);
+
+    conf_fail(&reader->conf, setting, "%s%s", error.text, quoted ? ", without quotes" : "");
     json_decref(value);
     return NULL;
 }

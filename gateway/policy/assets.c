@@ -105,9 +105,9 @@ static json_t *read_line(struct reader *reader, const char *name, const char *pr
         return NULL;
 
     bool has_nul = strlen(bytes) != size;
-    char *text = bytes + (strncmp(bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
+    char *text = bytes;
 
-    for (char *end = bytes + size; end > text && strchr(" \t\r\n", end[-1]);)
+    for (char *end = text + text_from_editor(text, size); end > text && strchr(" \t\n", end[-1]);)
         *--end = '\0';
     text += strspn(text, " \t");
     if (!has_nul && is_printable(text, least, most) && is_printable(prefix, 0, most)) {

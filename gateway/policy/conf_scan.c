@@ -14,6 +14,8 @@
 #include "base/cursor.h"
 #include "base/limit.h"
 
+#define NO_BREAK_SPACE "\xc2\xa0" // as copied from a web page
+
 enum {
     END = -1,
     WORD_SIZE = 64
@@ -108,7 +110,7 @@ static bool skip_blanks(struct scan *scan)
     for (;;) {
         if (is_one_of(peek(scan, 0), " \t\r\n")) {
             next(scan);
-        } else if (looking_at(scan, "\xc2\xa0")) { // a no-break space, as copied from a web page
+        } else if (looking_at(scan, NO_BREAK_SPACE)) {
             cursor_skip(&scan->in, 2);
         } else if (looking_at(scan, "#") || looking_at(scan, "//")) {
             while (peek(scan, 0) != '\n' && peek(scan, 0) != END)
@@ -186,7 +188,7 @@ static bool scan_bare_value(struct scan *scan)
 
     if (!take_word(scan, "_-+.*:", word))
         return false;
-    if (!word[0])
+    if (!word[0] || (peek(scan, 0) >= 0x80 && !looking_at(scan, NO_BREAK_SPACE)))
         return unexpected(scan, "a value");
     if (strcasecmp(word, "true") == 0 || strcasecmp(word, "false") == 0)
         return fputs(word, scan->out) >= 0;
@@ -206,6 +208,20 @@ static bool scan_bare_value(struct scan *scan)
     if (digits[0] == '0' && isdigit((unsigned char)digits[1]))
         return refuse(scan, scan->line, "%s could be read as octal; drop the leading zero", word);
     return fprintf(scan->out, "%lldL", number) > 0;
+}
+
+// Whether what follows a key's '=' is already the end of the setting, or the next key.
+static bool lacks_value(struct scan ahead)
+{
+    unsigned line = ahead.line;
+    char word[WORD_SIZE];
+
+    if (!skip_blanks(&ahead))
+        return false;
+    if (peek(&ahead, 0) == END || is_one_of(peek(&ahead, 0), ";,}"))
+        return true;
+    return ahead.line > line && isalpha(peek(&ahead, 0)) && take_word(&ahead, "_-", word) &&
+           skip_blanks(&ahead) && peek(&ahead, 0) == '=';
 }
 
 // The grammar nests, to a depth that scan_value() bounds.
@@ -241,6 +257,8 @@ static bool scan_settings(struct scan *scan, unsigned depth, int closer, unsigne
         if (!is_one_of(peek(scan, 0), "=:"))
             return unexpected(scan, "'=' after the key");
         next(scan);
+        if (lacks_value(*scan))
+            return refuse(scan, scan->line, "'%s' has no value", keys[count]);
         if (!scan_value(scan, depth) || !skip_blanks(scan))
             return false;
         if (is_one_of(peek(scan, 0), ";,"))

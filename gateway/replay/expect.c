@@ -104,21 +104,15 @@ static const char *read_line(struct expectation *expectation, char *text, unsign
 struct expectation *expectation_load(const char *path, struct error *error)
 {
     struct expectation *expectation = must_alloc(sizeof(*expectation));
-    size_t size = 0;
 
     expectation->path = path;
     expectation->exact = json_object();
     expectation->left_over = json_object();
-    expectation->text = path ? file_read(path, LIMIT_ASSET_BYTES, &size, error) : must_strdup("");
+    expectation->text = path ? file_read_text(path, LIMIT_ASSET_BYTES, error) : must_strdup("");
 
     char *rest = expectation->text;
-    bool ok = rest && (strlen(rest) == size || fail(error, "%s is not a UTF-8 text file", path));
+    bool ok = rest != NULL;
 
-    if (ok && strncmp(rest, "\xef\xbb\xbf", 3) == 0)
-        rest += 3;
-    // A lone CR ends a line too, or a comment could swallow the file.
-    for (char *at = rest; ok && (at = strchr(at, '\r')); at++)
-        *at = at[1] == '\n' ? ' ' : '\n';
     for (unsigned number = 1; ok && rest; number++) {
         const char *fault = read_line(expectation, strsep(&rest, "\n"), number);
 

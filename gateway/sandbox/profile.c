@@ -247,12 +247,11 @@ scmp_filter_ctx profile_load(const char *path, struct error *error)
     struct error inner;
     struct reader reader = {.error = &inner};
     json_error_t cause;
-    size_t size;
-    char *text = file_read(path, LIMIT_RUN_PROFILE_BYTES, &size, error);
+    char *text = file_read_text(path, LIMIT_RUN_PROFILE_BYTES, error);
 
     if (!text)
         return NULL;
-    json_t *profile = json_loadb(text, size, JSON_REJECT_DUPLICATES, &cause);
+    json_t *profile = json_loads(text, JSON_REJECT_DUPLICATES, &cause);
 
     if (!profile) {
         fail(error, "%s:%d: %s", path, cause.line, cause.text);

@@ -133,6 +133,32 @@ def test_init_allows_fetching_from_each_mirror_and_keeps_no_password(lab, folder
     assert "File exists" in lab.sallyport("init", policy, check=False).stderr
 
 
+@pytest.mark.parametrize("mark, ending", [("", "\r\n"), ("", "\r"), ("\ufeff", "\n")])
+def test_init_reads_settings_as_editors_save_them(lab, folder, mark, ending):
+    for name, text in {
+        "etc/npmrc": "registry=https://npm.test/\n",
+        "etc/apt/sources.list.d/a.sources": "Types: deb\nURIs: https://apt.test/\n\n"
+                                            "Enabled: no\nURIs: https://no.test/\n",
+    }.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes((mark + text.replace("\n", ending)).encode())
+    policy = lab.sallyport("init", "--root", folder).stdout
+    assert '"npm.test"' in policy and '"apt.test"' in policy and "no.test" not in policy
+
+
+@pytest.mark.parametrize("text, message", [
+    ("version =\nipv6 = false;", ":1: 'version' has no value"),
+    ("\nlimits = { flows = };", ":2: 'flows' has no value"),
+    ("group = Se\u00f1or;", ":1: expected a value; text goes in plain double quotes"),
+    ('release_approvals = "2";',
+     ":1: 'release_approvals' must be a whole number from 1 to 16, without quotes"),
+    ('ipv6 = "true";', ":1: 'ipv6' must be true or false, without quotes")])
+def test_a_slip_in_typing_is_named_with_its_line(lab, folder, text, message):
+    (folder / "gateway.conf").write_bytes(text.encode())
+    result = lab.sallyport("check", EXAMPLE, "--config", folder / "gateway.conf", check=False)
+    assert result.returncode == 2 and message in result.stderr
+
+
 def test_init_reads_the_environment(lab, folder):
     policy = folder / "p.conf"
     policy.write_text(lab.sallyport("init", env={"npm_config_registry": "https://npm.test"}).stdout)
