@@ -48,7 +48,7 @@ static uint32_t choose(struct leases *leases, const struct range *range, const u
     for (uint32_t tries = 0; tries <= 2 * range->count; tries++) {
         bool usable = place < range->count && range->first + place != range->server;
 
-        if (usable && (!leases->taken[place] || tries >= range->count)) {
+        if (usable && (!leases->taken[place] || tries > range->count)) {
             leases->taken[place] = true;
             memcpy(leases->macs[place], mac, MAC_SIZE);
             return range->first + place;
