@@ -3,6 +3,7 @@
 #include "control/config_keys.h"
 
 #include "base/addr.h"
+#include "base/limit.h"
 #include "base/name.h"
 #include "proto/http_head.h"
 
@@ -117,7 +118,7 @@ const struct shape config_shape[] = {
     {"link", SHAPE_GROUP, .members = link_shape},
     {"limits", SHAPE_GROUP, .members = limits_shape},
     {"max_flows", SHAPE_NUMBER, .min = 16, .max = 1 << 26},
-    {"cores", SHAPE_NUMBER, .min = 1, .max = 64},
+    {"cores", SHAPE_NUMBER, .min = 1, .max = LIMIT_FAST_PATH_CORES},
     {"cpus", SHAPE_NUMBER, .many = true, .max = 1023},
     {"eal", SHAPE_TEXT, .many = true},
     {.key = "group", .kind = SHAPE_TEXT},

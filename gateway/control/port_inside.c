@@ -4,6 +4,27 @@
 #include "control/port.h"
 #include "control/spec.h"
 
+enum {
+    // All of them go to the workers in one message, beside the host's own addresses.
+    PREFIX_TEXT_BYTES = LIMIT_MESSAGE_BYTES / 4 * 3,
+};
+
+static bool prefixes_fit(const struct sandbox *sandbox, struct fault *fault)
+{
+    json_t *all = json_array();
+
+    for (struct sandbox *other = NULL; (other = sandbox_next(other));) {
+        if (other->port || other == sandbox)
+            json_array_extend(all, json_object_get(other->spec, "prefixes"));
+    }
+    bool fit = json_array_size(all) <= LIMIT_SOURCE_PREFIXES &&
+               json_dumpb(all, NULL, 0, JSON_COMPACT) <= PREFIX_TEXT_BYTES;
+
+    json_decref(all);
+    return fit || refuse(fault, 409, "there may be %d source prefixes, of %d bytes in all",
+                         LIMIT_SOURCE_PREFIXES, PREFIX_TEXT_BYTES);
+}
+
 static bool open_port(struct sandbox *sandbox, struct fault *fault)
 {
     if (!control.config->inside)
@@ -12,6 +33,8 @@ static bool open_port(struct sandbox *sandbox, struct fault *fault)
         return refuse(fault, 403, "only root may attach a sandbox on the inside port");
     if (sandbox->kind == &prefixes_port && !flag_of(control.config->inside, "trusted_source"))
         return refuse(fault, 409, "'prefixes' needs inside.trusted_source in the configuration");
+    if (sandbox->kind == &prefixes_port && !prefixes_fit(sandbox, fault))
+        return false;
     for (struct sandbox *other = NULL; (other = sandbox_next(other));) {
         if (other->port && spec_overlaps(sandbox->spec, other->spec))
             return refuse(fault, 409, "'%s' has that VLAN or those addresses already", other->name);

@@ -21,10 +21,6 @@
 #include "control/spools.h"
 #include "control/uploads.h"
 
-enum {
-    UPSTREAM_FILE_BYTES = 64 << 20
-};
-
 enum pair {
     PAIR_SIGNER_INSPECTOR,
     PAIR_SIGNER_HONEYNET,
@@ -80,12 +76,12 @@ static bool open_trunk(struct trunk *trunk, const json_t *config, struct error *
     return true;
 }
 
-static bool copy_file(struct copied_file *file, const char *path, bool *changed,
+static bool copy_file(struct copied_file *file, const char *path, size_t most, bool *changed,
                       struct error *error)
 {
     uint8_t digest[SHA256_DIGEST_LENGTH];
     size_t size = 0;
-    char *text = path ? file_read(path, UPSTREAM_FILE_BYTES, &size, error) : must_strdup("");
+    char *text = path ? file_read(path, most, &size, error) : must_strdup("");
     int fd = text && path ? memfd_of(text, size, error) : -1;
     bool copied = fd >= 0 || !path;
 
@@ -118,8 +114,8 @@ bool roles_read_upstream(const struct config *config, bool *changed, struct erro
 
     if (!hosts_file && access("/etc/hosts", F_OK) == 0)
         hosts_file = "/etc/hosts";
-    return copy_file(&hosts, hosts_file, changed, error) &&
-           copy_file(&trust, roles_trust_file(config), changed, error);
+    return copy_file(&hosts, hosts_file, LIMIT_HOSTS_FILE_BYTES, changed, error) &&
+           copy_file(&trust, roles_trust_file(config), LIMIT_TRUST_FILE_BYTES, changed, error);
 }
 
 bool roles_prepare(struct error *error)
@@ -279,5 +275,5 @@ void roles_close(void)
 
 char *roles_certificates(struct error *error)
 {
-    return fd_read(authority.cert, UPSTREAM_FILE_BYTES, NULL, error);
+    return fd_read(authority.cert, LIMIT_TRUST_FILE_BYTES, NULL, error);
 }
