@@ -100,7 +100,8 @@ static bool poll_hot_ports(struct core *core)
             idle = comes_to_rest(core, port);
 
         busy |= !idle;
-        if (idle && port->kind->want_wake) {
+        // It may only have lacked buffers, and a guest whose ring is full wakes nobody again.
+        if (idle && port->kind->want_wake && burst_has_buffers()) {
             *at = port->next_hot;
             port->hot = false;
         } else {

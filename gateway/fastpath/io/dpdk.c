@@ -161,6 +161,16 @@ bool frame_allocate(struct frame *frame)
     return mbuf != NULL;
 }
 
+bool burst_has_buffers(void)
+{
+    void *buffers[BURST];
+
+    if (rte_mempool_get_bulk(large_buffers, buffers, BURST) < 0)
+        return false;
+    rte_mempool_put_bulk(large_buffers, buffers, BURST);
+    return true;
+}
+
 void frame_flatten(struct frame *frame)
 {
     struct rte_mbuf *chain = frame->buffer;

@@ -33,6 +33,9 @@ const char *dpdk_complaint(void);
 // Gives a frame a buffer for its length; false if there is none.
 bool frame_allocate(struct frame *frame);
 
+// Whether this thread could get large buffers for a whole burst.
+bool burst_has_buffers(void);
+
 static inline void frame_release(const struct frame *frame)
 {
     rte_pktmbuf_free_seg(frame->buffer);
