@@ -18,7 +18,7 @@ struct simple_command {
     size_t count;
     bool drops_output, drops_errors, joins_errors;
     char ending; // ';', '|', or 'a' for && and 'o' for ||
-    char text[2 * LIMIT_SHELL_LINE_BYTES];
+    char text[2 * (LIMIT_SHELL_LINE_BYTES + 1)];
 };
 
 void shell_begin(struct shell *shell, struct visit *visit, const char *user, struct evbuffer *out,
@@ -164,7 +164,7 @@ static void run_list(struct shell *shell, const char *at, struct evbuffer *all_o
 
 void shell_run(struct shell *shell, const char *line)
 {
-    char *cut = must_format("%.*s", LIMIT_SHELL_LINE_BYTES - 1, line);
+    char *cut = must_format("%.*s", LIMIT_SHELL_LINE_BYTES, line);
     struct evbuffer *output = buffer_create();
     struct note note = {.action = "command", .request = line, .user = shell->user};
     char *first_line;

@@ -19,7 +19,7 @@ struct shell {
     bool exited;
     const char *faked; // by the line that is running
 
-    char line[LIMIT_SHELL_LINE_BYTES];
+    char line[LIMIT_SHELL_LINE_BYTES + 1];
     size_t line_size;
     bool after_return, in_escape;
 };
