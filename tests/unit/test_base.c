@@ -8,6 +8,7 @@
 
 #include "base/channel.h"
 #include "base/pins.h"
+#include "support/witness.h"
 
 TEST(addresses_have_one_spelling)
 {
@@ -118,7 +119,7 @@ TEST(pins_are_bounded_and_survive_a_copy)
     struct addr addrs[2][2];
 
     assert_int_equal(fill(small, 1000), 254);
-    assert_int_equal(fill(large, LIMIT_NAMES + 1), LIMIT_NAMES);
+    assert_int_equal(fill(large, WITNESS_LIMIT(NAMES) + 1), LIMIT_NAMES);
     assert_true(pins_copy(copy, large, NULL));
     for (size_t i = 0; i < 2; i++) {
         struct pins *pins = pins_open(i ? copy : large, 1, NULL);
@@ -159,6 +160,34 @@ TEST(a_bad_message_leaves_the_channel_working)
     json_decref(body);
 }
 
+TEST(a_message_past_its_limits_is_not_sent)
+{
+    static char text[LIMIT_MESSAGE_BYTES];
+    struct named_fd fds[LIMIT_MESSAGE_FDS + 1];
+    struct message message;
+    int ends[2];
+
+    for (size_t i = 0; i < COUNT_OF(fds); i++)
+        fds[i] = (struct named_fd){"out", 1};
+    memset(text, 'a', sizeof(text));
+    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends), 0);
+    for (size_t past = 0; past < 2; past++) {
+        size_t size = WITNESS_LIMIT(MESSAGE_BYTES) - strlen("{\"a\":\"\"}") + past;
+        json_t *bodies[] = {json_pack("{ss%}", "a", text, size), json_object()};
+        size_t counts[] = {0, WITNESS_LIMIT(MESSAGE_FDS) + past};
+
+        for (size_t i = 0; i < COUNT_OF(bodies); i++) {
+            assert_int_equal(channel_send(ends[0], bodies[i], fds, counts[i]),
+                             past ? CHANNEL_BAD : CHANNEL_OK);
+            assert_int_equal(channel_receive(ends[1], &message), past ? CHANNEL_AGAIN : CHANNEL_OK);
+            message_clear(&message);
+            json_decref(bodies[i]);
+        }
+    }
+    close(ends[0]);
+    close(ends[1]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -167,6 +196,7 @@ int main(void)
         cmocka_unit_test(hostile_text_is_printable),
         cmocka_unit_test(pins_are_bounded_and_survive_a_copy),
         cmocka_unit_test(a_bad_message_leaves_the_channel_working),
+        cmocka_unit_test(a_message_past_its_limits_is_not_sent),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

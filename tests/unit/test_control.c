@@ -10,9 +10,12 @@
 #include "base/event_json.h"
 #include "base/file.h"
 #include "control/control.h"
+#include "control/journal.h"
 #include "control/ledger.h"
 #include "control/log_file.h"
+#include "control/sandbox.h"
 #include "control/tally.h"
+#include "tests/unit/support/witness.h"
 
 #include <cmocka.h>
 
@@ -134,6 +137,55 @@ static void a_log_file_holds_only_whole_lines_and_rotates(void **state)
     config_free(control.config);
 }
 
+static void one_sandbox_too_many_is_refused(void **state)
+{
+    char folder[] = "/tmp/sallyport-state-XXXXXX";
+    struct fault fault = {0};
+
+    (void)state;
+    assert_int_equal(chdir(mkdtemp(folder)), 0);
+    for (int i = 0, most = WITNESS_LIMIT(SANDBOXES); i <= most; i++) {
+        json_t *spec = json_pack("{so ss}", "name", json_sprintf("box%d", i), "netns", "/a");
+
+        assert_int_equal(sandbox_new(spec, 0, &fault) != NULL, i < most);
+    }
+    assert_int_equal(fault.status, 429);
+    for (struct sandbox *sandbox; (sandbox = sandbox_next(NULL));)
+        sandbox_free(sandbox);
+    assert_int_equal(unlink("serial.json") | rmdir(folder), 0);
+}
+
+static void do_nothing(void)
+{
+}
+
+static void own_lines_are_lost_and_counted_when_too_many_wait_for_the_disk(void **state)
+{
+    static char controls[LIMIT_EVENT_BYTES];
+    char folder[] = "/tmp/sallyport-state-XXXXXX";
+    size_t waiting = 0, size = 0, most = WITNESS_LIMIT(UNWRITTEN_BYTES);
+    struct record record;
+    struct error error;
+
+    (void)state;
+    control = (struct control){.base = event_base_new(),
+                               .config = config_load(NULL, &error),
+                               .state = mkdtemp(folder),
+                               .temporary = true};
+    assert_int_equal(chdir(folder) | symlink("/dev/full", JOURNAL_FILE), 0);
+    assert_true(journal_start(do_nothing, &error));
+    journal_begin(&record, "test");
+    record_bytes(&record, "sallyport.detail", memset(controls, 1, sizeof(controls)),
+                 sizeof(controls));
+    for (; journal_lines_lost() == 0 && waiting < 2 * most; waiting += size)
+        journal_append_line(NULL, &record, &size);
+    assert_false(journal_writable());
+    assert_in_range(waiting, most, most + 2 * size);
+    journal_append(NULL, &record);
+    assert_int_equal(journal_lines_lost(), 2);
+    assert_int_equal(unlink(JOURNAL_FILE) | rmdir(folder), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -141,6 +193,8 @@ int main(void)
         cmocka_unit_test(a_tally_stays_small_under_a_flood),
         cmocka_unit_test(any_changed_byte_breaks_the_chain),
         cmocka_unit_test(a_log_file_holds_only_whole_lines_and_rotates),
+        cmocka_unit_test(one_sandbox_too_many_is_refused),
+        cmocka_unit_test(own_lines_are_lost_and_counted_when_too_many_wait_for_the_disk),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "tests/unit/support/decoy_bench.h"
+#include "tests/unit/support/witness.h"
 
 #include <cmocka.h> // last, as it makes a macro of the name fail
 
@@ -102,14 +103,14 @@ static void the_shelf_forgets_the_oldest(void **state)
     struct shelf shelf = {0};
 
     (void)state;
-    for (int i = 0; i <= LIMIT_SHELF_ITEMS; i++) {
+    for (int i = 0; i <= WITNESS_LIMIT(SHELF_ITEMS); i++) {
         snprintf(key, sizeof(key), "%d", i);
         shelf_put(&shelf, "a", key, "x", 1, 0);
     }
     assert_null(shelf_get(&shelf, "a", "0"));
     assert_non_null(shelf_get(&shelf, "a", "1"));
     assert_null(shelf_get(&shelf, "b", "1"));
-    shelf_put(&shelf, "a", "too large", large, LIMIT_SHELF_BYTES, 0);
+    shelf_put(&shelf, "a", "too large", large, WITNESS_LIMIT(SHELF_BYTES), 0);
     assert_null(shelf_get(&shelf, "a", "too large")->bytes);
     shelf_put(&shelf, "a", "large", large, LIMIT_SHELF_BYTES - 6, 0);
     assert_int_equal(shelf.count, 1);
@@ -121,7 +122,7 @@ static void uploads_in_progress_share_one_sandboxs_memory(void **state)
 {
     char *block = must_alloc(LIMIT_UPLOAD_BYTES), digests[2][DIGEST_TEXT_SIZE];
     struct upload *uploads[LIMIT_DECOY_BUFFER_BYTES / LIMIT_UPLOAD_BYTES + 1];
-    size_t last = COUNT_OF(uploads) - 1;
+    size_t last = WITNESS_LIMIT(DECOY_BUFFER_BYTES) / LIMIT_UPLOAD_BYTES;
     struct decoy_bench bench;
 
     (void)state;
@@ -138,6 +139,85 @@ static void uploads_in_progress_share_one_sandboxs_memory(void **state)
     free(block);
 }
 
+static void in_a_crowd_each_sandbox_gets_a_megabyte(void **state)
+{
+    struct decoy_bench benches[LIMIT_DECOY_BUFFER_BYTES_TOTAL / LIMIT_DECOY_BUFFER_BYTES + 1];
+    size_t last = WITNESS_LIMIT(DECOY_BUFFER_BYTES_TOTAL) / LIMIT_DECOY_BUFFER_BYTES;
+
+    (void)state;
+    for (size_t i = 0; i <= last; i++) {
+        decoy_bench_open(&benches[i], "aws");
+        assert_int_equal(realm_reserve(benches[i].realm, LIMIT_DECOY_BUFFER_BYTES), i < last);
+    }
+    assert_true(realm_reserve(benches[last].realm, 1 << 20));
+
+    struct upload *upload = upload_new(benches[last].realm);
+    upload_add(upload, "a", 1);
+    assert_null(upload_whole(upload));
+    upload_free(upload);
+    for (size_t i = 0; i <= last; i++) {
+        realm_release(benches[i].realm, benches[i].realm->buffered);
+        decoy_bench_close(&benches[i]);
+    }
+}
+
+static bool is_logged(const struct decoy_bench *bench, const char *text)
+{
+    return evbuffer_search(bench->log, text, strlen(text), NULL).pos >= 0;
+}
+
+static void an_endless_line_or_stream_is_cut_off(void **state)
+{
+    static char endless[2 * LIMIT_DECOY_UNKNOWN_BYTES];
+    char *rest = must_format("\"bytes\":%d", WITNESS_LIMIT(DECOY_UNKNOWN_BYTES) - 4096);
+    struct decoy_bench bench;
+
+    (void)state;
+    memset(endless, 'a', sizeof(endless));
+    decoy_bench_open(&bench, "aws");
+    for (size_t past = 0; past < 2; past++) {
+        decoy_bench_talk(&bench, &smtp_decoy, endless, WITNESS_LIMIT(DECOY_MESSAGE_BYTES) + past,
+                         4096);
+        assert_int_equal(is_logged(&bench, "a message is too long"), past);
+    }
+    decoy_bench_talk(&bench, &tcp_decoy, endless, sizeof(endless), 4096);
+    assert_holds(bench.log, rest);
+    decoy_bench_close(&bench);
+    free(rest);
+}
+
+static void the_rest_of_a_long_shell_line_is_dropped(void **state)
+{
+    int padding = WITNESS_LIMIT(SHELL_LINE_BYTES) - (int)strlen("uname");
+    char *typed = must_format("root\r\npw\r\n%*sunameless\r\n", padding, "");
+    struct decoy_bench bench;
+
+    (void)state;
+    decoy_bench_open(&bench, "aws");
+    decoy_bench_talk(&bench, &telnet_decoy, typed, strlen(typed), 512);
+    assert_holds(bench.said, "uname\r\nLinux\r\n");
+    decoy_bench_close(&bench);
+    free(typed);
+}
+
+static void a_long_json_body_has_no_fields(void **state)
+{
+    (void)state;
+    for (int past = 0; past < 2; past++) {
+        char *request =
+            must_format("PUT /-/user/org.couchdb.user:me HTTP/1.1\r\nHost: a.test\r\n"
+                        "Npm-Command: login\r\n\r\n%-*s",
+                        WITNESS_LIMIT(DECOY_JSON_BYTES) + past, "{\"password\":\"pw\"}");
+        struct decoy_bench bench;
+
+        decoy_bench_open(&bench, "aws");
+        decoy_bench_call(&bench, request, strlen(request));
+        assert_int_equal(is_logged(&bench, "\"password\":\"pw\""), !past);
+        decoy_bench_close(&bench);
+        free(request);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -146,6 +226,10 @@ int main(void)
         cmocka_unit_test(a_sandbox_has_one_cloud),
         cmocka_unit_test(the_shelf_forgets_the_oldest),
         cmocka_unit_test(uploads_in_progress_share_one_sandboxs_memory),
+        cmocka_unit_test(in_a_crowd_each_sandbox_gets_a_megabyte),
+        cmocka_unit_test(an_endless_line_or_stream_is_cut_off),
+        cmocka_unit_test(the_rest_of_a_long_shell_line_is_dropped),
+        cmocka_unit_test(a_long_json_body_has_no_fields),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -5,6 +5,7 @@
 
 #include "base/cursor.h"
 #include "fastpath/fit.h"
+#include "support/witness.h"
 
 #define POLICY                                                                                   \
     "allow = ({ addresses = [\"198.51.100.1\", \"2001:db8:2::1\"]; protocol = \"udp\"; ports = " \
@@ -55,7 +56,7 @@ TEST(an_overlap_cannot_change_the_port_after_the_fact)
         rig_stopped(rig, REASON_FRAGMENT_OVERLAP);
         put_part(rig, 16, 16, false);
         assert_int_equal(rig->sent_count, 0);
-        rig_wait(rig, LIMIT_FRAGMENT_SECONDS + 1);
+        rig_wait(rig, WITNESS_LIMIT(FRAGMENT_SECONDS) + 1);
         assert_int_equal(rig->reasons[REASON_FRAGMENT_TIMEOUT], 1);
         rig_stopped(rig, REASON_FRAGMENT_TIMEOUT);
 
@@ -89,9 +90,11 @@ TEST(a_flood_of_fragments_costs_only_its_sender)
         rig->guest = flooders[i] = rig_add_guest(rig, i + 1);
         start_datagrams(rig, 100);
         if (i == 0)
-            assert_int_equal(rig->reasons[REASON_FRAGMENT_LIMIT], 100 - LIMIT_SANDBOX_DATAGRAMS);
+            assert_int_equal(rig->reasons[REASON_FRAGMENT_LIMIT],
+                             100 - WITNESS_LIMIT(SANDBOX_DATAGRAMS));
     }
-    assert_int_equal(rig->reasons[REASON_FRAGMENT_LIMIT], 2001 - LIMIT_DATAGRAMS);
+    assert_int_equal(rig->reasons[REASON_FRAGMENT_LIMIT], 2001 - WITNESS_LIMIT(DATAGRAMS));
+    witness_stopped(REASON_FRAGMENT_LIMIT, rig->record.head.reason, rig->sent_count);
     rig->guest = patient;
     store_be16(whole.bytes + 18, 1);
     put_part(rig, 16, 16, false);

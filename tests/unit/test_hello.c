@@ -11,6 +11,7 @@
 #include "base/cursor.h"
 #include "base/limit.h"
 #include "proto/hello.h"
+#include "tests/unit/support/witness.h"
 
 #define SNI "\0\0\0\x0d\0\x0b\0\0\x08OK.Test."
 #define ALPN "\0\x10\0\x0e\0\x0c\2h2\x08http/1.1"
@@ -169,7 +170,7 @@ static void records_are_strict_and_bounded(void **state)
 
     make_message(SNI, sizeof(SNI) - 1, 6000);
     make_records(1, 1);
-    assert_int_equal(hello_read(records.at, LIMIT_HELLO_BYTES, &hello), HELLO_BAD);
+    assert_int_equal(hello_read(records.at, WITNESS_LIMIT(HELLO_BYTES), &hello), HELLO_BAD);
     assert_int_equal(hello.reason, REASON_TLS_HELLO_TOO_LARGE);
 }
 

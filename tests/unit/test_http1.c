@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // HTTP/1 sessions against bytes written by hand.
+#include <stdlib.h>
+
 #include "base/limit.h"
 #include "tests/unit/support/http_peer.h"
+#include "tests/unit/support/witness.h"
 
 #define HOST " HTTP/1.1\r\nHost: a.test\r\n"
 #define CHUNKED "Transfer-Encoding: chunked\r\n\r\n"
@@ -225,7 +228,7 @@ static void a_server_cannot_switch_or_speak_unasked(void **state)
     peer_free(client);
 
     client = client_given(&get, "");
-    for (int i = 0; i <= LIMIT_HTTP_INTERIM_REPLIES; i++) {
+    for (int i = 0; i <= WITNESS_LIMIT(HTTP_INTERIM_REPLIES); i++) {
         evbuffer_drain(client->story, SIZE_MAX);
         peer_feed_text(client, "HTTP/1.1 102 Processing\r\n\r\n");
     }
@@ -281,13 +284,46 @@ static void a_client_that_never_reads_is_held_back(void **state)
 
     (void)state;
     peer_feed_text(server, "GET /1" HOST "\r\nGET /2" HOST "\r\n");
-    http_respond_whole(server->exchanges[0], &ok, body, sizeof(body));
+    http_respond_whole(server->exchanges[0], &ok, body, WITNESS_LIMIT(HTTP_BODY_BYTES));
     peer_close(server, server->exchanges[0]);
     expect_story(server, "head GET /1;end;");
     evbuffer_drain(server->output, SIZE_MAX);
     http_session_run(server->session);
     expect_story(server, "head GET /2;end;");
     peer_free(server);
+}
+
+static void an_endless_chunk_line_is_refused(void **state)
+{
+    (void)state;
+    for (int past = 0; past < 2; past++) {
+        struct peer *server = server_given("POST /" HOST CHUNKED);
+        char *chunk =
+            must_format("1;%0*d\r\na", WITNESS_LIMIT(HTTP_CHUNK_LINE_BYTES) - 4 + past, 0);
+
+        peer_feed_text(server, chunk);
+        expect_story(server, past ? "head POST /;failed http_bad_chunk;" : "head POST /;");
+        assert_int_equal(http_bytes_received(server->exchanges[0]), !past);
+        free(chunk);
+        peer_free(server);
+    }
+}
+
+static void an_endless_body_is_not_read_long_after_its_reply(void **state)
+{
+    (void)state;
+    for (int past = 0; past < 2; past++) {
+        struct peer *server = server_given("POST /" HOST CHUNKED);
+        int size = WITNESS_LIMIT(HTTP_DISCARD_BYTES) + past;
+        char *rest = must_format("%x\r\n%0*d\r\n0\r\n\r\nGET /next" HOST "\r\n", size, size, 0);
+
+        http_respond(server->exchanges[0], &ok);
+        peer_close(server, server->exchanges[0]);
+        peer_feed_text(server, rest);
+        expect_story(server, past ? "head POST /;ended well;" : "head POST /;head GET /next;end;");
+        free(rest);
+        peer_free(server);
+    }
 }
 
 int main(void)
@@ -306,6 +342,8 @@ int main(void)
         cmocka_unit_test(a_websocket_opens_only_with_its_101),
         cmocka_unit_test(a_declined_websocket_leaves_plain_http),
         cmocka_unit_test(a_client_that_never_reads_is_held_back),
+        cmocka_unit_test(an_endless_chunk_line_is_refused),
+        cmocka_unit_test(an_endless_body_is_not_read_long_after_its_reply),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

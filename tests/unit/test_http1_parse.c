@@ -5,6 +5,7 @@
 #include "base/limit.h"
 #include "proto/http1_parse.h"
 #include "tests/unit/support/http_peer.h"
+#include "tests/unit/support/witness.h"
 
 #define POST "POST / HTTP/1.1\r\nHost: a.test\r\n"
 #define GET "GET / HTTP/1.1\r\nHost: a.test\r\n"
@@ -191,13 +192,13 @@ static enum reason parse_padded(int fields, int value_size)
 
 static void heads_are_bounded(void **state)
 {
-    int fits = LIMIT_HTTP_HEAD_BYTES - (int)strlen(GET "A: \r\n\r\n");
+    int fits = WITNESS_LIMIT(HTTP_HEAD_BYTES) - (int)strlen(GET "A: \r\n\r\n");
 
     (void)state;
     assert_int_equal(parse_padded(1, fits), REASON_NONE);
     assert_int_equal(parse_padded(1, fits + 1), REASON_HTTP_HEAD_TOO_LARGE);
     assert_int_equal(parse_padded(LIMIT_HTTP_FIELDS - 1, 1), REASON_NONE);
-    assert_int_equal(parse_padded(LIMIT_HTTP_FIELDS, 1), REASON_HTTP_HEAD_TOO_LARGE);
+    assert_int_equal(parse_padded(WITNESS_LIMIT(HTTP_FIELDS), 1), REASON_HTTP_HEAD_TOO_LARGE);
 }
 
 static void chunk_lines_are_strict(void **state)

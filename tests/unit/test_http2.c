@@ -6,6 +6,7 @@
 #include "base/cursor.h"
 #include "base/limit.h"
 #include "tests/unit/support/http_peer.h"
+#include "tests/unit/support/witness.h"
 
 // Fields are written "name=value|name=value".
 #define GET ":method=GET|:scheme=https|:path=/|:authority=a.test"
@@ -210,7 +211,7 @@ static void streams_are_bounded(void **state)
     uint32_t stream = 1;
 
     (void)state;
-    for (int i = 0; i <= LIMIT_HTTP2_STREAMS; i++, stream += 2)
+    for (int i = 0; i <= WITNESS_LIMIT(HTTP2_STREAMS); i++, stream += 2)
         headers(stream, ENDS, GET);
     deliver(server);
     assert_int_equal(server->count, LIMIT_HTTP2_STREAMS);
@@ -218,6 +219,8 @@ static void streams_are_bounded(void **state)
     headers(stream, ENDS, GET);
     deliver(server);
     expect_story_to_end(server, "ended http2_too_many_streams;");
+    witness_stopped(REASON_HTTP2_TOO_MANY_STREAMS, server->ended,
+                    server->count - LIMIT_HTTP2_STREAMS);
     peer_free(server);
 }
 
@@ -231,13 +234,14 @@ static void resets_and_empty_frames_are_bounded(void **state)
         reset(2 * i + 1, NGHTTP2_CANCEL);
     }
     deliver(server);
-    assert_int_equal(server->count, LIMIT_HTTP2_RESETS + 1);
+    assert_int_equal(server->count, WITNESS_LIMIT(HTTP2_RESETS) + 1);
     expect_story_to_end(server, "ended http2_flood;");
+    witness_stopped(REASON_HTTP2_FLOOD, server->ended, server->count - LIMIT_HTTP2_RESETS - 1);
     peer_free(server);
 
     server = new_server();
     headers(1, 0, POST);
-    for (int i = 0; i <= LIMIT_HTTP2_EMPTY_FRAMES; i++)
+    for (int i = 0; i <= WITNESS_LIMIT(HTTP2_EMPTY_FRAMES); i++)
         frame(NGHTTP2_DATA, 0, 1, NULL, 0);
     deliver(server);
     expect_story(server, "head POST /;failed http2_flood;ended http2_flood;");
@@ -321,6 +325,93 @@ static void a_request_closed_before_it_leaves_is_forgotten(void **state)
     peer_free(server);
 }
 
+static void start_exchanges(struct peer *client, struct peer *server, size_t count, bool uploads)
+{
+    struct http_head request = {
+        .method = "POST", .target = "/", .authority = "a.test", .has_body = uploads};
+
+    for (size_t i = 0; i < count; i++)
+        peer_request(client, &request);
+    peer_converse(client, server);
+    assert_int_equal(server->count, count);
+}
+
+// Returns how many bytes the sender gets rid of before it is held back.
+static size_t send_until_held(struct peer *from, struct peer *to, size_t exchange)
+{
+    static const char block[1 << 16];
+    size_t before = http_bytes_sent(from->exchanges[exchange]), size;
+
+    while (peer_converse(from, to), (size = http_room(from->exchanges[exchange])) > 0) {
+        http_send_bytes(from->exchanges[exchange], block, size_min(size, sizeof(block)));
+        assert_true(http_bytes_sent(from->exchanges[exchange]) < 64 << 20);
+    }
+    return http_bytes_sent(from->exchanges[exchange]) - before;
+}
+
+static void the_uploads_of_one_connection_share_a_window(void **state)
+{
+    struct peer *client = peer_new(HTTP_CLIENT, HTTP_2), *server = peer_new(HTTP_SERVER, HTTP_2);
+    size_t streams = 2 * LIMIT_HTTP2_REQUEST_BYTES / LIMIT_HTTP_BODY_BYTES, waiting = 0;
+
+    (void)state;
+    start_exchanges(client, server, streams, true);
+    for (size_t i = 0; i < streams; i++) {
+        send_until_held(client, server, i);
+        waiting += evbuffer_get_length(http_body(server->exchanges[i]));
+    }
+    assert_int_equal(waiting, WITNESS_LIMIT(HTTP2_REQUEST_BYTES));
+    peer_free(client);
+    peer_free(server);
+}
+
+static void a_few_long_downloads_get_a_wider_window(void **state)
+{
+    struct peer *client = peer_new(HTTP_CLIENT, HTTP_2), *server = peer_new(HTTP_SERVER, HTTP_2);
+    size_t wide = WITNESS_LIMIT(HTTP2_WIDE_STREAMS);
+
+    (void)state;
+    start_exchanges(client, server, wide + 1, false);
+    for (size_t i = 0; i <= wide; i++) {
+        size_t most = i < wide ? WITNESS_LIMIT(HTTP2_WIDE_BYTES) : LIMIT_HTTP_BODY_BYTES;
+
+        http_respond(server->exchanges[i], &(struct http_head){.status = 200, .has_body = true});
+        for (int round = 0; round < 3; round++) {
+            send_until_held(server, client, i);
+            evbuffer_drain(http_body(client->exchanges[i]), SIZE_MAX);
+            http_session_run(client->session);
+        }
+        send_until_held(server, client, i);
+        assert_in_range(evbuffer_get_length(http_body(client->exchanges[i])), most / 2, most);
+    }
+    peer_free(client);
+    peer_free(server);
+}
+
+static void a_server_that_does_not_read_gets_no_more_requests(void **state)
+{
+    enum {
+        SIZE = LIMIT_HTTP_HEAD_BYTES / 2
+    };
+    struct peer *client = peer_new(HTTP_CLIENT, HTTP_2);
+    struct http_head request = {.method = "GET", .target = "/", .authority = "a.test"};
+    char *filler = must_format("%0*d", SIZE, 0);
+
+    (void)state;
+    http_head_add(&request, "a", filler);
+    while (http_session_can_request(client->session)) {
+        peer_request(client, &request);
+        peer_settle(client);
+    }
+    // The first are in the connection's output, where HPACK has made them smaller.
+    size_t most = WITNESS_LIMIT(HTTP2_QUEUED_HEAD_BYTES);
+    assert_in_range(client->count * SIZE, most, most + (size_t)2 * LIMIT_HTTP_BODY_BYTES);
+    assert_true(client->count < LIMIT_HTTP2_STREAMS);
+    http_head_clear(&request);
+    free(filler);
+    peer_free(client);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -335,6 +426,9 @@ int main(void)
         cmocka_unit_test(bad_replies_fail_their_stream),
         cmocka_unit_test(a_request_that_was_never_taken_is_told_apart),
         cmocka_unit_test(a_request_closed_before_it_leaves_is_forgotten),
+        cmocka_unit_test(the_uploads_of_one_connection_share_a_window),
+        cmocka_unit_test(a_few_long_downloads_get_a_wider_window),
+        cmocka_unit_test(a_server_that_does_not_read_gets_no_more_requests),
     };
 
     wire = evbuffer_new();

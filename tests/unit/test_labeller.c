@@ -13,11 +13,13 @@
 #undef fail
 
 #include <netinet/ip.h>
+#include <netinet/tcp.h>
 #include <netinet/udp.h>
 #include <openssl/ssl.h>
 
 #include "base/clock.h"
 #include "classifier/watchlist.h"
+#include "tests/unit/support/witness.h"
 
 #define BYTES(literal) (const uint8_t *)(literal), sizeof(literal) - 1
 
@@ -194,6 +196,51 @@ static void test_a_flow_is_recorded_once(void **state)
     assert_int_equal(records, 1);
 }
 
+// A flow whose label is known, but is not given while the server may still answer.
+static void add_ssh_greeting(uint64_t sandbox, uint64_t flow_id)
+{
+    const struct sample sample = {.sandbox = sandbox, .flow_id = flow_id, .reason = REASON_NO_RULE};
+    const struct {
+        struct iphdr ip;
+        struct tcphdr tcp;
+        char payload[24];
+    } packet = {{.version = 4,
+                 .ihl = 5,
+                 .protocol = IPPROTO_TCP,
+                 .tot_len = htons(sizeof(packet)),
+                 .saddr = 1,
+                 .daddr = 2},
+                {.source = htons(40000), .dest = htons(22), .doff = 5, .ack = 1},
+                "SSH-2.0-OpenSSH_9.2p1 a\n"};
+
+    watchlist_add(list, &sample, (const uint8_t *)&packet, sizeof(packet), 0);
+}
+
+static void test_past_each_limit_the_oldest_is_labelled_from_what_was_seen(void **state)
+{
+    const size_t own = WITNESS_LIMIT(LABELLING_SANDBOX_FLOWS), all = WITNESS_LIMIT(LABELLING_FLOWS);
+    const uint64_t wait = WITNESS_LIMIT(LABELLING_SECONDS) * SECOND;
+    const size_t crowds[] = {own, all}, sandboxes = all / own + 1;
+    uint64_t flow = 1000000;
+
+    (void)state;
+    for (size_t id = 1; id <= sandboxes; id++)
+        watchlist_attach(list, id, recorder_new_direct(keep, NULL, id));
+    for (size_t i = 0; i < COUNT_OF(crowds); i++) {
+        records = 0;
+        add_ssh_greeting(1, flow++);
+        for (size_t count = 1; count <= crowds[i]; count++) {
+            assert_int_equal(records, 0);
+            add_datagram(crowds[i] == own ? 1 : 1 + count % sandboxes, flow++, 0x77, 0);
+        }
+        assert_int_equal(records, 1);
+        assert_false(watchlist_expire(list, wait));
+    }
+    add_ssh_greeting(1, flow);
+    assert_true(watchlist_expire(list, wait - 1) && records == 1);
+    assert_true(!watchlist_expire(list, wait) && records == 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -202,6 +249,7 @@ int main(void)
         cmocka_unit_test(test_tunnels_in_tls),
         cmocka_unit_test(test_vpns_need_no_answer),
         cmocka_unit_test(test_a_flow_is_recorded_once),
+        cmocka_unit_test(test_past_each_limit_the_oldest_is_labelled_from_what_was_seen),
     };
     int failures;
 

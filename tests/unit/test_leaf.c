@@ -22,6 +22,7 @@
 #include "base/limit.h"
 #include "certs/authority.h"
 #include "certs/issuer.h"
+#include "tests/unit/support/witness.h"
 
 static char folder[] = "/tmp/test_leaf.XXXXXX";
 static struct issuer *issuer;
@@ -183,7 +184,7 @@ static void test_sandboxes_share_no_key_and_caches_are_bounded(void **state)
     assert_null(leaf_find(other, "ok.test"));
     second = certificate_for(other, "ok.test");
     assert_int_equal(EVP_PKEY_eq(X509_get0_pubkey(first), X509_get0_pubkey(second)), 0);
-    for (int i = 0; i < LIMIT_LEAVES; i++) {
+    for (int i = 0; i < WITNESS_LIMIT(LEAVES); i++) {
         snprintf(name, sizeof(name), "n%d.test", i);
         X509_free(certificate_for(one, name));
         assert_non_null(leaf_find(one, "ok.test"));
@@ -225,7 +226,7 @@ static void test_a_greedy_sandbox_waits_its_turn(void **state)
     char name[32];
 
     (void)state;
-    for (int i = 0; i < LIMIT_LEAF_WAITS; i++) {
+    for (int i = 0; i < WITNESS_LIMIT(LEAF_WAITS); i++) {
         snprintf(name, sizeof(name), "n%d.test", i);
         assert_non_null(leaf_request(greedy, name, on_leaf, &many));
     }

@@ -5,6 +5,7 @@
 
 #include "base/cursor.h"
 #include "proto/dhcp.h"
+#include "support/witness.h"
 
 static struct built frame;
 
@@ -56,7 +57,7 @@ TEST(it_answers_for_its_own_addresses_only)
         ask_arp(rig, 1);
         answered += rig->sent_count;
     }
-    assert_int_equal(answered, 5 * LIMIT_LINK_REPLIES_PER_SECOND);
+    assert_int_equal(answered, 5 * WITNESS_LIMIT(LINK_REPLIES_PER_SECOND));
     rig_free(rig);
 }
 
@@ -131,6 +132,16 @@ TEST(an_innocent_guests_chatter_goes_nowhere_and_raises_nothing)
     rig_free(rig);
 }
 
+TEST(the_oldest_lease_is_given_out_again)
+{
+    struct rig *rig = rig_new(&(struct rig_options){0});
+    unsigned leases = WITNESS_LIMIT(LEASES);
+
+    for (unsigned client = 0; client < leases + 3; client++)
+        assert_int_equal(ask_dhcp(rig, DHCP_DISCOVER, (uint8_t)client, 0), 100 + client % leases);
+    rig_free(rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -138,6 +149,7 @@ int main(void)
         cmocka_unit_test(the_router_is_advertised_when_asked_and_before_it_lapses),
         cmocka_unit_test(each_client_keeps_a_lease_of_its_own),
         cmocka_unit_test(an_innocent_guests_chatter_goes_nowhere_and_raises_nothing),
+        cmocka_unit_test(the_oldest_lease_is_given_out_again),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

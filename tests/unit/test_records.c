@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/event_json.h"
 #include "base/recorder.h"
+#include "support/witness.h"
 
 static char line[EVENT_LINE_SIZE];
 
@@ -72,6 +73,7 @@ TEST(text_stays_text_and_fields_cannot_pose_as_the_head)
                         "\"}\n\\x00\\xff\xc3\xa9\xf0\x9f\x98\x80\\xed\\xa0\\x80");
     assert_string_equal(text_in(json, "sallyport", "verdict"), "decoy");
     assert_non_null(strstr(line, "\"truncated\":true"));
+    assert_int_equal(record_size(&record), WITNESS_LIMIT(EVENT_BYTES));
     json_decref(json);
 }
 
@@ -184,13 +186,13 @@ static void denials_leave_room_for_allows(void **state)
 
 static void a_held_record_outlives_its_writer(void **state)
 {
-    static char url[3000];
+    static char url[LIMIT_HELD_EVENT_BYTES + 1000];
     struct spool *writer = spool_map(spool_fd, -1, NULL);
     struct recorder *recorder = recorder_new(writer, 7, 0);
     uint64_t counts[REASON_NUMBERS] = {0};
     struct record record;
     struct field field;
-    size_t held = 0;
+    size_t held = 0, most_bytes = WITNESS_LIMIT(HELD_EVENT_BYTES);
 
     record_begin(&record, EVENT_HTTP, 0, VERDICT_ALLOW, REASON_ALLOWED);
     record_bytes(&record, "http.url", memset(url, 'a', sizeof(url)), sizeof(url));
@@ -198,18 +200,36 @@ static void a_held_record_outlives_its_writer(void **state)
     recorder_finish(recorder, recorder_hold(recorder, &record), &record);
     while (recorder_hold(recorder, &record) >= 0)
         held++;
-    assert_int_equal(held, LIMIT_HELD_EVENTS);
+    assert_int_equal(held, WITNESS_LIMIT(HELD_EVENTS));
     recorder_free(recorder);
     spool_free(writer);
 
     assert_int_equal(drain(*state, counts), 1);
     for (size_t at = 0; spool_salvage(*state, &at, &record); held--) {
         assert_true(record.head.flags & EVENT_INTERRUPTED);
+        assert_true(record.head.flags & EVENT_TRUNCATED);
+        assert_in_range(record_size(&record), 1, most_bytes);
         assert_int_equal(record.head.sandbox, 7);
         assert_true(record_find(&record, "http.hostname", &field));
     }
     assert_int_equal(held, 0);
     assert_false(spool_salvage(*state, &held, &record));
+}
+
+TEST(further_fields_are_left_out)
+{
+    for (size_t past = 0; past < 2; past++) {
+        struct record record;
+
+        record_begin(&record, EVENT_DECOY, 0, VERDICT_DECOY, REASON_NO_RULE);
+        for (size_t i = 0; i < WITNESS_LIMIT(EVENT_FIELDS) + past; i++)
+            record_item(&record, "items", "a");
+
+        json_t *json = parsed(&record);
+        assert_int_equal(json_array_size(json_object_get(json, "items")), LIMIT_EVENT_FIELDS);
+        assert_int_equal(strstr(line, "\"truncated\":true") != NULL, past);
+        json_decref(json);
+    }
 }
 
 int main(void)
@@ -223,6 +243,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(allowed_look_ups_are_limited_too, open_spool, close_spool),
         cmocka_unit_test_setup_teardown(denials_leave_room_for_allows, open_spool, close_spool),
         cmocka_unit_test_setup_teardown(a_held_record_outlives_its_writer, open_spool, close_spool),
+        cmocka_unit_test(further_fields_are_left_out),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

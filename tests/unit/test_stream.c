@@ -8,11 +8,14 @@
 #include <cmocka.h>
 #undef fail // base/error.h has a function of that name
 #include <fcntl.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/limit.h"
 #include "base/stream.h"
 #include "base/tls.h"
+#include "tests/unit/support/witness.h"
 
 struct side {
     struct stream *stream;
@@ -175,7 +178,7 @@ static void closing_delivers_everything_to_a_slow_reader(void **state)
         settle();
         size_t size = evbuffer_get_length(input);
 
-        assert_in_range(size, 1, 3 * LIMIT_STREAM_BUFFER_BYTES);
+        assert_in_range(size, 1, 3 * WITNESS_LIMIT(STREAM_BUFFER_BYTES));
         assert_true(memcmp(evbuffer_pullup(input, -1), (char *)words + taken, size) == 0);
         evbuffer_drain(input, size);
         taken += size;
@@ -202,6 +205,23 @@ static void a_closing_stream_goes_with_its_peer_or_its_tag(void **state)
     settle();
     assert_true(fcntl(fd, F_GETFD) < 0);
     client.stream = server.stream = NULL;
+}
+
+static void too_many_closing_streams_cost_the_oldest(void **state)
+{
+    int oldest = stream_fd(client.stream), next = dup(oldest);
+    struct rlimit files;
+
+    (void)state;
+    getrlimit(RLIMIT_NOFILE, &files);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    stream_close(client.stream);
+    client.stream = NULL;
+    for (int i = 0, most = WITNESS_LIMIT(STREAMS_CLOSING); i < most; i++) {
+        assert_true(fcntl(oldest, F_GETFD) >= 0);
+        stream_close(stream_new(base, i ? dup(next) : next, &handler, &client));
+    }
+    assert_true(fcntl(oldest, F_GETFD) < 0 && fcntl(next, F_GETFD) >= 0);
 }
 
 static void a_paused_stream_reads_nothing(void **state)
@@ -323,6 +343,7 @@ int main(void)
         TEST(a_cut_is_told_from_a_clean_end),
         TEST(closing_delivers_everything_to_a_slow_reader),
         TEST(a_closing_stream_goes_with_its_peer_or_its_tag),
+        TEST(too_many_closing_streams_cost_the_oldest),
         TEST(a_paused_stream_reads_nothing),
         TEST(a_callback_may_free_its_stream),
         TEST(a_relay_passes_bytes_and_the_end),

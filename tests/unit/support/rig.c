@@ -34,6 +34,12 @@ static void keep_record(void *context, const struct record *record)
     rig->reasons[record->head.reason] += !(record->head.flags & EVENT_FOLLOW_UP);
 }
 
+static void count_sample(void *context, const struct sample *sample, const uint8_t *ip, size_t size)
+{
+    (void)sample, (void)ip, (void)size;
+    ((struct rig *)context)->samples++;
+}
+
 static struct station station(const char *ipv4, const char *ipv6, uint16_t mtu)
 {
     struct station made = {.mtu = mtu};
@@ -74,9 +80,10 @@ struct rig *rig_new(const struct rig_options *options)
 {
     struct rig *rig = must_alloc(sizeof(*rig));
     struct engine_config config = {.max_flows = options->table ? options->table : 4096,
-                                   .shards = 1,
+                                   .shards = options->shards ? options->shards : 1,
                                    .uplink = options->uplink ? &rig->uplink : NULL,
                                    .emit = keep_frame,
+                                   .sample = count_sample,
                                    .context = rig};
 
     rig->options = *options;

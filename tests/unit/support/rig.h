@@ -19,6 +19,7 @@ struct rig_options {
     bool uplink; // whose routers have already answered, unless `router_unknown`
     bool router_unknown;
     uint32_t table;
+    unsigned shards; // of which the rig is the first
     uint32_t flows;
     uint32_t packets_per_second;
     struct spool *spool; // instead of keeping the records
@@ -46,6 +47,7 @@ struct rig {
     size_t record_count;
     struct record record;             // the last
     uint64_t reasons[REASON_NUMBERS]; // since the start, without follow-ups
+    size_t samples;                   // since the start
 };
 
 struct rig *rig_new(const struct rig_options *options);
