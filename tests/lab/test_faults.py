@@ -19,9 +19,11 @@ from lab import scale, wait_until
 from lab.appliance import add_uplink, uplink_config
 from lab.dns import question
 from load import ECHO_PORT, Client, Load
+from rigged import Hoard, rigged_gateway
 from vmm import SET_FEATURES, SLOTS, Vmm, message
 
 SO_RCVBUFFORCE = 33
+POOL_BUFFERS = 1023  # of each size, for one core
 WORKERS = ["fastpath", "resolver", "inspector", "honeynet", "sshd", "signer", "classifier"]
 VICTIMS = pytest.mark.parametrize("victim", [*WORKERS, "control", "all"])
 
@@ -184,14 +186,15 @@ def test_a_worker_with_no_descriptor_for_a_new_policy_does_not_keep_the_old(lab,
         revoked.box.detach()
 
 
+def plug_into(gateway, path, echo):
+    """Attaches a vhost-user port that may reach the echo, and gives it with its socket."""
+    return gateway.attach("--vhost-user", path, policy=f"""allow = ({{
+        addresses = ["{echo[0].ipv4}"]; protocol = "udp"; ports = [{ECHO_PORT}]; }});"""), path
+
+
 @pytest.fixture
 def plug(gateway, folder, echo):
-    """plug(name) attaches a vhost-user port that may reach the echo, and gives its socket."""
-    def attach(name):
-        port = gateway.attach("--vhost-user", folder / name, policy=f"""allow = ({{
-            addresses = ["{echo[0].ipv4}"]; protocol = "udp"; ports = [{ECHO_PORT}]; }});""")
-        return port, folder / name
-    return attach
+    return lambda name: plug_into(gateway, folder / name, echo)
 
 
 def from_guest(port, vmm, address, source_port):
@@ -226,6 +229,33 @@ def test_a_guest_that_takes_no_frames_holds_no_buffers(load, plug, echo):
             vmm.send([ping, from_guest(port, vmm, echo[0].ipv4, 2000)] + [ping] * (SLOTS - 2))
         assert port.info()["counters"]["packets_lost"] > 0
         load.assert_served()
+        port.detach()
+
+
+@pytest.mark.parametrize("pool, left", [("large", 0), ("large", 2), ("small", 0)])
+def test_packet_buffers_run_out(lab, load_on, folder, echo, canaries, pool, left):
+    """Frames arrive in large buffers, and the fast path's own replies leave in small ones."""
+    hoard = Hoard()
+    gateway = rigged_gateway(lab, [hoard])
+    port, path = plug_into(gateway, folder / "vm", echo)
+    refused = gateway.sandbox('on_deny = "reject";')
+    with load_on(gateway) as load, Vmm(path) as vmm:
+        assert_guest_is_served(port, vmm.start(), echo, 2000)
+        hoard.hold(pool, POOL_BUFFERS - left)
+        vmm.offer([from_guest(port, vmm, echo[0].ipv4, 2001)])
+        load.carry_on(scale(3, 30))
+        if left == 0:
+            with refused.socket() as client, pytest.raises(TimeoutError):
+                client.settimeout(0.1)
+                client.connect((canaries.public.ipv4, 80))
+        hoard.hold(pool, 0)
+        # Its ring may be full, so the guest cannot be relied on to kick again.
+        wait_until(lambda: f"{port.name} 2001".encode() in echo[1], "the frame that had to wait")
+        load.assert_served()
+        with pytest.raises(ConnectionRefusedError):
+            refused.connect(canaries.public.ipv4, 80)
+        hoard.hold(pool, POOL_BUFFERS)  # none was lost
+        hoard.hold(pool, 0)
         port.detach()
 
 

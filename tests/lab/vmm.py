@@ -13,12 +13,12 @@ from lab.settings import PATIENCE
 GET_FEATURES, SET_FEATURES, SET_OWNER, SET_MEM_TABLE = 1, 2, 3, 5
 SET_VRING_NUM, SET_VRING_ADDR, SET_VRING_BASE, SET_VRING_KICK, SET_VRING_CALL = 8, 9, 10, 12, 13
 VIRTIO_VERSION_1 = 1 << 32
-SLOTS, SLOT_BYTES, NET_HEADER_BYTES = 256, 2048, 12
+SLOTS, SLOT_BYTES, HEADER_BYTES, NET_HEADER_BYTES = 256, 2048, 12, 12
 
-# Offsets in the guest's memory. The receiving ring has the same layout, RING_BYTES higher.
+# Offsets in the guest's memory. The other rings have the same layout, each RING_BYTES higher.
 DESCRIPTORS, AVAILABLE, USED, RING_BYTES = 0, 0x1000, 0x2000, 0x4000
-BUFFERS = 2 * RING_BYTES
-MEMORY_BYTES, MAPPED_AT = 1 << 20, 1 << 30
+BUFFERS = 3 * RING_BYTES
+MEMORY_BYTES, MAPPED_AT = 4 << 20, 1 << 30
 
 
 def message(request, body=b""):
@@ -35,23 +35,25 @@ class Vmm:
         self.memory_file = os.memfd_create("guest")
         os.ftruncate(self.memory_file, MEMORY_BYTES)
         self._memory = mmap.mmap(self.memory_file, MEMORY_BYTES)
-        self._bells = [os.eventfd(0, os.EFD_NONBLOCK) for _ in range(4)]
+        self._bells = [os.eventfd(0, os.EFD_NONBLOCK) for _ in range(6)]
         self._offered = 0
 
     def _tell(self, request, layout="", *values, fds=()):
         socket.send_fds(self.socket, [message(request, struct.pack(f"<{layout}", *values))], fds)
 
-    def start(self):
+    def start(self, pair=0):
+        """It sends on that pair of queues. The first pair must exist in any case."""
         self._tell(SET_OWNER)
         self._tell(SET_FEATURES, "Q", VIRTIO_VERSION_1)
         self._tell(SET_MEM_TABLE, "5Q", 1, 0, MEMORY_BYTES, MAPPED_AT, 0, fds=[self.memory_file])
-        for ring, at in enumerate((MAPPED_AT + RING_BYTES, MAPPED_AT)):
+        for ring, place in {0: 1, 1: 2, 2 * pair + 1: 0}.items():
+            at = MAPPED_AT + place * RING_BYTES
             self._tell(SET_VRING_NUM, "II", ring, SLOTS)
             self._tell(SET_VRING_BASE, "II", ring, 0)
             self._tell(SET_VRING_ADDR, "II4Q", ring, 0, at + DESCRIPTORS, at + USED,
                        at + AVAILABLE, 0)
-            self._tell(SET_VRING_CALL, "Q", ring, fds=[self._bells[2 + ring]])
-            self._tell(SET_VRING_KICK, "Q", ring, fds=[self._bells[ring]])
+            self._tell(SET_VRING_CALL, "Q", ring, fds=[self._bells[3 + place]])
+            self._tell(SET_VRING_KICK, "Q", ring, fds=[self._bells[place]])
         self._tell(GET_FEATURES)
         assert len(self.socket.recv(20, socket.MSG_WAITALL)) == 20
         return self
@@ -73,7 +75,7 @@ class Vmm:
         self.kick()
 
     def kick(self):
-        os.eventfd_write(self._bells[1], 1)
+        os.eventfd_write(self._bells[0], 1)
 
     def send(self, packets, claimed_size=0):
         self.offer(packets, claimed_size)

@@ -31,8 +31,9 @@ class Gateway:
     """Its configuration is `config` and those keys of DEFAULT_CONFIG that it does not set."""
 
     def __init__(self, host: Namespace, config: str = "", *, state: Path | None = None,
-                 env: Mapping[str, Word] | None = None) -> None:
+                 env: Mapping[str, Word] | None = None, program: Path = BINARY) -> None:
         self.host = host
+        self.program = program
         self.folder = new_folder("gateway")
         self.state = state or self.folder / "state"
         self.config = self.folder / "sallyport.conf"
@@ -53,7 +54,7 @@ class Gateway:
 
     def start(self) -> "Gateway":
         with self._stderr.open("ab") as stderr:
-            self.process = self.host.spawn(BINARY, "serve", "--state", self.state, "--config",
+            self.process = self.host.spawn(self.program, "serve", "--state", self.state, "--config",
                                            self.config, env=self.env, stderr=stderr)
         wait_until(lambda: "ready" in self.process.output or not self.process.running,
                    lambda: f"the gateway to be ready:\n{self.diagnostics}")

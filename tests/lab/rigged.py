@@ -1,0 +1,108 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Gateways whose clocks (clocked.c) and packet buffers (hoard.c) are in the test's hands."""
+
+import mmap
+import select
+from pathlib import Path
+
+from lab import BINARY, wait_until
+from lab.dns import question
+
+DIALS = Path("/run/dials")
+GOAL, REACHED, NOW = range(3)
+
+
+class Dial:
+    """Numbers that are shared with the next process of that role to start."""
+
+    def __init__(self, role, kind):
+        DIALS.mkdir(exist_ok=True)
+        self.path = DIALS / f"{'serve' if role == 'control' else role}.{kind}"
+        self.path.write_bytes(bytes(64))
+        with self.path.open("r+b") as file:
+            self._dial = memoryview(mmap.mmap(file.fileno(), 0)).cast("Q")
+
+
+class Clock(Dial):
+    """The process's steady clock, which stands still until the test moves it."""
+
+    def __init__(self, role):
+        super().__init__(role, "clock")
+        self._dial[NOW] = 1_000_000
+
+    @property
+    def milliseconds(self):
+        return self._dial[NOW]
+
+    def advance(self, seconds):
+        """Returns once the process has read all that awaited it, and done all that fell due."""
+        for step in (1, round(1000 * seconds)):
+            goal = self._dial[GOAL] = self._dial[NOW] + step
+            wait_until(lambda: self._dial[REACHED] == goal, self.path.name)
+
+
+class Hoard(Dial):
+    """Packet buffers that are kept from the fast path, which must be busy to notice a change."""
+
+    POOLS = ("large", "small")
+
+    def __init__(self):
+        super().__init__("fastpath", "hoard")
+
+    def hold(self, pool, count):
+        index = self.POOLS.index(pool)
+        self._dial[index] = count
+        wait_until(lambda: self._dial[len(self.POOLS) + index] == count, f"{count} {pool} buffers")
+
+
+def rigged_gateway(lab, dials, config="", **options):
+    """A worker that is started again has no dial."""
+    program = BINARY.with_name("rigged")
+    assert program.exists(), "run `make units`"
+    # Control's clock may run far ahead of a worker that is about to answer.
+    gateway = lab.gateway(f"worker_timeout = 600; {config}", program=program, **options)
+    for dial in dials:
+        dial.path.unlink()
+    return gateway
+
+
+def clocked_gateway(lab, *roles, **options):
+    """Its `clocks` has one for each role."""
+    clocks = {role: Clock(role) for role in roles}
+    gateway = rigged_gateway(lab, clocks.values(), **options)
+    gateway.clocks = clocks
+    return gateway
+
+
+def assert_takes(clock, seconds, is_over, settle=lambda: None, late=0):
+    """is_over() turns true after that long, or up to `late` seconds more, and not before.
+    settle() returns once all that is under way has arrived."""
+    settle()
+    clock.advance(seconds - 0.5)
+    settle()
+    assert not is_over(), f"it was over before {seconds} s"
+    clock.advance(1 + late)
+    wait_until(is_over, f"it to be over after {seconds} s")
+
+
+def settled(box):
+    """For `settle`: the fast path passes a port's frames on in order."""
+    def settle():
+        with box.connect(box.nameserver, 53, udp=True) as resolver:
+            for _ in range(2):
+                resolver.send(question("settled.test"))
+                resolver.recv(512)
+    return settle
+
+
+def has_ended(connection):
+    """Discards what has arrived on a plain socket, and says whether its end has."""
+    watch = select.poll()
+    watch.register(connection, select.POLLIN)
+    try:
+        while watch.poll(0):
+            if not connection.recv(1 << 16):
+                return True
+    except ConnectionError:
+        return True
+    return False

@@ -1,0 +1,72 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The limits of the fast path's ports."""
+
+import contextlib
+import ipaddress
+
+import pytest
+
+from frames import UDP, Wire
+from lab import Namespace, unique, wait_until, witness
+from rigged import clocked_gateway
+from vmm import GET_FEATURES, HEADER_BYTES, Vmm, message
+
+BURST = 32
+
+
+@pytest.mark.parametrize("past", [False, True])
+def test_a_long_message_disconnects_its_vmm(gateway, folder, past):
+    """The library would refuse it too, but only once it had the body."""
+    port = gateway.attach("--vhost-user", folder / "vhost")
+    size = witness.limit("VHOST_MESSAGE_BYTES") + past
+    with Vmm(folder / "vhost") as vmm:
+        vmm.start().socket.sendall(message(GET_FEATURES, bytes(size - HEADER_BYTES))[:HEADER_BYTES])
+        if past:
+            with contextlib.suppress(ConnectionResetError):
+                assert vmm.socket.recv(1) == b""
+        port.info()
+        assert port.info()["connected"] != past
+
+
+def test_further_queues_are_not_served(gateway, folder, world):
+    host, pairs = world.add_host(), witness.limit("VHOST_QUEUE_PAIRS")
+    heard = world.echo_udp(host, 7)
+    policy = f'allow = ({{ addresses = ["{host.ipv4}"]; protocol = "udp"; }});'
+    with contextlib.ExitStack() as stack:
+        for pair in (pairs, pairs - 1):
+            gateway.attach("--vhost-user", folder / str(pair), policy=policy)
+            vmm = stack.enter_context(Vmm(folder / str(pair))).start(pair)
+            wire = Wire(vmm, host.ipv4)
+            vmm.offer([wire.ip(UDP, wire.udp(7, b"%d" % pair))])
+        assert wait_until(lambda: heard) == [b"%d" % (pairs - 1)]
+
+
+def test_a_guest_with_costly_bursts_is_left_alone(lab, folder):
+    """This clock moves only while the core has nothing to do."""
+    gateway = clocked_gateway(lab, "fastpath")
+    clock = gateway.clocks["fastpath"]
+    gateway.attach("--vhost-user", folder / "vhost")
+    with Vmm(folder / "vhost") as vmm:
+        vmm.start()
+        began = clock.milliseconds
+        # The first burst arouses suspicion, the second is timed, and the third must wait.
+        vmm.send([(0, b"")] * (2 * BURST + 1), claimed_size=1_500_000)
+        assert 1000 * (clock.milliseconds - began) >= 20 * witness.limit("VHOST_BURST_MICROSECONDS")
+
+
+@pytest.mark.parametrize("first", ["10.100.100.100", "fd5a:1234:5678:9abc:def0:1234:5678:1000"])
+def test_one_source_prefix_too_many_is_refused(lab, first):
+    def attach(name, some):
+        return gateway.api.request("POST", "/v1/sandboxes", {"name": name, "prefixes": some})
+
+    start, device = ipaddress.ip_address(first), unique("in")
+    most = witness.limit("SOURCE_PREFIXES")
+    prefixes = [str(ipaddress.ip_network(start + number)) for number in range(most + 1)]
+    most = min(most, ((96 << 10) - 1) // len(f'"{prefixes[0]}",'))
+    lab.host.link(device, Namespace(), "trunk")
+    gateway = lab.gateway(f'inside = {{ interface = "{device}"; trusted_source = true; }};')
+    assert attach("many", prefixes[1:most])[0] == attach("last", prefixes[:1])[0] == 201
+    status, reply = attach("past", [prefixes[most]])
+    assert status == 409 and "source prefixes" in reply["error"]
+    gateway.api("DELETE", "/v1/sandboxes/last")
+    assert attach("past", [prefixes[most]])[0] == 201
