@@ -48,14 +48,23 @@ static void review(struct visit *visit)
 }
 
 // The wait runs from the end of the last request, so a head that trickles in does not extend it.
+// A reply that a slow reader has yet to take does, be it only in the kernel: a reset would drop it.
 static bool tick(struct visit *visit)
 {
     struct caller *caller = visit->state;
 
-    if (caller->request_count > 0 || visit->quiet <= LIMIT_REQUEST_WAIT_SECONDS ||
-        !stream_flushed(http_link_stream(caller->http)))
+    if (caller->request_count > 0 || visit->quiet <= LIMIT_REQUEST_WAIT_SECONDS) {
+        caller->sending_seconds = 0;
         return true;
-    if (visit->quiet <= LIMIT_REQUEST_WAIT_SECONDS + LIMIT_STREAM_LINGER_SECONDS) {
+    }
+    if (http_session_buffered(http_link_session(caller->http)) > 0 ||
+        socket_has_unsent(http_link_stream(caller->http)))
+        caller->sending_seconds = visit->quiet;
+
+    unsigned unused = visit->quiet - caller->sending_seconds;
+    if (unused <= LIMIT_REQUEST_WAIT_SECONDS)
+        return true;
+    if (unused <= LIMIT_REQUEST_WAIT_SECONDS + LIMIT_STREAM_LINGER_SECONDS) {
         http_session_finish(http_link_session(caller->http));
         return true;
     }

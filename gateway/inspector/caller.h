@@ -12,6 +12,7 @@ struct caller {
     enum http_version version;
     LIST_HEAD(, request) requests;
     size_t request_count;
+    unsigned sending_seconds; // of the visit's quiet ones, those in which a reply had not all left
     struct upstream_list fleet;
     // The last request with a long reply. That may still be in our buffers, and so be revoked.
     struct http_head delivering;
