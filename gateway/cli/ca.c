@@ -145,12 +145,12 @@ static const struct command ca_command = {
     .summary = "Print the CA's certificate, or export trust stores for a guest image",
     .usage = "[--bundle | --env | --export DIR] [OPTIONS]",
     .help = "Options:\n"
-            "  --bundle           print the certificate and then this host's public roots\n"
-            "  --env              print the trust variables, for a shell\n"
-            "  --export DIR       write a PEM bundle, a Java trust store and env.sh\n"
-            "  --guest-path DIR   where the guest will have those (default /etc/ssl/local)\n"
-            "  --no-system-roots  leave this host's public roots out\n"
-            "  --json             print the certificate and the variables as JSON\n"
+            "  --bundle           Print the certificate and then this host's public roots\n"
+            "  --env              Print the trust variables, for a shell\n"
+            "  --export DIR       Write a PEM bundle, a Java trust store and env.sh\n"
+            "  --guest-path DIR   Where the guest will have those (default /etc/ssl/local)\n"
+            "  --no-system-roots  Leave this host's public roots out\n"
+            "  --json             Print the certificate and the variables as JSON\n"
             "\n"
             "Examples:\n"
             "  sallyport ca > rootfs/usr/local/share/ca-certificates/internal.crt\n"

@@ -53,8 +53,8 @@ static void print_overview(FILE *out)
           out);
     for (const struct command *at = next_listed(NULL); at; at = next_listed(at))
         fprintf(out, "  %-9s %s\n", at->name, at->summary);
-    fputs("\nEvery command takes --help, and --state DIR (or SALLYPORT_STATE) to name the\n"
-          "folder with the control socket, the CA and the log.\n\n"
+    fputs("\nEvery command takes --help, --version, and --state DIR (or SALLYPORT_STATE) to\n"
+          "name the folder with the control socket, the CA and the log.\n\n"
           "Example:\n  sallyport run --policy policy.conf -- curl https://docs.example.com/\n",
           out);
 }
@@ -174,7 +174,7 @@ int command_dispatch(int argc, char **argv)
 {
     if (argc < 1)
         return run_implied();
-    if (strcmp(argv[0], "--version") == 0) {
+    if (strcmp(argv[argc > 1 && find_command(argv[0])], "--version") == 0) {
         puts("sallyport " SALLYPORT_VERSION);
         return EXIT_SUCCESS;
     }

@@ -60,6 +60,12 @@ def test_every_command_has_an_example_that_uses_only_its_options(helps):
             assert option == "--state" or option in described, name
 
 
+def test_every_command_gives_the_version(lab, helps):
+    version = lab.sallyport("--version").stdout
+    assert re.fullmatch(r"sallyport [\d.]+\n", version)
+    assert {lab.sallyport(name, "--version").stdout for name in helps} == {version}
+
+
 def test_each_man_page_renders_all_of_its_help(lab, helps, installed):
     for name, text in {**helps, "": lab.sallyport("--help").stdout}.items():
         page = installed / "share/man/man1" / f"sallyport{name and '-'}{name}.1"
