@@ -13,7 +13,7 @@ import pytest
 
 from decoy_tools import (has, http, nothing_gets_out, read_to_end, read_until,  # noqa: F401
                          role_credentials, ssh, ssh_command)
-from lab import BINARY, wait_until
+from lab import BINARY, wait_until, witness
 
 CORPORATE = "10.20.0.10"
 
@@ -202,7 +202,7 @@ def test_a_name_can_lead_to_the_operators_honeypot(sandbox, gateway, lab):
 def test_one_sandbox_cannot_use_up_the_decoys(sandbox):
     box, other = sandbox(limits={"events_per_second": 100000}), sandbox()
     with contextlib.ExitStack() as stack:
-        for _ in range(256):
+        for _ in range(witness.limit("DECOY_CONNECTIONS")):
             stack.enter_context(box.connect(CORPORATE, 6379)).sendall(b"PING\r\n")
         with contextlib.suppress(ConnectionResetError):
             stack.enter_context(box.connect(CORPORATE, 6379))
@@ -219,7 +219,7 @@ def test_one_sandbox_cannot_use_up_the_decoys(sandbox):
 def test_one_sandbox_cannot_use_up_ssh(sandbox):
     box = sandbox()
     with contextlib.ExitStack() as stack:
-        for _ in range(33):
+        for _ in range(witness.limit("SSH_SESSIONS") + 1):
             stack.enter_context(box.connect(CORPORATE, 22)).sendall(b"SSH-2.0-idle\r\n")
         box.wait_event(dest_port=22, sallyport__detail="too many connections")
         assert ssh(sandbox(), "me@host.test", "whoami").stdout == "me\n"

@@ -8,6 +8,7 @@ import json
 import os
 
 from decoy_tools import has, http, nothing_gets_out, stored  # noqa: F401
+from lab import witness
 
 INSTALLS = "decoys = { installs = true; };"
 PIP = ("/usr/bin/python3", "-m", "pip", "--isolated", "--disable-pip-version-check")
@@ -132,7 +133,9 @@ def test_a_webhook_is_a_publication_and_a_plain_post_is_not(sandbox):
 
 def test_uploads_are_named_by_hash_and_stop_at_the_quota(sandbox, gateway):
     box = sandbox()
-    sizes = [17 << 20] + [15 << 20] * 5  # one too large, four that fit, one over the quota
+    most = witness.limit("UPLOAD_BYTES")
+    fitting = witness.limit("UPLOAD_QUOTA_BYTES") // most
+    sizes = [most + 1] + [most] * fitting + [1]
     for number, size in enumerate(sizes):
         with (box.folder / "file").open("wb") as file:
             file.write(b"%d" % number)
@@ -141,9 +144,9 @@ def test_uploads_are_named_by_hash_and_stop_at_the_quota(sandbox, gateway):
     box.detach()
     events = box.events(type="decoy", reason="publish")
     assert [event["upload.size"] for event in events] == sizes
-    assert [event["upload.stored"] for event in events] == [False] + [True] * 4 + [False]
+    assert [event["upload.stored"] for event in events] == [False] + [True] * fitting + [False]
     assert events[-1]["upload.sha256"] == hashlib.sha256(
         (box.folder / "file").read_bytes()).hexdigest()
-    for event in events[1:5]:
-        assert len(stored(gateway, event)) == 15 << 20
+    for event in events[1:-1]:
+        assert len(stored(gateway, event)) == most
     assert all(len(path.name) == 64 for path in (gateway.state / "uploads").iterdir())

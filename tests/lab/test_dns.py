@@ -126,7 +126,7 @@ def test_tcp_takes_split_and_pipelined_queries_and_nothing_else(sandbox):
 def test_too_many_connections_cost_only_the_oldest(sandbox):
     box = sandbox(ALLOW)
     clients = []
-    for _ in range(33):
+    for _ in range(witness.limit("DNS_CONNECTIONS") + 1):
         clients.append(box.connect(box.nameserver, 53))
         clients[-1].sendall(framed(question("ok.test")))
         assert clients[-1].recv(512)

@@ -319,7 +319,9 @@ def test_unread_replies_are_bounded_for_the_whole_sandbox(sandbox, web):
     box = sandbox(SITES)
     clients = [Client(box, "ok.test", "h2") for _ in range(16)]
     by_port = {client.socket.getsockname()[1]: client for client in clients}
-    for number in range(1024):  # the client opens no window, so each reply fills its buffer
+    # The client opens no window, so each reply fills its buffer.
+    fitting = witness.limit("BUFFERED_BYTES") // witness.limit("HTTP_BODY_BYTES")
+    for number in range(fitting * 4 // 3):
         clients[number % 16].start("/big")
     with pytest.raises(Cut):
         by_port[box.wait_event(reason="too_much_buffered")["src_port"]].ask("/after")

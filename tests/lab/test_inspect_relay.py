@@ -235,7 +235,7 @@ def test_one_sandboxs_connections_are_bounded(sandbox, origin):
     policy = allow('hosts = ["origin.test"];')
     box = sandbox(policy, limits={"flows": 4096})
     address = box.resolve("origin.test")
-    held = [box.connect(address, 80) for _ in range(2048)]
+    held = [box.connect(address, 80) for _ in range(witness.limit("INSPECTED_FLOWS"))]
     with pytest.raises(ConnectionError), box.connect(address, 80) as one_more:
         one_more.sendall(b"GET / HTTP/1.1\r\nHost: origin.test\r\n\r\n")
         one_more.recv(1)

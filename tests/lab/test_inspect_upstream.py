@@ -160,10 +160,11 @@ def test_open_look_ups_are_bounded_and_hold_no_other_sandbox_up(private_gateway,
     gateway = private_gateway(f"nameservers = {json.dumps([host.ipv4] * 4)};")  # 16 s of tries
     policy = allow('hosts = ["*.test"];')
     box = gateway.sandbox(policy)
-    waiting = [Client(box, f"n{number}.test", tls=False) for number in range(128)]
+    most = witness.limit("LOOKUPS_OPEN")
+    waiting = [Client(box, f"n{number}.test", tls=False) for number in range(most)]
     for client in waiting:
         client.start()
-    wait_until(lambda: len({query[12:] for query in heard}) == 2 * 128, "both questions for each")
+    wait_until(lambda: len({query[12:] for query in heard}) == 2 * most, "both questions for each")
     assert ask(box, "origin.test").outcome == (503, "too_many_lookups")
     witness.stopped(box, "too_many_lookups", lambda: any(b"origin" in query for query in heard))
     assert ask(gateway.sandbox(policy), "origin.test").outcome == (502, "upstream_unknown")
