@@ -6,6 +6,8 @@
 #include <endian.h>
 #include <stdio.h>
 
+#include "base/text.h"
+
 enum {
     V4_OFFSET_BITS = 96
 };

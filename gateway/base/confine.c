@@ -23,6 +23,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/text.h"
+
 // What the frame, the allocator, libevent and OpenSSL need. glibc probes a few files by itself and
 // copes with a refusal.
 static const char *const frame_syscalls[] = {

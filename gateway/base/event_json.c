@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 
 // JSON readers commonly hold integers in a double or an int64_t.
 #define NUMBER_MAX ((uint64_t)INT64_MAX)

@@ -11,6 +11,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/text.h"
+
 char *fd_read(int fd, size_t max, size_t *size, struct error *error)
 {
     size_t room = 4096;
@@ -66,20 +68,6 @@ char *file_read(const char *path, size_t max, size_t *size, struct error *error)
         fail(error, "%s: %s", path, cause.text);
     close(fd);
     return bytes;
-}
-
-size_t text_from_editor(char *text, size_t size)
-{
-    size_t kept = 0;
-
-    for (size_t i = strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0; i < size; i++) {
-        if (text[i] != '\r')
-            text[kept++] = text[i];
-        else if (text[i + 1] != '\n')
-            text[kept++] = '\n';
-    }
-    text[kept] = '\0';
-    return kept;
 }
 
 char *file_read_text(const char *path, size_t max, struct error *error)

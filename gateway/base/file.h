@@ -11,10 +11,7 @@
 char *file_read(const char *path, size_t max, size_t *size, struct error *error);
 char *fd_read(int fd, size_t max, size_t *size, struct error *error);
 
-// Undoes what editors do to a terminated text, in place: drops a byte-order mark, and makes CRLF
-// and a lone CR into LF. Returns the new size.
-size_t text_from_editor(char *text, size_t size);
-// file_read() and then that. A file with a NUL byte, as in UTF-16, is an error.
+// file_read() and then text_from_editor(). A file with a NUL byte, as in UTF-16, is an error.
 char *file_read_text(const char *path, size_t max, struct error *error);
 
 static inline bool file_is_same(const struct stat *a, const struct stat *b)

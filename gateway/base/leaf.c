@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/leaf_wire.h"
 #include "base/limit.h"
+#include "base/text.h"
 
 enum {
     WINDOW = 8

@@ -20,6 +20,7 @@
 
 #include "base/file.h"
 #include "base/limit.h"
+#include "base/text.h"
 
 enum {
     PINS_VERSION = 1,

@@ -8,6 +8,8 @@
 #include <net/if.h>
 #include <sys/ioctl.h>
 
+#include "base/text.h"
+
 static int open_device(const char *name, int flags, struct error *error)
 {
     struct ifreq request = {.ifr_flags = (short)(flags | IFF_NO_PI | IFF_VNET_HDR)};

@@ -12,6 +12,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/text.h"
+
 // A path too long for sockaddr_un is reached through a descriptor for its folder.
 static bool reach(int fd, const char *path, bool binding)
 {

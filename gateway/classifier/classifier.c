@@ -6,6 +6,7 @@
 
 #include "base/classify_wire.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "base/worker.h"
 #include "classifier/watchlist.h"
 

@@ -10,6 +10,7 @@
 #include <netinet/udp.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "classifier/opener.h"
 
 enum {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/pathname.h"
+#include "base/text.h"
 #include "cli/client.h"
 #include "cli/command.h"
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/pathname.h"
+#include "base/text.h"
 #include "classifier/labeller.h"
 #include "cli/command.h"
 #include "cli/offline.h"

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/limit.h"
 #include "base/pathname.h"
+#include "base/text.h"
 #include "cli/client.h"
 #include "cli/command.h"
 

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "base/unix_socket.h"
 #include "cli/client.h"
 #include "cli/command.h"

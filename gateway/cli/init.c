@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "base/text.h"
 #include "cli/command.h"
 #include "cli/offline.h"
 #include "policy/mirrors.h"

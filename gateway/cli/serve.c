@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/pathname.h"
+#include "base/text.h"
 #include "cli/command.h"
 #include "control/serve.h"
 

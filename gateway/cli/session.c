@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/limit.h"
+#include "base/text.h"
 #include "cli/client.h"
 
 enum {

@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "base/limit.h"
 #include "base/pathname.h"
+#include "base/text.h"
 #include "base/userns.h"
 #include "cli/client.h"
 #include "cli/session.h"

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "cli/client.h"
 #include "cli/command.h"
 #include "control/receipt.h"

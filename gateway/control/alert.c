@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/alert_fields.h"
+#include "base/text.h"
 #include "control/journal.h"
 #include "control/notify.h"
 #include "control/state.h"

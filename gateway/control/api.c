@@ -5,6 +5,7 @@
 #include <event2/buffer.h>
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "control/spec.h"
 
 #define SANDBOXES "/v1/sandboxes/"

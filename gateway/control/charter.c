@@ -13,6 +13,7 @@
 
 #include "base/file.h"
 #include "base/pathname.h"
+#include "base/text.h"
 #include "policy/assets.h"
 
 // One file that a policy names.

@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/pathname.h"
+#include "base/text.h"
 #include "control/config_keys.h"
 #include "control/control.h"
 #include "control/resolv_conf.h"

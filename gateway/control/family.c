@@ -14,6 +14,8 @@
 #include <sys/pidfd.h>
 #include <unistd.h>
 
+#include "base/text.h"
+
 enum {
     TEXT_SIZE = 2048,
     PID_LIMIT = 1 << 22, // the kernel's PID_MAX_LIMIT

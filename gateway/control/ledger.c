@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <openssl/evp.h>
 
+#include "base/text.h"
 #include "control/control.h"
 
 #define ID_KEY ",\"sandbox_id\":"

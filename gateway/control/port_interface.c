@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/netns.h"
+#include "base/text.h"
 #include "base/tun.h"
 #include "control/background.h"
 #include "control/interface.h"

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "control/background.h"
 #include "control/log_file.h"
 #include "control/port.h"

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "control/alarm.h"
 #include "control/api.h"
 #include "control/appliance.h"

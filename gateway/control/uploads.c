@@ -11,6 +11,7 @@
 
 #include "base/channel.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "control/background.h"
 #include "control/control.h"
 

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "control/background.h"
 #include "control/child.h"
 #include "control/control.h"

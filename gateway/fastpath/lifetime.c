@@ -5,6 +5,7 @@
 // guests that hold less than an even share of that quarter.
 #include "fastpath/lifetime.h"
 
+#include "base/text.h"
 #include "fastpath/uplink.h"
 
 enum {

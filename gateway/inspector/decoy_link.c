@@ -2,6 +2,8 @@
 // Hands the honeynet a ticket and one end of a socket pair. It reads no traffic.
 #include "inspector/decoy_link.h"
 
+#include "base/text.h"
+
 struct stream *decoy_link_open(const struct visit *visit, const struct ruling *denial,
                                const struct stream_handler *handler, void *context)
 {

@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "inspector/caller.h"
 #include "inspector/relay.h"
 #include "inspector/sockets.h"

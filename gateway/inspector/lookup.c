@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/name.h"
+#include "base/text.h"
 
 enum {
     ROUNDS = 2,                    // over all the name servers

@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "base/tls.h"
 #include "inspector/decoy_link.h"
 #include "inspector/dial.h"

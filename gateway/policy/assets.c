@@ -16,6 +16,7 @@
 #include "base/base64.h"
 #include "base/file.h"
 #include "base/pathname.h"
+#include "base/text.h"
 #include "policy/model.h"
 
 enum {

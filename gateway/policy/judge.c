@@ -3,6 +3,7 @@
 #include "policy/judge.h"
 
 #include "base/name.h"
+#include "base/text.h"
 #include "policy/model.h"
 
 enum {

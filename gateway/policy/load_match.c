@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/name.h"
+#include "base/text.h"
 #include "policy/load.h"
 
 enum {

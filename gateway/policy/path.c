@@ -6,6 +6,8 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/text.h"
+
 enum {
     ESCAPED_SLASH = 256,
     STAR,

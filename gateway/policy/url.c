@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/text.h"
+
 static const struct {
     const char *prefix;
     bool tls;

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/cursor.h"
+#include "base/text.h"
 
 enum {
     FLAG_RESPONSE = 0x8000,

@@ -6,6 +6,7 @@
 #include "base/addr.h"
 #include "base/cursor.h"
 #include "base/limit.h"
+#include "base/text.h"
 
 enum {
     RECORD_HANDSHAKE = 22,

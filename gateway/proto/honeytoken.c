@@ -11,6 +11,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/text.h"
+
 enum {
     GRAM = 4,
     STRIDE_MAX = 13,

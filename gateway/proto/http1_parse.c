@@ -9,6 +9,7 @@
 
 #include "base/cursor.h"
 #include "base/limit.h"
+#include "base/text.h"
 #include "base/util.h"
 #include "proto/http_syntax.h"
 

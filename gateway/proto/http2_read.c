@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/limit.h"
+#include "base/text.h"
 #include "proto/http2_session.h"
 #include "proto/http_syntax.h"
 

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/limit.h"
+#include "base/text.h"
 
 enum http_field_kind http_field_kind(const char *name, size_t size)
 {

@@ -5,6 +5,7 @@
 #include <openssl/evp.h>
 
 #include "base/cursor.h"
+#include "base/text.h"
 
 bool seed_parse(const char *text, struct seed *out)
 {

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/alert_fields.h"
+#include "base/text.h"
 #include "replay/session.h"
 
 void session_record(const struct session *session, struct record *record, enum event_type type,

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Reads a capture's DNS: judges each query as the resolver would, and remembers each answer.
+#include "base/text.h"
 #include "proto/dns.h"
 #include "replay/session.h"
 #include "resolver/answer.h"

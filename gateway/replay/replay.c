@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "fastpath/fragments.h"
 #include "fastpath/triage.h"
 #include "proto/dhcp.h"

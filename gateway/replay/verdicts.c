@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "inspector/screen.h"
 #include "policy/judge_head.h"
 #include "replay/session.h"

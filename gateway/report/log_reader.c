@@ -15,6 +15,7 @@
 
 #include "base/file.h"
 #include "base/limit.h"
+#include "base/text.h"
 
 #define LIVE_NAME "events.jsonl"
 

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/event.h"
 #include "base/name.h"
+#include "base/text.h"
 #include "report/log_reader.h"
 
 static bool in_list(const char *list, const char *word)

@@ -7,6 +7,8 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include "base/text.h"
+
 enum {
     TAR_BLOCK = 512,
     TAR_CHECKSUM_AT = 148,

@@ -5,6 +5,7 @@
 #include <openssl/evp.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "base/util.h"
 
 char *percent_decode(const char *text, size_t size, bool plus_is_space)

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/text.h"
+
 enum {
     CONTROL_C = 3,
     CONTROL_D = 4,

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "honeynet/core/encoding.h"
 #include "honeynet/core/shell.h"
 

@@ -6,6 +6,7 @@
 #include <openssl/sha.h>
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "honeynet/core/encoding.h"
 
 enum {

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The EC2 instance metadata service, versions 1 and 2, for a sandbox whose cloud is AWS.
+#include "base/text.h"
 #include "honeynet/core/encoding.h"
 #include "honeynet/core/tree.h"
 #include "honeynet/decoys/table.h"

@@ -2,6 +2,7 @@
 // The Azure Instance Metadata Service, for a sandbox whose cloud is Azure.
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "honeynet/decoys/table.h"
 
 #define TYPE TYPE_JSON "; charset=utf-8"

@@ -2,6 +2,7 @@
 // An FTP server (RFC 959, passive mode only) that lets a sandbox in and takes its files.
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "honeynet/core/encoding.h"
 #include "honeynet/core/tree.h"
 #include "honeynet/decoys/table.h"

@@ -5,6 +5,7 @@
 #include <openssl/sha.h>
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "honeynet/core/archive.h"
 #include "honeynet/core/encoding.h"
 #include "honeynet/core/tree.h"

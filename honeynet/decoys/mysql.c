@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/json.h"
+#include "base/text.h"
 #include "honeynet/core/sql.h"
 #include "honeynet/decoys/table.h"
 

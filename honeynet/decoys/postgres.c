@@ -2,6 +2,7 @@
 // A PostgreSQL server (protocol 3.0) that asks for a password in the clear and takes any.
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "honeynet/core/sql.h"
 #include "honeynet/decoys/table.h"
 

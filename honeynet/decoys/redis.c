@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "honeynet/decoys/table.h"
 
 enum {

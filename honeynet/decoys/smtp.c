@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/base64.h"
+#include "base/text.h"
 #include "honeynet/decoys/table.h"
 
 enum awaited {

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "honeynet/decoys/table.h"
 #include "proto/hello.h"
 #include "proto/http1_parse.h"

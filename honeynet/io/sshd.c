@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "honeynet/io/residents.h"
 #include "honeynet/io/ssh_channel.h"
 #include "honeynet/io/ssh_key.h"

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Addresses, names, text, pins and messages.
+#include "base/text.h"
 #include "support/unit.h"
 
 #include <stdio.h>

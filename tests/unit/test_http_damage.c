@@ -7,6 +7,7 @@
 // `test_http_damage ROUNDS [FIRST_SEED]` searches further.
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "tests/unit/support/http_peer.h"
 
 enum {

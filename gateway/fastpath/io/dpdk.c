@@ -12,6 +12,7 @@
 #include <sys/mount.h>
 
 #include "base/file.h"
+#include "base/text.h"
 
 enum {
     ARGUMENTS_MAX = 96,

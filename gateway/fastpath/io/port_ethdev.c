@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/limit.h"
+#include "base/text.h"
 #include "fastpath/io/dpdk.h"
 #include "fastpath/io/port.h"
 

@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "fastpath/io/dpdk.h"
 #include "fastpath/io/guest_memory.h"
 #include "fastpath/io/relay.h"

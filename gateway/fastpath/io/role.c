@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The fast path as a worker: control's requests. Each is carried out on the sandbox's core, and has
 // taken effect before its reply.
+#include "base/text.h"
 #include "fastpath/io/capture.h"
 #include "fastpath/io/fastpath.h"
 #include "fastpath/io/port_vhost.h"

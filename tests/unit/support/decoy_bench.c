@@ -3,6 +3,7 @@
 #include "tests/unit/support/decoy_bench.h"
 
 #include "base/event_json.h"
+#include "base/text.h"
 #include "honeynet/core/sftp.h"
 #include "honeynet/decoys/table.h"
 #include "proto/http1_parse.h"
