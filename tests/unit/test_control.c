@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The control process's parts that need no gateway: sliding windows, hash chains and log files.
-#include <setjmp.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -15,9 +13,8 @@
 #include "control/log_file.h"
 #include "control/sandbox.h"
 #include "control/tally.h"
+#include "tests/unit/support/unit.h"
 #include "tests/unit/support/witness.h"
-
-#include <cmocka.h>
 
 static void a_tally_forgets_what_leaves_its_window(void **state)
 {

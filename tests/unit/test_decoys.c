@@ -1,16 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The decoys without sockets: whole, cut and damaged input, and the bounds on what they hold.
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "tests/unit/support/decoy_bench.h"
+#include "tests/unit/support/unit.h"
 #include "tests/unit/support/witness.h"
-
-#include <cmocka.h> // last, as it makes a macro of the name fail
 
 static void assert_holds(struct evbuffer *buffer, const char *text)
 {

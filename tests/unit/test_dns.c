@@ -1,22 +1,13 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The DNS parser, the resolver's answers, and the tunnel watch.
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-#include <cmocka.h>
-
-// The project has a fail() of its own.
-#undef fail
-
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "resolver/answer.h"
+#include "tests/unit/support/unit.h"
 
 #define QUERY_HEAD "\x12\x34\x01\x00\x00\x01\x00\x00\x00\x00\x00\x00"
 #define EDNS_HEAD "\x12\x34\x01\x00\x00\x01\x00\x00\x00\x00\x00\x01"

@@ -1,16 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The ClientHello reader, on hellos made by hand and one made by OpenSSL.
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-#undef fail // base/error.h has a function of that name
-
 #include "base/cursor.h"
 #include "base/limit.h"
 #include "proto/hello.h"
+#include "tests/unit/support/unit.h"
 #include "tests/unit/support/witness.h"
 
 #define SNI "\0\0\0\x0d\0\x0b\0\0\x08OK.Test."

@@ -1,17 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The honeytoken scanner, and the detector of scans.
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <stdlib.h>
-
-#include <cmocka.h>
 
 #include "base/base64.h"
 #include "base/clock.h"
 #include "proto/honeytoken.h"
 #include "proto/sweep.h"
+#include "tests/unit/support/unit.h"
 #include "tests/unit/support/witness.h"
 
 static const struct seed ours = {{1}}, theirs = {{2}};

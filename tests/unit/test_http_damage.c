@@ -29,21 +29,6 @@ static size_t roll(size_t sides)
     return (size_t)nrand48(dice) % sides;
 }
 
-static void close_pair(struct peer *peer, struct http_exchange *exchange)
-{
-    if (http_context(exchange))
-        peer_close(peer->other, http_context(exchange));
-    peer_close(peer, exchange);
-}
-
-static void relay_pair(struct peer *peer, struct http_exchange *exchange)
-{
-    bool one_way = http_relay(exchange, http_context(exchange));
-
-    if (http_relay(http_context(exchange), exchange) && one_way)
-        close_pair(peer, exchange);
-}
-
 static void forward_head(struct peer *peer, struct http_exchange *exchange, struct http_head *head)
 {
     if (peer == back) {
@@ -136,8 +121,8 @@ static void play(uint64_t seed)
     front->other = back;
     back->other = front;
     front->on_head = back->on_head = forward_head;
-    front->on_progress = back->on_progress = relay_pair;
-    front->on_failed = back->on_failed = close_pair;
+    front->on_progress = back->on_progress = peer_relay_pair;
+    front->on_failed = back->on_failed = peer_close_pair;
 
     for (int step = 0; step < STEPS; step++) {
         if (roll(4) == 0)

@@ -19,20 +19,6 @@ static const struct http_head post = {
     .method = "POST", .target = "/", .authority = "a.test", .has_body = true};
 static const struct http_head streaming = {.status = 200, .has_body = true};
 
-static void close_pair(struct peer *peer, struct http_exchange *exchange)
-{
-    peer_close(peer->other, http_context(exchange));
-    peer_close(peer, exchange);
-}
-
-static void relay_pair(struct peer *peer, struct http_exchange *exchange)
-{
-    bool one_way = http_relay(exchange, http_context(exchange));
-
-    if (http_relay(http_context(exchange), exchange) && one_way)
-        close_pair(peer, exchange);
-}
-
 static void forward_head(struct peer *peer, struct http_exchange *exchange, struct http_head *head)
 {
     if (peer == back) {
@@ -53,8 +39,8 @@ static int set_up(void **state)
     front->other = back;
     back->other = front;
     front->on_head = back->on_head = forward_head;
-    front->on_progress = back->on_progress = relay_pair;
-    front->on_failed = back->on_failed = close_pair;
+    front->on_progress = back->on_progress = peer_relay_pair;
+    front->on_failed = back->on_failed = peer_close_pair;
     return 0;
 }
 

@@ -1,24 +1,15 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Labels from first bytes and from samples. The TLS hellos are OpenSSL's own.
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-
-#include <cmocka.h>
-
-// The project has a fail() of its own.
-#undef fail
-
 #include <netinet/ip.h>
 #include <netinet/tcp.h>
 #include <netinet/udp.h>
 #include <openssl/ssl.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 #include "base/clock.h"
 #include "classifier/watchlist.h"
+#include "tests/unit/support/unit.h"
 #include "tests/unit/support/witness.h"
 
 #define BYTES(literal) (const uint8_t *)(literal), sizeof(literal) - 1

@@ -1,18 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The issuer, and the signer's client with this test at the other end of its socket.
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
+#include <openssl/x509v3.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-#include <cmocka.h>
-
-// The project has a fail() of its own.
-#undef fail
-
-#include <openssl/x509v3.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -22,6 +12,7 @@
 #include "base/limit.h"
 #include "certs/authority.h"
 #include "certs/issuer.h"
+#include "tests/unit/support/unit.h"
 #include "tests/unit/support/witness.h"
 
 static char folder[] = "/tmp/test_leaf.XXXXXX";

@@ -1,12 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Streams on the two ends of a socket pair, plain and under TLS 1.2 and 1.3.
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-#undef fail // base/error.h has a function of that name
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -15,6 +8,7 @@
 #include "base/limit.h"
 #include "base/stream.h"
 #include "base/tls.h"
+#include "tests/unit/support/unit.h"
 #include "tests/unit/support/witness.h"
 
 struct side {
@@ -334,25 +328,25 @@ static void make_contexts(void)
     EVP_PKEY_free(key);
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+#define WITH_PAIR(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
 {
     const struct CMUnitTest any[] = {
-        TEST(writes_are_joined_and_a_half_close_leaves_the_other_way_open),
-        TEST(a_cut_is_told_from_a_clean_end),
-        TEST(closing_delivers_everything_to_a_slow_reader),
-        TEST(a_closing_stream_goes_with_its_peer_or_its_tag),
-        TEST(too_many_closing_streams_cost_the_oldest),
-        TEST(a_paused_stream_reads_nothing),
-        TEST(a_callback_may_free_its_stream),
-        TEST(a_relay_passes_bytes_and_the_end),
-        TEST(silence_times_out),
+        WITH_PAIR(writes_are_joined_and_a_half_close_leaves_the_other_way_open),
+        WITH_PAIR(a_cut_is_told_from_a_clean_end),
+        WITH_PAIR(closing_delivers_everything_to_a_slow_reader),
+        WITH_PAIR(a_closing_stream_goes_with_its_peer_or_its_tag),
+        WITH_PAIR(too_many_closing_streams_cost_the_oldest),
+        WITH_PAIR(a_paused_stream_reads_nothing),
+        WITH_PAIR(a_callback_may_free_its_stream),
+        WITH_PAIR(a_relay_passes_bytes_and_the_end),
+        WITH_PAIR(silence_times_out),
     };
     const struct CMUnitTest tls[] = {
         cmocka_unit_test_teardown(a_wrong_name_fails_before_any_output_leaves, tear_down),
-        TEST(http2_is_chosen_only_if_both_allow_it),
-        TEST(a_forged_record_fails_the_stream),
+        WITH_PAIR(http2_is_chosen_only_if_both_allow_it),
+        WITH_PAIR(a_forged_record_fails_the_stream),
     };
 
     base = event_base_new();

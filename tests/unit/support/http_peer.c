@@ -174,6 +174,21 @@ void peer_close(struct peer *peer, struct http_exchange *exchange)
     http_close(exchange);
 }
 
+void peer_close_pair(struct peer *peer, struct http_exchange *exchange)
+{
+    if (http_context(exchange))
+        peer_close(peer->other, http_context(exchange));
+    peer_close(peer, exchange);
+}
+
+void peer_relay_pair(struct peer *peer, struct http_exchange *exchange)
+{
+    bool one_way = http_relay(exchange, http_context(exchange));
+
+    if (http_relay(http_context(exchange), exchange) && one_way)
+        peer_close_pair(peer, exchange);
+}
+
 void expect_text(struct evbuffer *buffer, const char *text)
 {
     size_t size = evbuffer_get_length(buffer);

@@ -48,6 +48,10 @@ void peer_converse(struct peer *a, struct peer *b);
 struct http_exchange *peer_request(struct peer *peer, const struct http_head *head);
 void peer_close(struct peer *peer, struct http_exchange *exchange);
 
+// For a proxy, whose exchanges each have their partner in `other` as their context.
+void peer_close_pair(struct peer *peer, struct http_exchange *exchange);
+void peer_relay_pair(struct peer *peer, struct http_exchange *exchange);
+
 // Each compares the whole buffer, and empties it.
 void expect_text(struct evbuffer *buffer, const char *text);
 void expect_story(struct peer *peer, const char *story);

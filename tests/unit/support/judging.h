@@ -2,20 +2,9 @@
 // For tests of the judge: one current policy and site, and short ways to ask them.
 #pragma once
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 // cmocka's fail() is a macro, and base/error.h has a function of that name.
-#undef fail
-#undef fail_msg
-#define fail_msg(format, ...) \
-    (print_error("ERROR: " format "\n", __VA_ARGS__), _fail(__FILE__, __LINE__))
-
 #include "policy/judge.h"
+#include "tests/unit/support/unit.h"
 
 extern struct policy *the_policy;
 extern struct site *the_site;

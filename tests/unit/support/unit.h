@@ -10,5 +10,8 @@
 #include <cmocka.h>
 
 #undef fail
+#undef fail_msg
+#define fail_msg(format, ...) \
+    (print_error("ERROR: " format "\n", __VA_ARGS__), _fail(__FILE__, __LINE__))
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
