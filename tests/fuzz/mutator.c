@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Two more mutations than libFuzzer has.
+// Three more mutations than libFuzzer has.
 //
 // One makes a field long, and mends the lengths around it. Most fields are copied into a structure,
-// and ASan sees an overrun only once it has left that. The other puts an awkward value, or a word
-// of the dictionary, in the place of a whole word, which leaves the syntax around it sound.
+// and ASan sees an overrun only once it has left that. One puts an awkward value, or a word
+// of the dictionary, in the place of a whole word, which leaves the syntax around it sound. One
+// puts a delimiter inside a field.
 #include "tests/fuzz/mutator.h"
 
 #include <ctype.h>
@@ -19,6 +20,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t room, unsigne
 enum {
     STRETCH_ONE_IN = 16, // long inputs are slow
     SWAP_ONE_IN = 5,
+    SPOIL_ONE_IN = 8,
     DICTIONARY_BYTES = 1 << 20,
     LONGEST_PIECE = 16,
     MOST_DOUBLINGS = 12,
@@ -131,8 +133,19 @@ static size_t swap_word(uint8_t *bytes, size_t size, size_t room, unsigned *seed
     return size - (end - start) + length;
 }
 
+static size_t spoil_byte(uint8_t *bytes, size_t size, unsigned *seed)
+{
+    static const uint8_t delimiters[] = "\r\n\t .,:/\\\"%<\x7f\x80"; // and its NUL
+    size_t at = place_in_a_field(bytes, size, seed) + below(seed, 2);
+
+    bytes[size_min(at, size - 1)] = delimiters[below(seed, sizeof(delimiters))];
+    return size;
+}
+
 size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t room, unsigned seed)
 {
+    if (size > 0 && below(&seed, SPOIL_ONE_IN) == 0)
+        return spoil_byte(bytes, size, &seed);
     if (size > 0 && size < room && below(&seed, STRETCH_ONE_IN) == 0)
         return stretch(bytes, size, room, &seed);
     if (size > 0 && below(&seed, word_count > 0 ? SWAP_ONE_IN : STRETCH_ONE_IN) == 0)
