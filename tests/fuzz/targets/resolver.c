@@ -94,7 +94,7 @@ bool admit_anyone(const struct tickets *tickets, const struct sockaddr *peer, st
     return true;
 }
 
-// The kernel chooses the listener's name, and no file has it. The UDP socket is never readable.
+// The kernel chooses the listener's name, and no file has it. The other three are never readable.
 static int connect_to_resolver(void)
 {
     static struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -103,8 +103,9 @@ static int connect_to_resolver(void)
 
     if (!resolver.base) {
         int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
-        struct message start = {
-            json_pack("{s[ss]}", "fds", "tcp4", "udp4"), 2, {listener, eventfd(0, 0)}};
+        struct message start = {json_pack("{s[ssss]}", "fds", "tcp4", "tcp6", "udp4", "udp6"),
+                                4,
+                                {listener, eventfd(0, 0), eventfd(0, 0), eventfd(0, 0)}};
         struct error error;
 
         INVARIANT(bind(listener, (struct sockaddr *)&address, sizeof(sa_family_t)) == 0);
