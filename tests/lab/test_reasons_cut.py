@@ -213,7 +213,7 @@ def test_a_request_that_is_always_turned_away_is_given_up(sandbox, world):
     serve_http2(world, name, lambda server, stream: (
         streams.append(stream), server.reset_stream(stream, h2.errors.ErrorCodes.REFUSED_STREAM)))
     box = sandbox(allow(f'hosts = ["{name}"];'))
-    assert ask(box, name).outcome == (502, "upstream_reset")
+    assert ask(box, name, "h2").outcome == (502, "upstream_reset")
     tries = 1 + witness.limit("RESENDS")
     witness.stopped(box, "http_turned_away", lambda: streams[tries:], field=DETAIL)
     assert len(streams) == tries
@@ -231,11 +231,13 @@ def test_a_server_that_cannot_be_had_gets_no_request_and_no_other_does(sandbox, 
 
     with Client(box, "sink.test") as client:
         client.start("/secret")
-        server = sink.accept(b"\x16")
-        server.sendall(b"HTTP/1.1 400 This port takes no TLS\r\n\r\n")
+        tries = []
+        for _ in ("HTTP/1.1 alone", "either version"):
+            tries.append(sink.accept(b"\x16"))
+            tries[-1].sendall(b"HTTP/1.1 400 This port takes no TLS\r\n\r\n")
         assert client.answer().outcome == (502, "upstream_handshake")
     witness.stopped(box, "upstream_handshake",
-                    lambda: b"secret" in read_to_end(server) or sink.others())
+                    lambda: b"secret" in b"".join(map(read_to_end, tries)) or sink.others())
 
 
 def test_the_inspector_allows_nothing_that_it_cannot_record(patient, world, web, sink):
