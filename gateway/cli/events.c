@@ -190,8 +190,6 @@ static int run_events(int argc, char **argv)
         diagnose("%s", error.text);
         return EXIT_USAGE;
     }
-    if (unreadable > 0)
-        diagnose("lines that are not events were skipped: %" PRIu64, unreadable);
     return EXIT_SUCCESS;
 }
 

@@ -2,6 +2,7 @@
 // Filters events by the options of `events` and `report`.
 #include "report/selection.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -193,6 +194,8 @@ bool selection_read(const struct selection *selection, const char *path, bool fo
     log_reader_free(reader);
     if (result == LOG_FAILED)
         return false;
+    if (any && *unreadable > 0)
+        diagnose("lines that are not events were skipped: %" PRIu64, *unreadable);
     return any || *unreadable == 0 ||
            fail(error,
                 "%s is not an event log of format version 1, which is one JSON object to a line",

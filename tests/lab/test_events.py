@@ -71,7 +71,8 @@ def test_damaged_lines_are_counted_and_the_rest_is_read(lab, log):
                    log.read_text() + '{"timestamp":"2020')
     summary = lab.sallyport("report", "--json", log).json()
     assert (summary["events"], summary["unreadable"]) == (10, 4)
-    assert "skipped: 4" in lab.sallyport("events", log).stderr
+    for command in (["events"], ["report"], ["report", "--text"]):
+        assert "skipped: 4" in lab.sallyport(*command, log).stderr
 
 
 @pytest.mark.parametrize("command",
