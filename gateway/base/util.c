@@ -37,6 +37,11 @@ void *must_resize(void *old, size_t count, size_t size)
     return must_have(reallocarray(old, count ? count : 1, size ? size : 1));
 }
 
+void *must_grow(void *old, size_t count, size_t size)
+{
+    return count & (count - 1) ? old : must_resize(old, 2 * count, size);
+}
+
 char *must_strdup(const char *text)
 {
     return must_have(strdup(text));

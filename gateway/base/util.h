@@ -26,6 +26,8 @@ static inline size_t size_min(size_t a, size_t b)
 // These abort when memory runs out, which fails closed. must_alloc() zeroes.
 void *must_alloc(size_t size) __attribute__((returns_nonnull, malloc));
 void *must_resize(void *old, size_t count, size_t size) __attribute__((returns_nonnull));
+// Makes room for one more in an array of `count` items that has grown only in this way.
+void *must_grow(void *old, size_t count, size_t size) __attribute__((returns_nonnull));
 char *must_strdup(const char *text) __attribute__((returns_nonnull));
 char *must_format(const char *format, ...) PRINTF_LIKE(1, 2) __attribute__((returns_nonnull));
 

@@ -60,7 +60,7 @@ static void add_line(struct expectation *expectation, const struct line *line)
     size_t index = expectation->count++;
     char kind[KIND_SIZE];
 
-    expectation->lines = must_resize(expectation->lines, index + 1, sizeof(*line));
+    expectation->lines = must_grow(expectation->lines, index, sizeof(*line));
     expectation->lines[index] = *line;
     if (line->alarm != ALARM_NONE)
         return;
@@ -70,7 +70,7 @@ static void add_line(struct expectation *expectation, const struct line *line)
         return;
     }
     expectation->patterns =
-        must_resize(expectation->patterns, expectation->pattern_count + 1, sizeof(size_t));
+        must_grow(expectation->patterns, expectation->pattern_count, sizeof(size_t));
     expectation->patterns[expectation->pattern_count++] = index;
 }
 

@@ -132,8 +132,7 @@ static bool add_interface(struct pcapng *reader, struct cursor *body, struct err
     }
     if (added.ticks_per_second == 0)
         return fail(error, "an interface has an impossible time resolution");
-    reader->interfaces =
-        must_resize(reader->interfaces, reader->interface_count + 1, sizeof(added));
+    reader->interfaces = must_grow(reader->interfaces, reader->interface_count, sizeof(added));
     reader->interfaces[reader->interface_count++] = added;
     return true;
 }
