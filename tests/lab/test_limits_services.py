@@ -4,6 +4,7 @@
 import contextlib
 import subprocess
 
+import h2.events
 import pytest
 
 from decoy_tools import nothing_gets_out, read_until, ssh_command  # noqa: F401
@@ -97,7 +98,7 @@ def test_open_requests_at_decoys_are_bounded(sandbox):
             client = stack.enter_context(Client(box, "a.test", "h2"))
             for _ in range(64):
                 client.start("/", "POST", [("expect", "100-continue")], more=True)
-            wait_until(lambda: client.events[client.stream] or client.receive(), "a 100")
+            client.next_event(h2.events.InformationalResponseReceived)
         assert ask(box, "a.test").status == 503
         assert ask(sandbox(), "a.test").status == 200
         client.end()
