@@ -5,11 +5,14 @@ Arguments name the rows to run. The table also goes to build/bench/results.json.
 """
 
 import json
+import os
 import statistics
 import sys
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "lab"))
+# This process is a client too, and OpenSSL reads its settings when it is first imported.
+os.environ["OPENSSL_CONF"] = str(Path(__file__).resolve().with_name("openssl.cnf"))
 
 import lab  # noqa: E402
 import rows_churn  # noqa: E402

@@ -12,19 +12,8 @@ from pathlib import Path
 from lab import Lab, Namespace, new_folder
 from lab.process import CLEAN_ENVIRONMENT
 
-REPEATS = int(os.environ.get("BENCH_REPEATS", 3))
-SECONDS = int(os.environ.get("BENCH_SECONDS", 3))
-
-# A system's own file may prefer a slow group, so every program gets this one.
-OPENSSL_CONF = """openssl_conf = init
-[init]
-ssl_conf = ssl
-[ssl]
-system_default = defaults
-[defaults]
-Groups = X25519:P-256
-Ciphersuites = TLS_AES_128_GCM_SHA256
-"""
+REPEATS = int(os.environ.get("BENCH_REPEATS", 5))
+SECONDS = int(os.environ.get("BENCH_SECONDS", 2))
 
 
 @dataclass
@@ -48,8 +37,8 @@ class Stage:
         self.measured_core, self.load_core = cores[:2]
         os.sched_setaffinity(0, {self.load_core})
         settings = new_folder("openssl") / "openssl.cnf"
-        settings.write_text(OPENSSL_CONF)
-        os.environ["OPENSSL_CONF"] = CLEAN_ENVIRONMENT["OPENSSL_CONF"] = str(settings)
+        settings.write_text(Path(os.environ["OPENSSL_CONF"]).read_text())
+        CLEAN_ENVIRONMENT["OPENSSL_CONF"] = str(settings)
         self.lab = Lab()
         self.host, self.world = self.lab.host, self.lab.world
         self.cleanup = contextlib.ExitStack()
