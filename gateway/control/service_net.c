@@ -2,6 +2,8 @@
 // Builds a service's namespace: loopback, a TUN device to the fast path, and the bound sockets.
 #include "control/service_net.h"
 
+#include <netinet/tcp.h>
+#include <string.h>
 #include <sys/ioctl.h>
 
 #include "base/file.h"
@@ -66,6 +68,9 @@ static bool open_socket(int *fd, bool v4, int type, struct error *error)
     if (*fd < 0 || bind(*fd, (struct sockaddr *)&address, size) != 0 ||
         (type == SOCK_STREAM && listen(*fd, BACKLOG) != 0))
         return fail_errno(error, "cannot open a service's IPv%d socket", v4 ? 4 : 6);
+    // The host's default may pace, as BBR does, which on so short a hop only costs timers.
+    if (type == SOCK_STREAM)
+        setsockopt(*fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
     if (type == SOCK_DGRAM && setsockopt(*fd, SOL_SOCKET, SO_RCVBUFFORCE, &room, sizeof(room)) != 0)
         setsockopt(*fd, SOL_SOCKET, SO_RCVBUF, &room, sizeof(room));
     return true;
