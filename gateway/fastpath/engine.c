@@ -23,6 +23,20 @@ static void on_datagram_lost(void *context, uint32_t owner, const struct tuple *
         journal_fault(engine, engine->guests[owner], tuple, reason);
 }
 
+bool engine_reassemble(struct engine *engine, uint32_t owner, const struct frame *frame,
+                       const struct packet *fragment, struct frame *whole)
+{
+    size_t size;
+    uint8_t *ip = fragments_add(engine->fragments, owner, fragment, engine->now, &size);
+
+    engine->has_fragments = true;
+    if (!ip)
+        return false;
+    whole->data = memcpy(ip - ETHERNET_HEADER, frame->data, ETHERNET_HEADER);
+    whole->length = (uint32_t)(ETHERNET_HEADER + size);
+    return true;
+}
+
 struct engine *engine_new(const struct engine_config *config)
 {
     struct engine *engine = must_alloc(sizeof(*engine));

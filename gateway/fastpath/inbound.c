@@ -152,19 +152,11 @@ static bool take_fragment(struct engine *engine, struct frame *frame, const stru
     if (!owns(engine, frame, fragment->fragment_id))
         return true;
 
-    size_t size;
-    uint8_t *ip = fragments_add(engine->fragments, UPLINK_OWNER, fragment, engine->now, &size);
-
-    engine->has_fragments = true;
-    if (!ip)
-        return true;
-
-    struct frame whole = {.data = memcpy(ip - ETHERNET_HEADER, frame->data, ETHERNET_HEADER),
-                          .length = (uint32_t)(ETHERNET_HEADER + size),
-                          .from = GATE_UPLINK,
-                          .to = GATE_NONE};
+    struct frame whole = {.from = GATE_UPLINK, .to = GATE_NONE};
     struct packet packet;
 
+    if (!engine_reassemble(engine, UPLINK_OWNER, frame, fragment, &whole))
+        return true;
     if (frame_parse(&whole, ETHERNET_HEADER, &packet) != REASON_NONE || packet.has_options ||
         packet.is_fragment || !take_answer(engine, &whole, &packet))
         return false;

@@ -202,21 +202,11 @@ static ASIDE void take_fragment(struct engine *engine, struct guest *guest,
         admit_fault(engine, guest, &packet->tuple, REASON_IP_OPTIONS);
         return;
     }
-    size_t size;
-    uint8_t *ip =
-        fragments_add(engine->fragments, (uint32_t)guest_slot(guest), packet, engine->now, &size);
-
-    engine->has_fragments = true;
-    if (!ip)
-        return;
-
-    struct frame whole = {.data = memcpy(ip - ETHERNET_HEADER, frame->data, ETHERNET_HEADER),
-                          .length = (uint32_t)(ETHERNET_HEADER + size),
-                          .vlan = frame->vlan,
-                          .flags = FRAME_REASSEMBLED,
-                          .to = GATE_NONE};
+    struct frame whole = {.vlan = frame->vlan, .flags = FRAME_REASSEMBLED, .to = GATE_NONE};
     struct step step;
 
+    if (!engine_reassemble(engine, (uint32_t)guest_slot(guest), frame, packet, &whole))
+        return;
     read_frame(guest, &whole, &step);
     step.key = flow_key_of(&step.packet.tuple, guest_slot(guest));
     step.hash = flow_hash(engine->flows, &step.key);

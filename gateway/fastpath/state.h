@@ -67,6 +67,10 @@ struct engine {
     struct guest *guests[LIMIT_SANDBOXES]; // by slot
 };
 
+// Takes a fragment. If that completes its datagram, sets the data and length of `whole` to it.
+bool engine_reassemble(struct engine *engine, uint32_t owner, const struct frame *frame,
+                       const struct packet *fragment, struct frame *whole);
+
 static inline size_t guest_slot(const struct guest *guest)
 {
     return sandbox_slot(guest->config.id);
