@@ -9,7 +9,9 @@
 #include "base/util.h"
 
 enum {
-    ADDR_TEXT_SIZE = 64 // holds an address, a prefix or [address]:port
+    ADDR_TEXT_SIZE = 64, // holds an address, a prefix or [address]:port
+    HTTP_PORT = 80,
+    HTTPS_PORT = 443,
 };
 
 // Network byte order. An IPv4 address is stored as ::ffff:a.b.c.d.

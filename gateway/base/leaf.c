@@ -385,6 +385,12 @@ void leaf_cancel(struct leaf_wait *wait)
     }
 }
 
+void leaf_foresee(struct leaf_cache *cache, const char *subject)
+{
+    if (!leaf_find(cache, subject))
+        leaf_cancel(leaf_request(cache, subject, NULL, NULL));
+}
+
 bool leaf_use(const struct leaf *leaf, SSL *ssl)
 {
     return SSL_use_cert_and_key(ssl, leaf->certificate, leaf->key, leaf->chain, 1) == 1;

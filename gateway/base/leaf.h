@@ -37,5 +37,8 @@ struct leaf_wait *leaf_request(struct leaf_cache *cache, const char *subject, le
                                void *context);
 void leaf_cancel(struct leaf_wait *wait); // accepts NULL
 
+// Asks for a leaf that will soon be wanted, if the signer has room at once.
+void leaf_foresee(struct leaf_cache *cache, const char *subject);
+
 // Makes it the connection's certificate, key and chain. The connection takes its own references.
 bool leaf_use(const struct leaf *leaf, SSL *ssl);

@@ -240,6 +240,11 @@ static void advance(void *context)
     } else if (needs_label && size > 0 && stream_ended(greeting->stream) != STREAM_OPEN) {
         refuse_for(greeting, REASON_APP_UNKNOWN);
     } else {
+        char scratch[ADDR_TEXT_SIZE];
+
+        // The signer works while the client makes its hello.
+        if (ruling.mode == MODE_INSPECT && visit->to.port == HTTPS_PORT)
+            leaf_foresee(visit->tenant->leaves, visit_host(visit, scratch));
         wait_for(greeting, greeting->needed);
     }
 }

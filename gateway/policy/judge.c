@@ -6,10 +6,6 @@
 #include "base/text.h"
 #include "policy/model.h"
 
-enum {
-    HTTPS_PORT = 443
-};
-
 const char *mode_name(enum mode mode)
 {
     static const char *const names[] = {"inspect", "sni", "raw"};

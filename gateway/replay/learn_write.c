@@ -10,8 +10,6 @@
 enum {
     LINE_WIDTH = 96,
     LISTED_DENIALS = 100,
-    HTTP_PORT = 80,
-    HTTPS_PORT = 443,
 };
 
 // A rule but for its hosts and ports.
