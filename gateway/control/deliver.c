@@ -15,8 +15,11 @@
 #include "control/control.h"
 #include "proto/http_head.h"
 
+// An OpenSSL that was built with kernel TLS may ask for it on any socket, and copes with a refusal.
+static const char *const syscalls[] = {"-setsockopt", NULL};
+
 // A temporary gateway may end as soon as its alert is on the way.
-const struct confinement deliver_confinement = {.outlives_parent = true};
+const struct confinement deliver_confinement = {.syscalls = syscalls, .outlives_parent = true};
 
 const char *delivery_meaning(enum delivery outcome)
 {

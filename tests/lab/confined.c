@@ -4,6 +4,7 @@
 // filter, and exits with 0 if the attempt worked and 1 if it was refused.
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <netinet/tcp.h>
 #include <seccomp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -57,6 +58,8 @@ static bool attempt(const char *what, const char *address)
                MAP_FAILED;
     if (strcmp(what, "raw-socket") == 0)
         return socket(AF_PACKET, SOCK_RAW, 0) >= 0;
+    if (strcmp(what, "kernel-tls") == 0) // the filter does not look at the descriptor
+        return setsockopt(-1, IPPROTO_TCP, TCP_ULP, "tls", sizeof("tls")) == 0;
     if (strcmp(what, "dial") == 0)
         return dial(address);
     _exit(BAD_SETUP);

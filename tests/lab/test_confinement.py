@@ -123,6 +123,11 @@ def test_only_what_the_job_needs_works(lab, target, canaries, role, pid):
     assert bool(canaries.world_packets()) == (role == "inspector")
 
 
+@pytest.mark.parametrize("role", ["webhook"])
+def test_the_sender_survives_an_openssl_that_asks_for_kernel_tls(lab, target, role, pid):
+    assert OUTCOMES[attempt(lab, role, pid, "kernel-tls", target[0]).returncode] == "refused"
+
+
 @EACH_ROLE
 def test_the_filter_is_short_and_the_docs_give_its_length(lab, target, role, pid):
     listing = attempt(lab, role, pid, "open", target[0]).stdout
