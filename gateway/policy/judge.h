@@ -18,12 +18,12 @@ enum mode {
     MODE_RAW
 };
 
-// The zero value drops. At 16 bytes it travels in registers, which matters under a flood.
+// The zero value drops. At 16 bytes with no padding it stays in registers, which tells in a flood.
 struct ruling {
     const struct rule *rule; // the rule that decided, or NULL; lives as long as its policy
-    uint8_t verdict;         // enum verdict
-    uint8_t reason;          // enum reason
-    uint8_t mode;            // enum mode, of an allow
+    uint16_t verdict;        // enum verdict
+    uint16_t reason;         // enum reason
+    uint16_t mode;           // enum mode, of an allow
     // An allow that only the inspector can carry: by name, or with `app` or a budget to enforce.
     // The fast path may send any other through the uplink.
     bool needs_inspector;

@@ -178,6 +178,10 @@ static void from_inside(struct core *core, struct frame *frames, size_t count)
 void dispatch(struct core *core, enum gate from, struct attachment *attachment,
               struct frame *frames, size_t count)
 {
+    struct rte_mbuf *dropped[BURST];
+    unsigned dropped_count = 0;
+
+    INVARIANT(count <= BURST);
     for (size_t i = 0; i < count; i++)
         frames[i].from = (uint8_t)from;
     if (attachment)
@@ -188,7 +192,13 @@ void dispatch(struct core *core, enum gate from, struct attachment *attachment,
         engine_from_uplink(core->engine, frames, count);
     else
         engine_from_service(core->engine, (enum service)from, frames, count);
-    for (size_t i = 0; i < count; i++)
-        route(core, &frames[i]);
+    for (size_t i = 0; i < count; i++) {
+        if (frames[i].to == GATE_NONE)
+            dropped[dropped_count++] = frames[i].buffer;
+        else
+            route(core, &frames[i]);
+    }
+    if (dropped_count > 0)
+        rte_pktmbuf_free_bulk(dropped, dropped_count);
     dispatch_flush(core);
 }
