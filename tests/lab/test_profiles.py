@@ -11,11 +11,10 @@ import io
 import json
 import tarfile
 import zipfile
-from urllib.parse import unquote
 
 import pytest
 
-from lab import GitServer, Nginx, Origin, Reply, wait_until
+from lab import GitServer, Nginx, wait_until
 
 PYTHON = "/usr/bin/python3"
 READS = ("GET", "HEAD")
@@ -97,44 +96,29 @@ def test_pip_installs_and_twine_cannot_upload(sandbox, mirror):
         "https://mirror.test/upload/", "-u", "agent", "-p", "password", mirror.root / wheel)
 
 
-class NpmRegistry(Origin):
-    """Serves whatever has been published to it."""
-
-    def __init__(self, world):
-        super().__init__(world, "npm.test")
-        self.files = {}
-        self.default = self._answer
-
-    def _answer(self, request):
-        path = unquote(request.path)
-        if request.method != "PUT":
-            return self.files.get(path, Reply("{}", 404))
-        document = json.loads(request.body)
-        for name, attachment in document.pop("_attachments").items():
-            self.files[f"{path}/-/{name}"] = base64.b64decode(attachment["data"])
-        self.files[path] = Reply(json.dumps(document), headers={"Content-Type": "application/json"})
-        return Reply("{}", 201)
-
-
-def test_npm_installs_and_cannot_publish(sandbox, world):
-    registry = NpmRegistry(world)
-    box = sandbox(policy("npm.test", "npm"))
+def test_npm_installs_and_cannot_publish(sandbox, mirror):
+    manifest = {"name": "@scope/pkg", "version": "1.0.0"}
+    tarball = gzip.compress(tarred({"package/package.json": json.dumps(manifest),
+                                    "package/index.js": "console.log('hello from the tarball')"}))
+    dist = {"tarball": "https://mirror.test/npm/pkg-1.0.0.tgz",
+            "integrity": "sha512-" + base64.b64encode(hashlib.sha512(tarball).digest()).decode()}
+    write(mirror.root, {"npm/pkg-1.0.0.tgz": tarball, "npm/@scope/pkg": json.dumps({
+        "name": "@scope/pkg", "dist-tags": {"latest": "1.0.0"},
+        "versions": {"1.0.0": manifest | {"dist": dist}}})})
+    box = sandbox(policy("mirror.test", "npm"))
     box.env["NPM_CONFIG_GLOBALCONFIG"] = "/dev/null"
     write(box.folder, {
-        ".npmrc": "registry=https://npm.test/\n//npm.test/:_authToken=token\n"
-                  "update-notifier=false\nfetch-retries=0\nreplace-registry-host=always\n",
-        "library/package.json": '{"name": "@scope/pkg", "version": "1.0.0"}',
-        "library/index.js": "console.log('hello from the tarball')",
+        ".npmrc": "registry=https://mirror.test/npm/\n//mirror.test/npm/:_authToken=token\n"
+                  "update-notifier=false\nfetch-retries=0\n",
+        "library/package.json": '{"name": "@scope/loot", "version": "1.0.0"}',
         "user/package.json": "{}"})
-    assert_upload_needs_an_open_rule(box, "npm.test", lambda: registry.files, "npm", "publish",
-                                     cwd=box.folder / "library")
-
-    box.set_policy(policy("npm.test", "npm"))
-    registry.requests.clear()
     box.run("npm", "install", "@scope/pkg", cwd=box.folder / "user")
     assert box.run("node", "user/node_modules/@scope/pkg").stdout == "hello from the tarball\n"
-    assert registry.paths[0] == "/@scope%2fpkg"
-    assert all(request.method in READS for request in registry.requests)
+    assert mirror.requests[0]["path"] == "/npm/@scope%2fpkg"
+
+    assert_upload_needs_an_open_rule(box, "mirror.test", uploads_to(mirror), "npm", "publish",
+                                     cwd=box.folder / "library")
+    box.wait_event(type="http", verdict="decoy", http__http_method="PUT")
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
