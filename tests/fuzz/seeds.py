@@ -3,6 +3,7 @@
 
 import gzip
 import hashlib
+import re
 import struct
 from pathlib import Path
 
@@ -139,7 +140,9 @@ def short_captures() -> list[bytes]:
     stories[0].resolve("a.test", "b.test.", "203.0.113.7")
     stories[0].connect("203.0.113.7", 443).tls("a.test").close()
     stories[1].connect("203.0.113.7", 80).http("POST", "a.test", "/", b"a").http("GET", "b").close()
-    stories[2].connect("2001:db8::7", 53).exchange(craft.sized(2, craft.dns_query("a.test")))
+    stories[2].connect("2001:db8::7", 53).exchange(
+        craft.sized(2, craft.dns_query("a.test")),
+        craft.sized(2, craft.dns_answer("a.test", 1, ("203.0.113.7",))))
     stories[3].knock("10.0.0.1", 22)
     return [*(story.capture() for story in stories),
             *(craft.pcap(row, 101) for row in conversations()[1:7])]
@@ -154,6 +157,32 @@ def pcapng(packets: list[bytes]) -> bytes:
             + block(1, struct.pack("<HHIHHB3x4x", 101, 0, 0, 9, 1, 9))
             + b"".join(block(6, struct.pack("<5I", 0, 0, 1, len(one), len(one)) + one)
                        for one in packets))
+
+
+def policies() -> list[bytes]:
+    """Those that we ship, and the manual's examples, which use the rarer keys."""
+    examples = [block for page in sorted(ROOT.glob("docs/*.md"))
+                for block in page.read_bytes().split(b"```")[1::2]
+                if re.search(rb"^(allow|deny|alarms|decoys) *=", block, re.M)]
+    return [*(block.partition(b"\n")[2] for block in examples),
+            *(path.read_bytes() for pattern in ("conf/*.conf", "pcaps/*/policy.conf")
+              for path in sorted(ROOT.glob(pattern)))]
+
+
+def web_requests() -> list[bytes]:
+    def ask(line: str, host: str, field: str, body: str = "") -> bytes:
+        return f"{line} HTTP/1.1\r\nHost: {host}\r\n{field}\r\n\r\n{body}".encode()
+    signed = "Authorization: AWS4-HMAC-SHA256 Credential=ASIAX/1/r/s3/aws4_request"
+    return [
+        ask("GET /computeMetadata/v1/instance/?recursive=true", "metadata",
+            "Metadata-Flavor: Google"),
+        *(ask(f"GET /metadata/{path}?api-version=2021-02-01&resource=a", "metadata",
+              "Metadata: true") for path in ("instance", "identity/oauth2/token")),
+        ask("GET /api/v1", "a.test", "Accept: */*"),
+        ask("GET /a/-/a-1.0.0.tgz", "a.test", "Npm-Command: install"),
+        ask("GET /a", "a.test", "Npm-Command: install"),
+        ask("PUT /b/d/k", "s3.test", signed, "hi\f\f")
+        + ask("GET /b?prefix=d&delimiter=/", "s3.test", signed)]
 
 
 def seeds() -> dict[str, list[bytes]]:
@@ -201,15 +230,10 @@ def seeds() -> dict[str, list[bytes]]:
             "cookie", "a=1", "cookie", "b=2", "content-length", "2")),
         "http2_replies": http(h2_message(":status", "200", "content-length", "2", "etag", "abc"),
                               h2_message(":status", "404", "link", "<a>")),
-        "policy": [path.read_bytes() for pattern in ("conf/*.conf", "pcaps/*/policy.conf")
-                   for path in sorted(ROOT.glob(pattern))],
+        "policy": policies(),
         "paths": [b"/open/a/./b;c?d", b"/open/%2e%2e/a//b%2f", b"https://u:p@[::1]:8/a", b"a.b:1"],
         "capture": captures,
         "replay": captures,
         "decoy_udp": [b"\x23" + bytes(47), b"hello"],
-        "decoy_web": [
-            b"GET /computeMetadata/v1/instance/?recursive=true HTTP/1.1\r\nHost: metadata\r\n"
-            b"Metadata-Flavor: Google\r\n\r\n",
-            b"GET /metadata/instance?api-version=2021-02-01 HTTP/1.1\r\nHost: metadata\r\n"
-            b"Metadata: true\r\n\r\n"],
+        "decoy_web": web_requests(),
     }
