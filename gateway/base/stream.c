@@ -374,6 +374,14 @@ void stream_shutdown(struct stream *stream)
     schedule(stream);
 }
 
+void stream_yield(struct stream *stream)
+{
+    if (!stream->work_due)
+        return;
+    event_del(stream->work_event);
+    event_active(stream->work_event, EV_TIMEOUT, 0);
+}
+
 bool stream_relay(struct stream *from, struct stream *to, uint64_t *moved)
 {
     size_t size = evbuffer_get_length(from->input);

@@ -80,6 +80,9 @@ void stream_set_timeout(struct stream *stream, uint64_t microseconds);
 // Half-close: after the output, sends close_notify and FIN. Reading goes on. Repeats do nothing.
 void stream_shutdown(struct stream *stream);
 
+// Lets the events that are already active run before the output is sent, as they may add to it.
+void stream_yield(struct stream *stream);
+
 // One direction of a relay: moves input to the other's output as far as there is room, and passes
 // an end on. Call it on from's `readable` and to's `drained`. Adds the bytes to *moved, if given.
 // Returns true once this direction is over; when both are, stream_close() both.

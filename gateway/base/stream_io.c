@@ -240,12 +240,20 @@ void stream_receive(struct stream *stream)
     }
 }
 
+// Whether shutdown() comes after the output. If close() comes next instead, that sends the FIN.
+static bool shutdown_follows(const struct stream *stream)
+{
+    return stream->wants_shutdown && !stream->handshaking && !stream->failure &&
+           (!stream->closing || stream->end == STREAM_OPEN);
+}
+
 // Returns how much the kernel took.
 static size_t write_pieces(struct stream *stream, struct iovec *pieces, size_t count)
 {
     struct msghdr message = {.msg_iov = pieces, .msg_iovlen = count};
-    ssize_t size = count == 1 ? send(stream->fd, pieces->iov_base, pieces->iov_len, MSG_NOSIGNAL)
-                              : sendmsg(stream->fd, &message, MSG_NOSIGNAL);
+    int flags = MSG_NOSIGNAL | (shutdown_follows(stream) ? MSG_MORE : 0);
+    ssize_t size = count == 1 ? send(stream->fd, pieces->iov_base, pieces->iov_len, flags)
+                              : sendmsg(stream->fd, &message, flags);
     int cause = errno;
 
     if (size >= 0) {
@@ -363,12 +371,9 @@ bool stream_transmit(struct stream *stream)
         return false;
     if (stream->handshaking || stream->failure)
         return true;
-    if (stream->wants_shutdown) {
-        stream->shut_down = true;
-        // If close() comes next, it sends the FIN.
-        if (!stream->closing || stream->end == STREAM_OPEN)
-            shutdown(stream->fd, SHUT_WR);
-    }
+    stream->shut_down = stream->wants_shutdown;
+    if (shutdown_follows(stream))
+        shutdown(stream->fd, SHUT_WR);
     stream->tell_drained = true;
     return true;
 }

@@ -111,6 +111,7 @@ static void wake(void *context)
     struct http_link *link = context;
 
     event_active(link->wake, EV_TIMEOUT, 0);
+    stream_yield(link->stream); // so that a last reply and the close share a segment
 }
 
 static void half_close(void *context)
