@@ -74,7 +74,7 @@ BUGS = {
     "parent": ("gateway/inspector/parent.c", "status / 100 == 2", "status < 400"),
     "vmm": ("gateway/control/vmm.c", "size < LINE_SIZE - 1", "size < LINE_SIZE"),
     "api": ("gateway/control/shape.c", "strspn(text, ALPHABET_MIXED) > 0 && ", ""),
-    "config": ("", "!equals || ", "!pair || "),
+    "config": ("gateway/base/json.c", "return equals &&", "return pair &&"),
     "seccomp": ("gateway/sandbox/profile.c", " || index >= MAX_ARGUMENTS", ""),
     "expectation": ("gateway/replay/expect.c", "count <= MOST_WORDS && ", ""),
     "hosts": ("gateway/inspector/hosts.c", "name_canonical(word, strlen(word), name)",
