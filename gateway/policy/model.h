@@ -85,11 +85,13 @@ struct honeytoken {
     unsigned line;
 };
 
-// A site if it has a folder, and otherwise a honeypot.
-struct decoy_host {
+// An entry of a list under `decoys`, such as `sites`. See load/decoys/key.h.
+struct decoy_entry {
     struct acl_entry entry;
-    relative_text folder;
-    uint16_t to_port;
+    RELATIVE(const struct decoy_entry) next;
+    relative_text key;      // the list's name
+    relative_text settings; // a JSON object
+    bool lists_ports;
 };
 
 struct decoys {
@@ -101,8 +103,7 @@ struct decoys {
     struct index index;
     RELATIVE(const struct honeytoken) honeytokens;
     size_t honeytoken_count;
-    RELATIVE(const struct decoy_host) hosts;
-    size_t host_count;
+    RELATIVE(const struct decoy_entry) entries; // list by list
 };
 
 struct policy {
@@ -133,7 +134,7 @@ struct policy {
 
 // A worker that starts after an upgrade must not misread an older control's image. Raise the first
 // number with any change of layout.
-#define POLICY_LAYOUT (UINT64_C(3) << 48 | sizeof(struct policy) << 16 | sizeof(struct acl_entry))
+#define POLICY_LAYOUT (UINT64_C(4) << 48 | sizeof(struct policy) << 16 | sizeof(struct acl_entry))
 
 static inline const struct access *entry_access(const struct acl_entry *entry,
                                                 const struct target *target)

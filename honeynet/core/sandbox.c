@@ -3,6 +3,7 @@
 #include "honeynet/core/sandbox.h"
 
 #include "base/json.h"
+#include "honeynet/core/scenario.h"
 #include "honeynet/core/text.h"
 
 enum {
@@ -62,49 +63,16 @@ bool decoy_sandbox_installs(const struct decoy_sandbox *sandbox)
     return flag_of(sandbox->scenario, "installs");
 }
 
-static bool names_host(const json_t *entry, const char *host)
-{
-    json_t *hosts = json_object_get(entry, "hosts"), *name;
-    size_t index;
-
-    json_array_foreach (hosts, index, name)
-        if (json_is_string(name) && text_is(json_string_value(name), host))
-            return true;
-    return false;
-}
-
-static bool takes_port(const json_t *honeypot, uint16_t port)
-{
-    json_t *ports = json_object_get(honeypot, "ports"), *listed;
-    size_t index;
-
-    json_array_foreach (ports, index, listed)
-        if (json_integer_value(listed) == port)
-            return true;
-    return json_array_size(ports) == 0;
-}
-
 const json_t *decoy_sandbox_site(const struct decoy_sandbox *sandbox, const char *host)
 {
-    json_t *sites = json_object_get(sandbox->scenario, "sites"), *site;
-    size_t index;
-
-    json_array_foreach (sites, index, site)
-        if (names_host(site, host))
-            return json_object_get(site, "files");
-    return NULL;
+    return json_object_get(scenario_find(sandbox->scenario, "sites", host, 0), "files");
 }
 
 uint16_t decoy_sandbox_honeypot(const struct decoy_sandbox *sandbox, const char *host,
                                 uint16_t port)
 {
-    json_t *honeypots = json_object_get(sandbox->scenario, "honeypots"), *honeypot;
-    size_t index;
-
-    json_array_foreach (honeypots, index, honeypot)
-        if (names_host(honeypot, host) && takes_port(honeypot, port))
-            return (uint16_t)json_integer_value(json_object_get(honeypot, "to_port"));
-    return 0;
+    return (uint16_t)number_of(scenario_find(sandbox->scenario, "honeypots", host, port),
+                               "to_port");
 }
 
 bool decoy_sandbox_reserve(struct decoy_sandbox *sandbox, size_t size)

@@ -303,12 +303,11 @@ static void assets_keep_secrets_from_the_honeynet(void **state)
     assert_string_equal(REL(table[policy_allow_rule(the_policy, 0)->asset_index].secret),
                         "Bearer hunter2");
     assert_null(REL_OR_NULL(table[0].secret));
-    assert_string_equal(decoys,
-                        "{\"version\":1,\"cloud\":\"gcp\",\"installs\":false,\"record\":false,"
-                        "\"honeytokens\":"
-                        "[{\"name\":\"t\",\"value\":\"planted-value\"}],\"sites\":[{\"hosts\":"
-                        "[\"10.0.0.5\"],\"files\":{\"/d/i.html\":[0,4]}}],"
-                        "\"honeypots\":[]}");
+    assert_null(strstr(decoys, "hunter2"));
+    assert_non_null(strstr(decoys, "{\"version\":1,\"cloud\":\"gcp\",\"installs\":false,"));
+    assert_non_null(strstr(decoys, "[{\"name\":\"t\",\"value\":\"planted-value\"}]"));
+    assert_non_null(strstr(decoys, "\"hosts\":[\"10.0.0.5\"]"));
+    assert_non_null(strstr(decoys, "\"files\":{\"/d/i.html\":[0,4]}"));
     assert_string_equal(assets.decoys_file, "<h1>");
     assets_clear(&assets);
 

@@ -5,22 +5,17 @@
 #include <jansson.h>
 
 #include "policy/load/arena.h"
-#include "policy/policy.h"
+#include "policy/load/asset_reader.h"
 
 struct assets {
     // For the inspector: an array of struct rule_asset, and the texts that it points to.
     struct arena inspector;
 
     // The `decoys` document, which holds no secret, and always has every key. "cloud" is "aws",
-    // "gcp" or "azure". Each of "hosts" is an exact canonical name, or an address as addr_format()
-    // writes it. A site's "files" go from a decoded path to an offset and a size in `decoys_file`.
-    // A honeypot takes TCP to "ports" (every port if it is empty) and listens on 127.0.0.1 at
-    // "to_port". No two sites or honeypots claim the same thing; a honeypot comes before a site.
-    // The judge has already refused what does not exist.
+    // "gcp" or "azure". Each list of decoys/keys.def is an array, as decoys/key.h describes.
     //   {"version": 1, "cloud": "aws", "installs": false, "record": false,
     //    "honeytokens": [{"name": "planted-key", "value": "8 to 256 printable characters"}],
-    //    "sites": [{"hosts": ["wiki.corp.test", "10.0.0.5"], "files": {"/index.html": [0, 4]}}],
-    //    "honeypots": [{"hosts": ["db.corp.test"], "ports": [22], "to_port": 2222}]}
+    //    "honeypots": [{"hosts": ["db.corp.test"], "ports": [[22, 22]], "to_port": 2222}]}
     json_t *decoys;
     // For the honeynet: the sites' files one after another, a zero byte, and that document.
     char *decoys_file;
@@ -32,9 +27,6 @@ struct assets {
     // For the operator: what is doubtful in the files, each as "ORIGIN:LINE: text".
     json_t *warnings;
 };
-
-// Opens a path with these open() flags and returns the descriptor, or -1 with an error.
-typedef int assets_open_fn(void *context, const char *path, int flags, struct error *error);
 
 // Relative paths start at `folder`, the policy's own; if that is NULL they are errors. Every file
 // and folder is opened through `open_file`, or by open() if that is NULL. On failure *out is empty.

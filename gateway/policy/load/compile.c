@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "base/os/file.h"
-#include "policy/load/loader.h"
+#include "policy/load/decoys/decoys.h"
 
 enum {
     POLICY_FORMAT_VERSION = 1,

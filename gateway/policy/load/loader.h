@@ -69,7 +69,6 @@ void lint_rule(struct loader *loader, const config_setting_t *group, const struc
 bool load_watched_names(struct loader *loader);
 bool load_rules(struct loader *loader);
 bool load_alarms(struct loader *loader);
-bool load_decoys(struct loader *loader);
 
 // Refuses rules that contradict each other.
 bool check_conflicts(const struct policy *policy, struct error *error);

@@ -1,0 +1,208 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Reads `decoys` from an operator's policy, and what the entries of all its lists have in common.
+#include "policy/load/decoys/decoys.h"
+
+#include <stdlib.h>
+
+#include "base/json.h"
+#include "base/name.h"
+#include "policy/load/decoys/key.h"
+#include "policy/load/secret_file.h"
+
+#define KEY(name) &name##_key,
+static const struct decoy_key *const lists[] = {
+#include "policy/load/decoys/keys.def"
+};
+#undef KEY
+
+static bool load_honeytokens(struct loader *loader, const config_setting_t *list)
+{
+    static const char *const keys[] = {"name", "value", "file", NULL};
+    size_t count = conf_count(list);
+
+    if (count > LIMIT_POLICY_HONEYTOKENS)
+        return conf_fail(&loader->conf, list, "more than %d honeytokens", LIMIT_POLICY_HONEYTOKENS);
+
+    struct honeytoken *tokens = ARENA_ARRAY(loader->arena, struct honeytoken, count);
+
+    REL_SET(loader->policy->decoys.honeytokens, tokens);
+    loader->policy->decoys.honeytoken_count = count;
+    for (size_t i = 0; i < count; i++) {
+        const config_setting_t *group = conf_item(list, i);
+        struct honeytoken *token = &tokens[i];
+
+        token->line = config_setting_source_line(group);
+        if (!conf_keys(&loader->conf, group, keys) ||
+            !load_text(loader, group, "name", &token->name) ||
+            !load_text(loader, group, "value", &token->value) ||
+            !load_file_name(loader, group, "file", PRIVILEGE_FILE, &token->file))
+            return false;
+        if (!token->name.offset || !is_printable(REL(token->name), 1, 63) ||
+            !token->value.offset == !token->file.offset)
+            return conf_fail(&loader->conf, group,
+                             "a honeytoken needs a short ASCII 'name', and a 'value' or a 'file'");
+        if (token->value.offset &&
+            !is_printable(REL(token->value), HONEYTOKEN_LEAST, HONEYTOKEN_MOST))
+            return conf_fail(&loader->conf, group, "a honeytoken is %d to %d printable characters",
+                             HONEYTOKEN_LEAST, HONEYTOKEN_MOST);
+    }
+    return true;
+}
+
+// The honeynet looks a host up by its text, and must find one answer.
+static bool check_unique_hosts(struct loader *loader, const config_setting_t *group,
+                               const struct decoy_entry *host)
+{
+    for (size_t i = 0; i < host->entry.target_count; i++) {
+        const struct target *target = &REL(host->entry.targets)[i];
+        const struct index *index = &loader->policy->decoys.index;
+        const struct bucket *bucket = index_probe(index, target, index_hash(index, target));
+        char text[NAME_SIZE + 3];
+
+        target_format(target, text);
+        if (target->kind == TARGET_PREFIX ? target->prefix.bits < 128
+                                          : target->kind != TARGET_EXACT)
+            return conf_fail(&loader->conf, group, "\"%s\" is not one exact host or address", text);
+        for (const struct bucket_item *item = REL(bucket->items); item;
+             item = REL_OR_NULL(item->next)) {
+            const struct decoy_entry *other =
+                CONTAINER_OF(REL(item->entry), struct decoy_entry, entry);
+
+            if (other != host && strcmp(REL(other->key), REL(host->key)) == 0 &&
+                services_overlap(&other->entry.by_name.service, &host->entry.by_name.service))
+                return conf_fail(&loader->conf, group, "line %u already serves \"%s\"",
+                                 other->entry.rule.line, text);
+        }
+    }
+    return true;
+}
+
+static bool load_entry(struct loader *loader, const config_setting_t *group,
+                       const struct decoy_key *key, struct decoy_entry *decoy)
+{
+    struct acl_entry *entry = &decoy->entry;
+
+    REL_SET(decoy->key, arena_text(loader->arena, key->name));
+    decoy->lists_ports = conf_member(group, "ports") != NULL;
+    if (key->is_web)
+        load_web_ports(loader, &entry->by_address.service);
+    if (!load_targets(loader, group, entry) ||
+        !load_service(loader, group, key->protocols, entry) ||
+        !conf_bool(&loader->conf, group, "expected", &entry->expected) ||
+        !load_into_index(loader, group, &loader->policy->decoys.index, entry))
+        return false;
+    loader->policy->decoys.has_expected |= entry->expected;
+
+    json_t *settings = json_object();
+    bool ok = !key->load || key->load(loader, group, entry, settings);
+    char *text = json_dumps(settings, JSON_COMPACT);
+
+    REL_SET(decoy->settings, arena_text(loader->arena, text));
+    free(text);
+    json_decref(settings);
+    return ok && (!key->is_exclusive || check_unique_hosts(loader, group, decoy));
+}
+
+static bool load_lists(struct loader *loader, const config_setting_t *group)
+{
+    struct decoy_entry *last = NULL;
+
+    for (const struct decoy_key *const *key = lists; key < lists + COUNT_OF(lists); key++) {
+        const config_setting_t *list = conf_member(group, (*key)->name);
+
+        if (conf_count(list) > (*key)->most)
+            return conf_fail(&loader->conf, list, "'%s' has more than %zu items", (*key)->name,
+                             (*key)->most);
+        for (size_t i = 0; i < conf_count(list); i++) {
+            struct decoy_entry *decoy = arena_alloc(loader->arena, sizeof(*decoy));
+
+            if (!conf_keys(&loader->conf, conf_item(list, i), (*key)->keys) ||
+                !load_entry(loader, conf_item(list, i), *key, decoy))
+                return false;
+            if (last)
+                REL_SET(last->next, decoy);
+            else
+                REL_SET(loader->policy->decoys.entries, decoy);
+            last = decoy;
+        }
+    }
+    return true;
+}
+
+// Text, or a number, which stands for its digits.
+static bool load_seed(struct loader *loader, const config_setting_t *group, relative_text *out)
+{
+    const config_setting_t *seed = conf_member(group, "seed");
+    char digits[24];
+
+    if (!seed || config_setting_type(seed) != CONFIG_TYPE_INT64)
+        return load_text(loader, group, "seed", out);
+    snprintf(digits, sizeof(digits), "%lld", config_setting_get_int64(seed));
+    REL_SET(*out, arena_text(loader->arena, digits));
+    return true;
+}
+
+bool load_decoys(struct loader *loader)
+{
+#define KEY(name) #name,
+    static const char *const keys[] = {"cloud", "installs", "seed", "honeytokens",
+#include "policy/load/decoys/keys.def"
+                                       NULL};
+#undef KEY
+    static const char *const clouds[] = {"aws", "gcp", "azure", NULL};
+    struct conf *conf = &loader->conf;
+    const config_setting_t *group = conf_member(conf_root(conf), "decoys");
+    struct decoys *decoys = &loader->policy->decoys;
+    int cloud = 0;
+
+    if ((group && !conf_keys(conf, group, keys)) ||
+        !conf_choice(conf, group, "cloud", clouds, &cloud))
+        return false;
+    REL_SET(decoys->cloud, arena_text(loader->arena, clouds[cloud]));
+    decoys->has_scenario = conf_member(group, "exist") != NULL;
+    return conf_bool(conf, group, "installs", &decoys->installs) &&
+           load_seed(loader, group, &decoys->seed) &&
+           load_honeytokens(loader, conf_member(group, "honeytokens")) && load_lists(loader, group);
+}
+
+static json_t *settings_of(const struct decoy_entry *decoy)
+{
+    const struct service *service = &decoy->entry.by_name.service;
+    json_t *settings = json_loads(REL(decoy->settings), 0, NULL);
+    json_t *hosts = json_array_member(settings, "hosts"),
+           *ports = json_array_member(settings, "ports");
+
+    for (size_t i = 0; i < decoy->entry.target_count; i++) {
+        const struct target *target = &REL(decoy->entry.targets)[i];
+        char text[NAME_SIZE + 3];
+        bool is_address = target->kind == TARGET_PREFIX && target->prefix.bits == 128;
+
+        json_array_append_new(hosts,
+                              json_string(is_address ? addr_format(&target->prefix.addr, text)
+                                                     : target_format(target, text)));
+    }
+    for (size_t i = 0; decoy->lists_ports && i < service->range_count; i++)
+        json_array_append_new(
+            ports, json_pack("[ii]", REL(service->ranges)[i].first, REL(service->ranges)[i].last));
+    return settings;
+}
+
+bool read_decoy_entries(struct asset_reader *reader, json_t *document)
+{
+    const struct decoy_entry *decoy = REL_OR_NULL(reader->policy->decoys.entries);
+
+    for (const struct decoy_key *const *key = lists; key < lists + COUNT_OF(lists); key++) {
+        json_t *array = json_array_member(document, (*key)->name);
+
+        for (; decoy && strcmp(REL(decoy->key), (*key)->name) == 0;
+             decoy = REL_OR_NULL(decoy->next)) {
+            json_t *settings = settings_of(decoy);
+
+            json_array_append_new(array, settings);
+            reader->line = decoy->entry.rule.line;
+            if ((*key)->read && !(*key)->read(reader, settings))
+                return false;
+        }
+    }
+    return true;
+}
