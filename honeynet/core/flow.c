@@ -46,6 +46,25 @@ void decoy_flow_begin(struct decoy_flow *flow, struct decoy_sandbox *sandbox,
         addr_format(&ticket->tuple.dest, flow->host);
 }
 
+bool decoy_flow_onward(struct decoy_flow *flow, const struct decoy_flow *from, const char *host,
+                       uint16_t port)
+{
+    struct ticket ticket = from->ticket;
+
+    ticket.tuple.dest_port = port;
+    if (!text_among(host, "localhost 127.0.0.1 ::1")) {
+        ticket.name[0] = '\0';
+        if (!addr_parse(host, &ticket.tuple.dest)) {
+            // A name has no address here, so its events keep that of the host before it.
+            ticket.tuple.dest = from->ticket.tuple.dest;
+            if (!name_canonical(host, strlen(host), ticket.name))
+                return false;
+        }
+    }
+    decoy_flow_begin(flow, from->sandbox, &ticket);
+    return addr_is_v4(&ticket.tuple.dest) == addr_is_v4(&from->ticket.tuple.dest);
+}
+
 static void add_truncated(struct record *record, const char *key, const void *bytes, size_t size,
                           size_t most)
 {

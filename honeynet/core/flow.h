@@ -45,6 +45,9 @@ struct decoy_event upload_event(const struct upload *upload, const char *name, c
 
 void decoy_flow_begin(struct decoy_flow *flow, struct decoy_sandbox *sandbox,
                       const struct ticket *ticket);
+// Begins the flow that `from`'s host would open to a name or an address. False if nothing is there.
+bool decoy_flow_onward(struct decoy_flow *flow, const struct decoy_flow *from, const char *host,
+                       uint16_t port);
 void decoy_flow_log(struct decoy_flow *flow, const struct decoy_event *event);
 
 // Raises `honeytoken` if the bytes hold one, and says whether they did. `scan` may be NULL; so may

@@ -4,6 +4,7 @@
 
 #define WEB(name) &name##_decoy,
 #define STREAM(name)
+#define CHANNEL(name)
 #define DATAGRAM(name)
 const struct web_decoy *const web_decoys[] = {
 #include "honeynet/decoys/table.def"
@@ -17,9 +18,17 @@ const struct stream_decoy *const stream_decoys[] = {
 #include "honeynet/decoys/table.def"
     NULL};
 #undef STREAM
-#undef DATAGRAM
+#undef CHANNEL
 
 #define STREAM(name)
+#define CHANNEL(name) &name##_channel_decoy,
+const struct channel_decoy *const channel_decoys[] = {
+#include "honeynet/decoys/table.def"
+    NULL};
+#undef CHANNEL
+#undef DATAGRAM
+
+#define CHANNEL(name)
 #define DATAGRAM(name) &name##_decoy,
 static const struct datagram_decoy *const datagram_decoys[] = {
 #include "honeynet/decoys/table.def"

@@ -261,18 +261,19 @@ static void force_close(struct open_connection *open)
     connection_close(CONTAINER_OF(open, struct connection, open), true);
 }
 
-void connection_open(struct honeynet *honeynet, int fd, const struct ticket *ticket)
+// Takes fd. NULL if it is refused.
+static struct connection *connection_new(struct honeynet *honeynet, int fd,
+                                         const struct ticket *ticket)
 {
     struct decoy_sandbox *sandbox = sandbox_table_find_active(honeynet->sandboxes, ticket->sandbox);
     struct connection *connection = must_alloc(sizeof(*connection));
     struct stream *stream = stream_new(honeynet->base, fd, &choosing, connection);
-    uint16_t honeypot;
 
     if (!sandbox ||
         !open_connection_add(&connection->open, sandbox, ticket, LIMIT_DECOY_CONNECTIONS)) {
         stream_abort(stream);
         free(connection);
-        return;
+        return NULL;
     }
     connection->open.force_close = force_close;
     connection->honeynet = honeynet;
@@ -282,10 +283,46 @@ void connection_open(struct honeynet *honeynet, int fd, const struct ticket *tic
     decoy_flow_begin(&connection->flow, sandbox, ticket);
     stream_set_tag(stream, ticket->sandbox);
     stream_set_timeout(stream, LIMIT_DECOY_IDLE_SECONDS * SECOND);
+    return connection;
+}
 
-    honeypot = decoy_sandbox_honeypot(sandbox, connection->flow.host, ticket->tuple.dest_port);
+static void choose_service(struct connection *connection)
+{
+    const struct decoy_flow *flow = &connection->flow;
+    uint16_t honeypot =
+        decoy_sandbox_honeypot(flow->sandbox, flow->host, flow->ticket.tuple.dest_port);
+
     if (honeypot)
         serve_honeypot(connection, honeypot);
     else if (!serve_data_connection(connection))
         wait_for_first_bytes(connection);
+}
+
+void connection_open(struct honeynet *honeynet, int fd, const struct ticket *ticket)
+{
+    struct connection *connection = connection_new(honeynet, fd, ticket);
+
+    if (connection)
+        choose_service(connection);
+}
+
+void connection_open_channel(struct honeynet *honeynet, int fd, const struct ticket *ticket)
+{
+    struct connection *connection = connection_new(honeynet, fd, ticket);
+
+    if (connection)
+        serve_channel(connection);
+}
+
+void connection_redirect(struct connection *connection, const char *host, uint16_t port)
+{
+    struct decoy_flow further;
+
+    if (!decoy_flow_onward(&further, &connection->flow, host, port)) {
+        connection_close(connection, true);
+        return;
+    }
+    connection->flow = further;
+    stream_set_handler(connection->stream, &choosing, connection);
+    choose_service(connection);
 }

@@ -4,7 +4,9 @@
 #pragma once
 
 #include "base/stream.h"
+#include "honeynet/core/channel.h"
 #include "honeynet/core/session.h"
+#include "honeynet/io/handover.h"
 #include "honeynet/io/sandboxes.h"
 
 struct honeynet {
@@ -12,7 +14,7 @@ struct honeynet {
     struct event_base *base;
     struct leaf_link *signer;
     SSL_CTX *tls;
-    int ssh_link;
+    struct handovers *sshd;
 };
 
 struct connection {
@@ -33,8 +35,11 @@ struct connection {
     void (*release)(struct connection *connection, bool abort);
 };
 
-// Takes fd.
+// Both take fd. The second is for an SSH channel (channel_wire.h).
 void connection_open(struct honeynet *honeynet, int fd, const struct ticket *ticket);
+void connection_open_channel(struct honeynet *honeynet, int fd, const struct ticket *ticket);
+// Serves it from here on as a connection to a further host, or closes it if there is none.
+void connection_redirect(struct connection *connection, const char *host, uint16_t port);
 
 // Frees it, after sending what is left to send or with a reset. If nothing has been recorded about
 // it yet, that is recorded.
@@ -51,4 +56,10 @@ void serve_session_resume(struct connection *connection);
 // False unless a session of the same sandbox awaits it as its data connection.
 bool serve_data_connection(struct connection *connection);
 void serve_ssh(struct connection *connection);
+void serve_channel(struct connection *connection);
 void serve_honeypot(struct connection *connection, uint16_t port);
+
+// For a channel decoy that does I/O of its own. Waking runs it and sends its output, and may free
+// the channel, so the decoy's begin() and run() must not.
+struct connection *channel_connection(struct channel *channel);
+void channel_wake(struct channel *channel);

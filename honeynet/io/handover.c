@@ -54,6 +54,14 @@ struct handovers *handovers_new(struct event_base *base, struct message *start, 
     return handovers;
 }
 
+int handovers_link(const struct handovers *handovers, uint64_t sandbox)
+{
+    return handovers->count == 0
+               ? -1
+               : event_get_fd(
+                     handovers->senders[sandbox_instance(sandbox, handovers->count)].watch);
+}
+
 void handovers_free(struct handovers *handovers)
 {
     for (size_t i = 0; handovers && i < handovers->count; i++)

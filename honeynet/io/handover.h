@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Takes the connections that other workers hand over, each with a ticket: inspectors to a honeynet,
-// and honeynets to sshd.
+// honeynets to sshd, and sshd's channels back to a honeynet.
 #pragma once
 
 #include "base/ipc/ticket.h"
@@ -14,4 +14,6 @@ typedef void handover_taken(void *context, int fd, const struct ticket *ticket);
 // Watches the descriptors of this name in the "start" message, one for each sender.
 struct handovers *handovers_new(struct event_base *base, struct message *start, const char *name,
                                 handover_taken *taken, void *context);
+// The link to the sender that serves this sandbox, on which to hand it a connection in turn.
+int handovers_link(const struct handovers *handovers, uint64_t sandbox);
 void handovers_free(struct handovers *handovers);

@@ -80,6 +80,11 @@ static void on_handover(void *honeynet, int fd, const struct ticket *ticket)
     connection_open(honeynet, fd, ticket);
 }
 
+static void on_channel(void *honeynet, int fd, const struct ticket *ticket)
+{
+    connection_open_channel(honeynet, fd, ticket);
+}
+
 static void on_datagram(evutil_socket_t fd, short what, void *context)
 {
     static uint8_t bytes[65536];
@@ -122,8 +127,8 @@ static bool start(struct worker *worker, struct message *message, struct error *
     decoy_uploads_start(message);
     process->handovers = handovers_new(worker->base, message, "decoy", on_handover, honeynet);
     process->resume = evtimer_new(worker->base, on_resume, process);
-    if (!message_need_fd(message, "ssh", &honeynet->ssh_link, error) ||
-        !message_need_fd(message, "signer", &fd, error))
+    honeynet->sshd = handovers_new(worker->base, message, "ssh", on_channel, honeynet);
+    if (!message_need_fd(message, "signer", &fd, error))
         return false;
     honeynet->signer = leaf_link_new(worker->base, fd);
     if (!(honeynet->tls = tls_server_context(error)) ||
@@ -155,6 +160,7 @@ static void stop(struct worker *worker)
     for (size_t i = 0; i < COUNT_OF(process->sources); i++)
         event_free(process->sources[i].watch);
     handovers_free(process->handovers);
+    handovers_free(process->honeynet.sshd);
     event_free(process->resume);
     leaf_link_free(process->honeynet.signer);
     SSL_CTX_free(process->honeynet.tls);

@@ -17,7 +17,7 @@ struct open_connection {
 
 extern const struct sandbox_hooks decoy_sandbox_hooks;
 
-// Takes the link to control that stores uploads, if the "start" message has one.
+// Takes the link to control that stores uploads.
 void decoy_uploads_start(struct message *start);
 
 // Counts a new connection; or, past `most` or the process's limit, records that and refuses it.

@@ -1,48 +1,59 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Feeds what a sandbox sends on an SSH channel to the decoy shell, and sends back what that prints.
+// Carries a sandbox's SSH channel to its honeynet and back, as channel_wire.h describes.
 //
-// A job is `started` by one shell, exec or subsystem request. It then runs its input until the
-// shell has `exited`, sends the rest of its output and the exit status, and is `finished`. It is
-// freed once the client has `closed` the channel.
+// One shell, exec, subsystem or forward request gives a job its `stream`. When the honeynet has
+// ended that and all is sent, the job is `finished`. It is freed once the client has `closed` the
+// channel. Input that the stream has no room for is `held` in libssh, which then stops widening the
+// client's window.
 #include "honeynet/io/ssh_channel.h"
 
 #include <stdlib.h>
 
-#include "honeynet/core/sftp.h"
-
-enum {
-    OUTPUT_ENOUGH = 32768,
-    INPUT_MAX = 4 * LIMIT_DECOY_MESSAGE_BYTES,
-};
+#include "base/stream.h"
+#include "honeynet/io/channel_wire.h"
 
 struct ssh_job {
     ssh_channel channel;
     struct ssh_channel_callbacks_struct callbacks;
-    struct decoy_flow *flow;
-    const char *user;
-    struct evbuffer *in, *out, *err;
-    struct honeytoken_scan scan;
-    struct shell shell;
-    struct decoy_session *sftp;
-    struct upload *upload; // the input of `upload_command`
-    char *upload_command;
-    bool terminal, started, input_ended, finished, closed;
+    struct ssh_login *login;
+    struct channel_head head;
+    struct stream *stream;
+    enum frame_type frame;
+    size_t frame_left;
+    size_t held, reserved;
+    bool reading; // what is held, so newer bytes must wait behind it
+    bool input_ended, failed, finished, closed;
 };
+
+static void log_error(struct ssh_job *job, const char *request, const char *detail)
+{
+    decoy_flow_log(&job->login->flow, &(struct decoy_event){.action = "error",
+                                                            .request = request,
+                                                            .detail = detail,
+                                                            .user = job->login->user});
+}
 
 static int on_data(ssh_session session, ssh_channel channel, void *bytes, uint32_t size,
                    int is_stderr, void *context)
 {
     struct ssh_job *job = context;
+    struct decoy_sandbox *sandbox = job->login->flow.sandbox;
 
-    (void)session, (void)channel, (void)is_stderr;
-    if (!job->sftp) // an SFTP session scans its own input
-        decoy_flow_scan(job->flow, &job->scan, bytes, size, NULL);
-    if (job->upload)
-        upload_add(job->upload, bytes, size);
-    else if (evbuffer_get_length(job->in) > INPUT_MAX) // the client sends but never reads
-        job->shell.exited = true;
-    else if (!job->shell.exited)
-        evbuffer_add(job->in, bytes, size);
+    (void)session, (void)channel;
+    if (is_stderr || job->failed || job->finished)
+        return (int)size;
+    if (size > job->reserved && decoy_sandbox_reserve(sandbox, size - job->reserved))
+        job->reserved = size;
+    if (size > job->reserved) {
+        log_error(job, NULL, "too much input waits on SSH channels");
+        job->failed = true;
+        return (int)size;
+    }
+    job->held = size;
+    if (!job->stream || job->reading || stream_room(job->stream) == 0)
+        return 0;
+    job->held = 0;
+    evbuffer_add(stream_output(job->stream), bytes, size);
     return (int)size;
 }
 
@@ -58,55 +69,72 @@ static void on_close(ssh_session session, ssh_channel channel, void *context)
     ((struct ssh_job *)context)->closed = true;
 }
 
-static int on_terminal(ssh_session session, ssh_channel channel, const char *kind, int width,
+static int on_terminal(ssh_session session, ssh_channel channel, const char *term, int width,
                        int height, int pixels_wide, int pixels_high, void *context)
 {
-    (void)session, (void)channel, (void)kind, (void)width, (void)height, (void)pixels_wide,
-        (void)pixels_high;
-    ((struct ssh_job *)context)->terminal = true;
+    struct channel_head *head = &((struct ssh_job *)context)->head;
+
+    (void)session, (void)channel, (void)pixels_wide, (void)pixels_high;
+    head->terminal = true;
+    head->width = (uint16_t)width;
+    head->height = (uint16_t)height;
+    text_copy(head->term, sizeof(head->term), term);
     return 0;
 }
 
-static bool begin(struct ssh_job *job)
+static void on_moved(void *context)
 {
-    if (job->started)
+    event_active(((struct ssh_job *)context)->login->watch, EV_READ, 0);
+}
+
+static void on_failed(void *context, enum stream_fault fault, const char *detail)
+{
+    (void)fault, (void)detail;
+    ((struct ssh_job *)context)->failed = true;
+    on_moved(context);
+}
+
+static bool hand_over(struct ssh_job *job, enum channel_kind kind, const char *command)
+{
+    static const struct stream_handler handler = {
+        .readable = on_moved, .drained = on_moved, .failed = on_failed};
+    struct ssh_login *login = job->login;
+    const struct ticket *ticket = &login->flow.ticket;
+    size_t size = strlen(command);
+    int pair[2] = {-1, -1};
+
+    if (job->stream)
         return false;
-    shell_begin(&job->shell, job->flow, job->user, job->out, job->terminal ? job->out : job->err,
-                job->terminal);
-    return job->started = true;
+    if (size > LIMIT_DECOY_MESSAGE_BYTES) {
+        decoy_flow_scan(&login->flow, NULL, command, size, NULL);
+        log_error(job, command, "a message is too long");
+    } else if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0 ||
+               send_with_fds(login->honeynet, ticket, sizeof(*ticket), &pair[1], 1) < 0) {
+        log_error(job, command, "the honeynet did not take the channel");
+        fd_close(&pair[0]);
+    } else {
+        job->head.kind = kind;
+        job->head.command_size = (uint32_t)size;
+        text_copy(job->head.user, sizeof(job->head.user), login->user);
+        job->stream = stream_new(event_get_base(login->watch), pair[0], &handler, job);
+        stream_set_tag(job->stream, ticket->sandbox);
+        evbuffer_add(stream_output(job->stream), &job->head, sizeof(job->head));
+        evbuffer_add(stream_output(job->stream), command, size);
+    }
+    fd_close(&pair[1]);
+    return job->stream != NULL;
 }
 
 static int on_shell(ssh_session session, ssh_channel channel, void *context)
 {
-    struct ssh_job *job = context;
-
     (void)session, (void)channel;
-    if (!begin(job))
-        return 1;
-    shell_welcome(&job->shell);
-    return 0;
+    return !hand_over(context, CHANNEL_SHELL, "");
 }
 
 static int on_command(ssh_session session, ssh_channel channel, const char *command, void *context)
 {
-    struct ssh_job *job = context;
-
     (void)session, (void)channel;
-    if (!begin(job))
-        return 1;
-    decoy_flow_scan(job->flow, NULL, command, strlen(command),
-                    &(struct decoy_event){.request = command});
-    // A bare shell reads its script from the channel.
-    if (text_among(command, "sh bash /bin/sh /bin/bash") || text_is(command, "bash -s"))
-        return 0;
-    shell_run(&job->shell, command);
-    if (strstr(command, "cat >") || strstr(command, "cat>")) {
-        job->upload = upload_new(job->flow->sandbox);
-        job->upload_command = must_format("%.200s", command);
-    } else {
-        job->shell.exited = true;
-    }
-    return 0;
+    return !hand_over(context, CHANNEL_EXEC, command);
 }
 
 static int on_subsystem(ssh_session session, ssh_channel channel, const char *name, void *context)
@@ -115,16 +143,13 @@ static int on_subsystem(ssh_session session, ssh_channel channel, const char *na
     char *request;
 
     (void)session, (void)channel;
-    if (text_is(name, "sftp") && begin(job)) {
-        job->sftp = decoy_session_new(&sftp_decoy, job->flow, job->in, job->out);
-        sftp_set_user(job->sftp, job->user);
-        return 0;
-    }
+    if (text_is(name, "sftp"))
+        return !hand_over(job, CHANNEL_SUBSYSTEM, name);
     request = must_format("subsystem %s", name);
-    decoy_flow_log(job->flow, &(struct decoy_event){.action = "command",
-                                                    .request = request,
-                                                    .response = "refused",
-                                                    .user = job->user});
+    decoy_flow_log(&job->login->flow, &(struct decoy_event){.action = "command",
+                                                            .request = request,
+                                                            .response = "refused",
+                                                            .user = job->login->user});
     free(request);
     return 1;
 }
@@ -133,29 +158,25 @@ static int on_subsystem(ssh_session session, ssh_channel channel, const char *na
 static int on_variable(ssh_session session, ssh_channel channel, const char *name,
                        const char *value, void *context)
 {
-    struct ssh_job *job = context;
+    struct ssh_login *login = ((struct ssh_job *)context)->login;
     char *request = must_format("env %s=%s", name, value);
 
     (void)session, (void)channel;
-    decoy_flow_scan(job->flow, NULL, request, strlen(request),
-                    &(struct decoy_event){.request = request, .user = job->user});
+    decoy_flow_scan(&login->flow, NULL, request, strlen(request),
+                    &(struct decoy_event){.request = request, .user = login->user});
     free(request);
     return 1;
 }
 
-struct ssh_job *ssh_job_new(ssh_session session, struct decoy_flow *flow, const char *user)
+struct ssh_job *ssh_job_new(struct ssh_login *login)
 {
     struct ssh_job *job = must_alloc(sizeof(*job));
 
-    if (!(job->channel = ssh_channel_new(session))) {
+    if (!(job->channel = ssh_channel_new(login->session))) {
         free(job);
         return NULL;
     }
-    job->flow = flow;
-    job->user = user;
-    job->in = buffer_create();
-    job->out = buffer_create();
-    job->err = buffer_create();
+    job->login = login;
     job->callbacks = (struct ssh_channel_callbacks_struct){
         .size = sizeof(job->callbacks),
         .userdata = job,
@@ -172,6 +193,16 @@ struct ssh_job *ssh_job_new(ssh_session session, struct decoy_flow *flow, const 
     return job;
 }
 
+bool ssh_job_forward(struct ssh_job *job, ssh_message request, const char *host, uint16_t port)
+{
+    job->head.port = port;
+    if (hand_over(job, CHANNEL_FORWARD, host) &&
+        ssh_message_channel_request_open_reply_accept_channel(request, job->channel) >= 0)
+        return true;
+    job->closed = true;
+    return false;
+}
+
 ssh_channel ssh_job_channel(const struct ssh_job *job)
 {
     return job ? job->channel : NULL;
@@ -185,81 +216,91 @@ void ssh_job_free(struct ssh_job *job)
     // An open channel is left to its session: freeing it writes, and libssh then runs callbacks.
     if (job->closed)
         ssh_channel_free(job->channel);
-    if (job->upload && job->upload->size > 0)
-        shell_log_upload(&job->shell, job->upload, job->upload_command);
-    upload_free(job->upload);
-    free(job->upload_command);
-    decoy_session_free(job->sftp);
-    buffer_destroy(job->in);
-    buffer_destroy(job->out);
-    buffer_destroy(job->err);
+    decoy_sandbox_release(job->login->flow.sandbox, job->reserved);
+    // What the client sent last must still be recorded, but nobody will read the answer.
+    if (job->stream) {
+        struct evbuffer *rest = stream_output(job->stream);
+
+        send(stream_fd(job->stream), buffer_bytes(rest), evbuffer_get_length(rest), MSG_NOSIGNAL);
+    }
+    stream_free(job->stream);
     free(job);
 }
 
-// True if nothing is left.
-static bool send_output(struct ssh_job *job, struct evbuffer *output, bool is_stderr)
+static void send_input(struct ssh_job *job)
 {
-    ssh_session session = ssh_channel_get_session(job->channel);
-    uint8_t slice[4096]; // a copy, as libssh may run callbacks while it writes
+    // libssh widens the window after every read, so all that it holds is taken at once.
+    if (job->held > 0 && stream_room(job->stream) > 0) {
+        uint32_t size = (uint32_t)job->held;
+        char *bytes = must_alloc(size);
 
-    while (evbuffer_get_length(output) > 0 && !(ssh_get_status(session) & SSH_WRITE_PENDING)) {
-        uint32_t size = (uint32_t)evbuffer_copyout(
-            output, slice, size_min(sizeof(slice), ssh_channel_window_size(job->channel)));
-        int sent = size == 0 ? 0
-                             : (is_stderr ? ssh_channel_write_stderr
-                                          : ssh_channel_write)(job->channel, slice, size);
+        job->reading = true;
+        int taken = ssh_channel_read_timeout(job->channel, bytes, size, false, 0);
 
+        evbuffer_add(stream_output(job->stream), bytes, taken > 0 ? (size_t)taken : 0);
+        taken = ssh_channel_poll(job->channel, false);
+        job->held = taken > 0 ? (size_t)taken : 0;
+        job->reading = false;
+        free(bytes);
+    }
+    if (job->input_ended && job->held == 0)
+        stream_shutdown(job->stream);
+}
+
+// False if the next frame has not come. A forward's bytes pass as one endless frame.
+static bool begin_frame(struct ssh_job *job, struct evbuffer *input)
+{
+    uint8_t head[FRAME_HEAD_BYTES];
+
+    if (job->head.kind == CHANNEL_FORWARD) {
+        job->frame_left = SIZE_MAX;
+    } else if (job->frame_left == 0 && evbuffer_get_length(input) >= sizeof(head)) {
+        evbuffer_remove(input, head, sizeof(head));
+        job->frame = head[0];
+        job->frame_left = load_be16(head + 1);
+    }
+    return job->frame_left > 0 && evbuffer_get_length(input) > 0;
+}
+
+// True if nothing is left that could be sent.
+static bool send_output(struct ssh_job *job)
+{
+    struct evbuffer *input = stream_input(job->stream);
+    uint8_t slice[FRAME_BYTES]; // a copy, as libssh may run callbacks while it writes
+
+    while (begin_frame(job, input)) {
+        size_t size = size_min(job->frame_left, sizeof(slice));
+        int sent = 1;
+
+        if (job->frame != FRAME_STATUS)
+            size = size_min(size, ssh_channel_window_size(job->channel));
+        if (size == 0 || ssh_get_status(job->login->session) & SSH_WRITE_PENDING)
+            return false;
+        size = (size_t)evbuffer_copyout(input, slice, size);
+        if (job->frame == FRAME_STATUS)
+            ssh_channel_request_send_exit_status(job->channel, slice[0]);
+        else if (job->frame == FRAME_ERRORS)
+            sent = ssh_channel_write_stderr(job->channel, slice, (uint32_t)size);
+        else
+            sent = ssh_channel_write(job->channel, slice, (uint32_t)size);
         if (sent <= 0)
-            break;
-        evbuffer_drain(output, (size_t)sent);
+            return false;
+        evbuffer_drain(input, (size_t)sent);
+        job->frame_left -= (size_t)sent;
     }
-    return evbuffer_get_length(output) == 0;
-}
-
-static bool has_input(const struct ssh_job *job)
-{
-    return !job->shell.exited && (evbuffer_get_length(job->in) > 0 || job->input_ended);
-}
-
-static void type_input(struct ssh_job *job)
-{
-    while (has_input(job) &&
-           evbuffer_get_length(job->out) + evbuffer_get_length(job->err) < OUTPUT_ENOUGH) {
-        uint8_t byte = '\n'; // for a last line that has no end
-        bool is_last = evbuffer_remove(job->in, &byte, 1) != 1;
-
-        if (!is_last || job->shell.line_size > 0)
-            shell_type(&job->shell, byte);
-        job->shell.exited |= is_last;
-    }
-}
-
-static void take_input(struct ssh_job *job)
-{
-    if (!job->sftp)
-        type_input(job);
-    else if (!decoy_session_run(job->sftp) && (job->input_ended || job->sftp->done))
-        job->shell.exited = true;
+    return true;
 }
 
 bool ssh_job_run(struct ssh_job *job)
 {
-    bool sent_all, moved;
-
-    if (!job->started || job->finished || job->closed)
+    if (!job->stream || job->finished || job->closed)
         return !job->closed;
-    do {
-        size_t before = evbuffer_get_length(job->in), left;
+    bool sent_all = send_output(job);
 
-        take_input(job);
-        left = evbuffer_get_length(job->in);
-        sent_all = send_output(job, job->out, false) && send_output(job, job->err, true);
-        // libssh reads while it writes, so sending may have brought more input.
-        moved = left != before || evbuffer_get_length(job->in) != left || job->input_ended;
-    } while (sent_all && moved && has_input(job));
-    if (sent_all && job->shell.exited) {
+    if (!job->failed)
+        send_input(job);
+    if (sent_all && (job->failed || stream_ended(job->stream) != STREAM_OPEN)) {
         job->finished = true;
-        ssh_channel_request_send_exit_status(job->channel, job->shell.status);
         // ssh_channel_close() would send the EOF itself, but gives up if the socket is full.
         ssh_channel_send_eof(job->channel);
         ssh_channel_close(job->channel);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The `sshd` process: libssh reads a sandbox's SSH here, apart from the other decoys. Connections
-// come from the honeynet as socket pairs. Any password and any key are let in.
+// come from the honeynet as socket pairs. Any password and any key are let in. It only ends SSH:
+// each channel goes back to the sandbox's honeynet, which holds all that the decoys remember.
 //
 // A client passes through key exchange (until `has_keys`), login (until `user` is set), and then
 // opens channels, each of which is an ssh_job. Whenever its socket is ready, advance() lets libssh
@@ -28,13 +29,10 @@ struct process {
 
 struct client {
     struct open_connection open;
-    struct decoy_flow flow;
-    ssh_session session;
+    struct ssh_login login;
     ssh_event poller;
-    struct event *watch;
     struct ssh_server_callbacks_struct callbacks;
     bool has_keys;
-    char user[64];     // once logged in
     char failure[200]; // libssh's first fatal error
     struct ssh_job *jobs[LIMIT_SSH_CHANNELS];
 };
@@ -47,11 +45,11 @@ static int accept_login(struct client *client, const char *user, const char *pas
         .action = "login", .request = request, .user = user, .password = password};
 
     if (password)
-        decoy_flow_scan(&client->flow, NULL, password, strlen(password), &event);
-    decoy_flow_scan(&client->flow, NULL, user, strlen(user), &event);
+        decoy_flow_scan(&client->login.flow, NULL, password, strlen(password), &event);
+    decoy_flow_scan(&client->login.flow, NULL, user, strlen(user), &event);
     event.faked = request;
-    decoy_flow_log(&client->flow, &event);
-    text_copy(client->user, sizeof(client->user), *user ? user : "nobody");
+    decoy_flow_log(&client->login.flow, &event);
+    text_copy(client->login.user, sizeof(client->login.user), *user ? user : "nobody");
     free(request);
     return SSH_AUTH_SUCCESS;
 }
@@ -80,15 +78,33 @@ static int on_key(ssh_session session, const char *user, ssh_key key, char state
     return accept_login(context, user, NULL, how);
 }
 
+// NULL before the login, and past LIMIT_SSH_CHANNELS.
+static struct ssh_job *add_job(struct client *client)
+{
+    for (size_t i = 0; client->login.user[0] && i < COUNT_OF(client->jobs); i++)
+        if (!client->jobs[i])
+            return client->jobs[i] = ssh_job_new(&client->login);
+    return NULL;
+}
+
 static ssh_channel on_channel(ssh_session session, void *context)
 {
-    struct client *client = context;
+    (void)session;
+    return ssh_job_channel(add_job(context));
+}
 
-    for (size_t i = 0; client->user[0] && i < COUNT_OF(client->jobs); i++)
-        if (!client->jobs[i])
-            return ssh_job_channel(client->jobs[i] =
-                                       ssh_job_new(session, &client->flow, client->user));
-    return NULL;
+static bool forward(struct client *client, ssh_message message)
+{
+    const char *host = ssh_message_channel_request_open_destination(message);
+    int port = ssh_message_channel_request_open_destination_port(message);
+    struct decoy_flow further;
+    struct ssh_job *job =
+        port > 0 && port <= UINT16_MAX &&
+                decoy_flow_onward(&further, &client->login.flow, host, (uint16_t)port)
+            ? add_job(client)
+            : NULL;
+
+    return job && ssh_job_forward(job, message, host, (uint16_t)port);
 }
 
 // Gets each message that no other callback took. Returning 1 makes libssh refuse it.
@@ -96,45 +112,51 @@ static int on_other(ssh_session session, ssh_message message, void *context)
 {
     struct client *client = context;
     int type = ssh_message_type(message), subtype = ssh_message_subtype(message);
-    char *request = NULL;
+    struct decoy_event event = {.action = "command", .user = client->login.user};
+    bool accepted = false;
+    char *request;
 
     (void)session;
-    if (type == SSH_REQUEST_CHANNEL_OPEN && subtype == SSH_CHANNEL_DIRECT_TCPIP)
+    if (type == SSH_REQUEST_CHANNEL_OPEN && subtype == SSH_CHANNEL_DIRECT_TCPIP) {
         request = must_format("forward to %s port %d",
                               ssh_message_channel_request_open_destination(message),
                               ssh_message_channel_request_open_destination_port(message));
-    else if (type == SSH_REQUEST_GLOBAL && subtype == SSH_GLOBAL_REQUEST_TCPIP_FORWARD)
+        accepted = forward(client, message);
+    } else if (type == SSH_REQUEST_GLOBAL && subtype == SSH_GLOBAL_REQUEST_TCPIP_FORWARD) {
         request = must_format("listen on port %d", ssh_message_global_request_port(message));
-    if (request)
-        decoy_flow_log(&client->flow, &(struct decoy_event){.action = "command",
-                                                            .request = request,
-                                                            .response = "refused",
-                                                            .user = client->user});
+    } else {
+        return 1;
+    }
+    event.request = request;
+    decoy_flow_scan(&client->login.flow, NULL, request, strlen(request), &event);
+    event.response = accepted ? "connected" : "refused";
+    event.faked = accepted ? request : NULL;
+    decoy_flow_log(&client->login.flow, &event);
     free(request);
-    return 1;
+    return !accepted;
 }
 
 static void client_end(struct client *client, const char *cause)
 {
-    if (!client->user[0]) {
+    if (!client->login.user[0]) {
         char *detail = must_format(
             "%s: %s", client->has_keys ? "the client did not log in" : "the SSH handshake failed",
             cause);
 
-        decoy_flow_log(&client->flow,
-                       &(struct decoy_event){.action = "error",
-                                             .detail = detail,
-                                             .request = ssh_get_clientbanner(client->session)});
+        decoy_flow_log(&client->login.flow, &(struct decoy_event){.action = "error",
+                                                                  .detail = detail,
+                                                                  .request = ssh_get_clientbanner(
+                                                                      client->login.session)});
         free(detail);
     }
     for (size_t i = 0; i < COUNT_OF(client->jobs); i++)
         ssh_job_free(client->jobs[i]);
-    event_free(client->watch);
+    event_free(client->login.watch);
     if (client->poller) {
-        ssh_event_remove_session(client->poller, client->session);
+        ssh_event_remove_session(client->poller, client->login.session);
         ssh_event_free(client->poller);
     }
-    ssh_free(client->session);
+    ssh_free(client->login.session);
     open_connection_remove(&client->open);
     free(client);
 }
@@ -148,14 +170,14 @@ static void force_close(struct open_connection *open)
 static bool advance(struct client *client)
 {
     if (!client->has_keys) {
-        int status = ssh_handle_key_exchange(client->session);
+        int status = ssh_handle_key_exchange(client->login.session);
 
         if (status != SSH_OK)
             return status == SSH_AGAIN;
         client->has_keys = true;
         client->poller = ssh_event_new();
         INVARIANT(client->poller &&
-                  ssh_event_add_session(client->poller, client->session) == SSH_OK);
+                  ssh_event_add_session(client->poller, client->login.session) == SSH_OK);
     }
     if (ssh_event_dopoll(client->poller, 0) == SSH_ERROR)
         return false;
@@ -173,8 +195,8 @@ static bool advance(struct client *client)
 
 static void keep_first_error(struct client *client)
 {
-    if (!client->failure[0] && ssh_get_error_code(client->session) == SSH_FATAL)
-        text_copy(client->failure, sizeof(client->failure), ssh_get_error(client->session));
+    if (!client->failure[0] && ssh_get_error_code(client->login.session) == SSH_FATAL)
+        text_copy(client->failure, sizeof(client->failure), ssh_get_error(client->login.session));
 }
 
 static void on_log(int level, const char *function, const char *message, void *client)
@@ -190,13 +212,13 @@ static void on_log(int level, const char *function, const char *message, void *c
 static bool advance_keeping_error(struct client *client)
 {
     ssh_set_log_userdata(client);
-    ssh_set_log_level(client->user[0] ? SSH_LOG_NOLOG : SSH_LOG_TRACE);
+    ssh_set_log_level(client->login.user[0] ? SSH_LOG_NOLOG : SSH_LOG_TRACE);
     bool open = advance(client);
 
     ssh_set_log_level(SSH_LOG_NOLOG);
     ssh_set_log_userdata(NULL);
     keep_first_error(client);
-    return open && !(ssh_get_status(client->session) & (SSH_CLOSED | SSH_CLOSED_ERROR));
+    return open && !(ssh_get_status(client->login.session) & (SSH_CLOSED | SSH_CLOSED_ERROR));
 }
 
 // The socket is one of a pair with the honeynet, so its errors only mean that the client has gone.
@@ -214,35 +236,35 @@ static const char *cause_of_end(const struct client *client)
 static void on_ready(evutil_socket_t fd, short what, void *context)
 {
     struct client *client = context;
-    struct event_base *base = event_get_base(client->watch);
+    struct event_base *base = event_get_base(client->login.watch);
     bool writing;
 
     (void)what;
     // The event is removed first, since libssh may close the descriptor.
-    event_del(client->watch);
+    event_del(client->login.watch);
     if (!advance_keeping_error(client)) {
         client_end(client, cause_of_end(client));
         return;
     }
     // While replies wait, nothing more is read, so that they cannot pile up.
-    writing = ssh_get_status(client->session) & SSH_WRITE_PENDING;
-    event_assign(client->watch, base, fd, writing ? EV_WRITE : EV_READ, on_ready, client);
-    event_add(client->watch, NULL);
+    writing = ssh_get_status(client->login.session) & SSH_WRITE_PENDING;
+    event_assign(client->login.watch, base, fd, writing ? EV_WRITE : EV_READ, on_ready, client);
+    event_add(client->login.watch, NULL);
 }
 
 // Takes fd.
 static bool accept_session(struct client *client, int fd)
 {
     ssh_bind bind = ssh_bind_new();
-    ssh_key key = ssh_host_key(&client->flow);
+    ssh_key key = ssh_host_key(&client->login.flow);
     bool accepted =
         bind && key && ssh_bind_options_set(bind, SSH_BIND_OPTIONS_IMPORT_KEY, key) == 0 &&
         ssh_bind_options_set(bind, SSH_BIND_OPTIONS_PROCESS_CONFIG, &(bool){false}) == 0 &&
         ssh_bind_options_set(bind, SSH_BIND_OPTIONS_BANNER, BANNER) == 0 &&
         ssh_bind_options_set(bind, SSH_BIND_OPTIONS_KEY_EXCHANGE, KEY_EXCHANGES) == 0 &&
-        ssh_bind_accept_fd(bind, client->session, fd) == SSH_OK;
+        ssh_bind_accept_fd(bind, client->login.session, fd) == SSH_OK;
 
-    if (ssh_get_fd(client->session) != fd)
+    if (ssh_get_fd(client->login.session) != fd)
         fd_close(&fd);
     ssh_bind_free(bind);
     return accepted;
@@ -260,11 +282,12 @@ static void on_handover(void *context, int fd, const struct ticket *ticket)
         return;
     }
     client->open.force_close = force_close;
-    decoy_flow_begin(&client->flow, sandbox, ticket);
-    client->flow.service = client->flow.app_proto = "ssh";
-    client->session = ssh_new();
-    client->watch = event_new(process->base, fd, EV_READ, on_ready, client);
-    INVARIANT(client->session && client->watch);
+    decoy_flow_begin(&client->login.flow, sandbox, ticket);
+    client->login.flow.service = client->login.flow.app_proto = "ssh";
+    client->login.honeynet = handovers_link(process->handovers, ticket->sandbox);
+    client->login.session = ssh_new();
+    client->login.watch = event_new(process->base, fd, EV_READ, on_ready, client);
+    INVARIANT(client->login.session && client->login.watch);
     if (!accept_session(client, fd)) {
         client_end(client, "libssh did not take the connection");
         return;
@@ -276,10 +299,11 @@ static void on_handover(void *context, int fd, const struct ticket *ticket)
         .auth_pubkey_function = on_key,
         .channel_open_request_session_function = on_channel,
     };
-    ssh_set_blocking(client->session, 0);
-    ssh_set_server_callbacks(client->session, &client->callbacks);
-    ssh_set_message_callback(client->session, on_other, client);
-    ssh_set_auth_methods(client->session, SSH_AUTH_METHOD_PASSWORD | SSH_AUTH_METHOD_PUBLICKEY);
+    ssh_set_blocking(client->login.session, 0);
+    ssh_set_server_callbacks(client->login.session, &client->callbacks);
+    ssh_set_message_callback(client->login.session, on_other, client);
+    ssh_set_auth_methods(client->login.session,
+                         SSH_AUTH_METHOD_PASSWORD | SSH_AUTH_METHOD_PUBLICKEY);
     on_ready(fd, EV_READ, client);
 }
 
@@ -290,7 +314,6 @@ static bool start(struct worker *worker, struct message *message, struct error *
     worker->state = process;
     process->base = worker->base;
     process->sandboxes = &worker->sandboxes;
-    decoy_uploads_start(message);
     if (ssh_init() != SSH_OK || ssh_set_log_callback(on_log) != SSH_OK)
         return fail(error, "libssh did not start");
     process->handovers = handovers_new(worker->base, message, "ssh", on_handover, process);
@@ -306,8 +329,8 @@ static void stop(struct worker *worker)
     ssh_finalize();
 }
 
-static const char *const syscalls[] = {"poll",         "recvfrom", "sendto", "getsockopt",
-                                       "memfd_create", "fcntl",    "lseek",  NULL};
+static const char *const syscalls[] = {"poll",       "recvfrom", "sendto", "getsockopt",
+                                       "socketpair", "shutdown", "fcntl",  NULL};
 
 static const struct worker_role sshd_role = {
     .name = "sshd",

@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""What the SSH decoy logs besides commands: why a handshake failed, and stray honeytokens."""
+"""The SSH decoy besides its commands: failed handshakes, stray honeytokens, and forwarding."""
 
+import shlex
 import socket
 import struct
 
-from decoy_tools import read_to_end, read_until, role_credentials, ssh
+from decoy_tools import read_to_end, read_until, role_credentials, ssh, ssh_command
+from lab import wait_until
 
 
 def opening_of_a_client(lab, *options):
@@ -43,3 +45,30 @@ def test_a_honeytoken_is_seen_in_the_user_name_and_in_a_variable(sandbox, canari
     ssh(box, "-p2202", f"-oSetEnv=KEY={token}", "me@any.test", "true")
     for port in (2201, 2202):
         box.wait_event(decoy__service="ssh", reason="honeytoken", dest_port=port)
+
+
+def test_a_forward_meets_the_decoy_of_the_further_host(sandbox, canaries):
+    box = sandbox()
+    value = "v" * 60000
+    talk = f"SET k {value}\r\n" * 60 + "GET k\r\n" * 60 + "QUIT\r\n"
+    heard = ssh(box, "-W", "redis.corp.test:6379", "dev@bastion.test", input=talk).stdout
+    assert heard.count(value) == 60
+    asked = box.wait_event(decoy__request="forward to redis.corp.test port 6379",
+                           decoy__response="connected", decoy__user="dev")
+    met = box.wait_event(decoy__service="redis", dest_port=6379)
+    assert (met["sallyport.name"], met["flow_id"]) == ("redis.corp.test", asked["flow_id"])
+
+    jump = shlex.join(map(str, ssh_command("-W", "%h:%p", "dev@bastion.test")))
+    assert ssh(box, f"-oProxyCommand={jump}", f"ops@{canaries.corporate.ipv4}",
+               "whoami").stdout == "ops\n"
+    box.wait_event(decoy__request="whoami", dest_ip=canaries.corporate.ipv4)
+
+    with box.spawn(*ssh_command("-NL", "8443:wiki.corp.test:443", "dev@bastion.test")):
+        wait_until(lambda: box.curl("--connect-to", "::127.0.0.1:8443", "https://wiki.corp.test/",
+                                    check=False).returncode == 0)
+    box.wait_event(http__hostname="wiki.corp.test", tls__sni="wiki.corp.test")
+
+    assert "open failed" in ssh(box, "-v", "-W", "no..name:22", "dev@bastion.test",
+                                check=False).stderr
+    box.wait_event(decoy__request="forward to no..name port 22", decoy__response="refused")
+    canaries.assert_silent()

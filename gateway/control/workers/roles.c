@@ -72,7 +72,6 @@ const struct role_spec role_table[ROLE_COUNT] = {
             .name = "sshd",
             .source = "honeynet/io/sshd.c",
             .events = 1 << EVENT_DECOY,
-            .start = START_UPLOADS,
             .link = "ssh",
             .tell = TELL_DECOYS | TELL_SEED,
             .holds_flows = true,
