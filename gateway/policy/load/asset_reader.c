@@ -3,6 +3,7 @@
 // be a regular file, and is never quoted in a message.
 #include "policy/load/asset_reader.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -10,6 +11,7 @@
 
 #include "base/os/file.h"
 #include "base/os/pathname.h"
+#include "base/text.h"
 #include "policy/model.h"
 
 enum {
@@ -84,4 +86,51 @@ json_t *asset_copy(struct asset_reader *reader, const char *name, int flags)
     INVARIANT(fwrite(bytes, 1, size, reader->decoys_file) == size);
     free(bytes);
     return place;
+}
+
+// A link could lead out of the folder, and hand the sandbox a file that nobody meant it to see.
+// NOLINTNEXTLINE(misc-no-recursion): LIMIT_POLICY_DEPTH bounds it
+static bool walk(struct asset_reader *reader, const char *name, size_t root_size, unsigned depth,
+                 asset_visit_fn *visit, void *context)
+{
+    if (depth > LIMIT_POLICY_DEPTH)
+        return asset_refuse(reader, name, "folders nest too deeply");
+
+    int fd = asset_open(reader, name, O_DIRECTORY | (depth > 0 ? O_NOFOLLOW : 0));
+
+    if (fd < 0)
+        return false;
+
+    DIR *folder = fdopendir(fd);
+    bool ok = true;
+
+    if (!folder) {
+        close(fd);
+        return asset_refuse(reader, name, "not a folder");
+    }
+    for (const struct dirent *item; ok && (item = readdir(folder));) {
+        struct stat status;
+
+        if (strcmp(item->d_name, ".") == 0 || strcmp(item->d_name, "..") == 0)
+            continue;
+
+        char *child = must_format("%s/%s", name, item->d_name);
+
+        if (fstatat(fd, item->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0 || S_ISLNK(status.st_mode))
+            ok = asset_refuse(reader, child,
+                              "the folder may hold plain files and folders, and no links");
+        else if (S_ISDIR(status.st_mode))
+            ok = walk(reader, child, root_size, depth + 1, visit, context);
+        else
+            ok = visit(reader, child, child + root_size, context);
+        free(child);
+    }
+    closedir(folder);
+    return ok;
+}
+
+bool asset_walk(struct asset_reader *reader, const char *folder, asset_visit_fn *visit,
+                void *context)
+{
+    return walk(reader, folder, strlen(folder), 0, visit, context);
 }

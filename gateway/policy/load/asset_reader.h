@@ -34,3 +34,10 @@ char *asset_read(struct asset_reader *reader, const char *name, int flags, size_
                  size_t *size);
 // Copies a regular file to the honeynet's file, and returns its place there as [OFFSET, SIZE].
 json_t *asset_copy(struct asset_reader *reader, const char *name, int flags);
+
+// Visits every file below a folder, which may hold no link. `path` is the end of `name`, from the
+// slash after the folder.
+typedef bool asset_visit_fn(struct asset_reader *reader, const char *name, const char *path,
+                            void *context);
+bool asset_walk(struct asset_reader *reader, const char *folder, asset_visit_fn *visit,
+                void *context);
