@@ -4,7 +4,8 @@
 .PHONY: test-integrations
 
 test-integrations:
-	@scripts/install-packages packages/build.txt packages/test.txt packages/integrations.txt
+	@scripts/install-packages packages/build.txt packages/test.txt packages/integrations.txt \
+		packages/test-honeynet.txt packages/jobs.txt
 	@scripts/fetch-docker
 	@scripts/build-venv
 	@$(FRESH_MAKE) SANITIZE=0 all

@@ -153,6 +153,8 @@ static void write_event(struct decoy_flow *flow, const struct decoy_event *event
         recording_store(event->recording, &record);
     if (event->bytes)
         record_number(&record, "decoy.bytes", event->bytes);
+    if (event->failed)
+        record_flag(&record, "decoy.failed", true);
     add_text(&record, "decoy.faked", event->faked, SHORT_TEXT);
     add_text(&record, "sallyport.detail", event->detail, SHORT_TEXT);
     add_text(&record, "decoy.user", event->user, SHORT_TEXT);
@@ -186,19 +188,18 @@ bool decoy_flow_scan(struct decoy_flow *flow, struct honeytoken_scan *scan, cons
         flow, honeytoken_scan(flow->sandbox->tokens, scan, bytes, size), context);
 }
 
+const struct host *decoy_flow_host(struct decoy_flow *flow)
+{
+    if (!flow->machine.system || !text_is(flow->machine.name, flow->host))
+        INVARIANT(host_find(flow->sandbox, flow->host, &flow->machine));
+    return &flow->machine;
+}
+
 const char *decoy_flow_fact(struct decoy_flow *flow, const char *name)
 {
-    char tag[5];
+    const char *fact = host_fact(decoy_flow_host(flow), name);
 
-    if (!text_is(name, "hostname"))
-        return decoy_sandbox_fact(flow->sandbox, name);
-    if (!flow->hostname[0])
-        snprintf(flow->hostname, sizeof(flow->hostname), "%.12s-%.*s-%s",
-                 decoy_sandbox_fact(flow->sandbox, "company"),
-                 flow->ticket.name[0] ? (int)size_min(strcspn(flow->host, ".:"), 32) : 4,
-                 flow->ticket.name[0] ? flow->host : "prod",
-                 seed_text(&flow->sandbox->seed, flow->host, ALPHABET_DIGITS, tag, 3));
-    return flow->hostname;
+    return fact ? fact : decoy_sandbox_fact(flow->sandbox, name);
 }
 
 char *decoy_flow_expand(struct decoy_flow *flow, const char *text)

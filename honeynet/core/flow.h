@@ -5,6 +5,7 @@
 #include <stdarg.h>
 
 #include "base/ipc/ticket.h"
+#include "honeynet/core/host.h"
 #include "honeynet/core/upload.h"
 #include "honeynet/core/wire.h"
 #include "proto/warc/recording.h"
@@ -13,7 +14,7 @@ struct decoy_flow {
     struct decoy_sandbox *sandbox;
     struct ticket ticket;
     char host[NAME_SIZE]; // the name that was dialled, or else the address
-    char hostname[64];    // what that machine calls itself; made on first use
+    struct host machine;  // made on first use, by decoy_flow_host()
     char sni[NAME_SIZE];
     bool is_tls;
     const char *service;   // decoy.service
@@ -28,6 +29,7 @@ struct decoy_event {
     const char *response; // what it was told, in a line
     const char *faked;    // if it was told that something worked: what it now believes
     const char *detail;   // the cause of an error
+    bool failed;          // a command that was answered with an error
     const char *user, *password;
     const void *input; // the first bytes of its data
     size_t input_size;
@@ -58,7 +60,10 @@ bool decoy_flow_scan(struct decoy_flow *flow, struct honeytoken_scan *scan, cons
 bool decoy_flow_raise_honeytoken(struct decoy_flow *flow, const struct honeytoken *token,
                                  const struct decoy_event *context);
 
-// A fact of the world (core/world.c), or "hostname".
+// The machine that the flow goes to.
+const struct host *decoy_flow_host(struct decoy_flow *flow);
+
+// A fact of that machine (core/host.c) or of the world (core/world.c).
 const char *decoy_flow_fact(struct decoy_flow *flow, const char *name);
 
 // As printf(), after each ${name} in the format is replaced by that fact. Arguments stay as they

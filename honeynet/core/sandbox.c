@@ -2,6 +2,8 @@
 // One sandbox's decoy state, and its scenario. It reads the `decoys` document from control.
 #include "honeynet/core/sandbox.h"
 
+#include <stdlib.h>
+
 #include "base/json.h"
 #include "honeynet/core/scenario.h"
 #include "honeynet/core/text.h"
@@ -9,17 +11,31 @@
 enum {
     SCENARIO_VERSION = 1,
     ASSURED_BUFFER_BYTES = 1 << 20, // what a sandbox may hold however much the others do
+    ASSURED_STATE_BYTES = 8 << 20,
 };
 
-static size_t buffered_by_all;
+struct kept_state {
+    struct kept_state *next;
+    const struct state_kind *kind;
+    void *state;
+};
+
+static size_t buffered_by_all, charged_by_all;
 
 void decoy_sandbox_clear(struct decoy_sandbox *sandbox)
 {
+    for (struct kept_state *kept; (kept = sandbox->states);) {
+        kept->kind->clear(kept->state);
+        sandbox->states = kept->next;
+        free(kept->state);
+        free(kept);
+    }
     INVARIANT(sandbox->buffered == 0);
     json_decref(sandbox->scenario);
     honeytokens_free(sandbox->tokens);
     json_decref(sandbox->world);
     store_clear(&sandbox->store);
+    decoy_sandbox_refund(sandbox, sandbox->charged);
 }
 
 bool decoy_sandbox_set_scenario(struct decoy_sandbox *sandbox, const struct seed *seed,
@@ -73,6 +89,39 @@ uint16_t decoy_sandbox_honeypot(const struct decoy_sandbox *sandbox, const char 
 {
     return (uint16_t)number_of(scenario_find(sandbox->scenario, "honeypots", host, port),
                                "to_port");
+}
+
+void *decoy_sandbox_state(struct decoy_sandbox *sandbox, const struct state_kind *kind)
+{
+    struct kept_state *kept = sandbox->states;
+
+    while (kept && kept->kind != kind)
+        kept = kept->next;
+    if (!kept) {
+        kept = must_alloc(sizeof(*kept));
+        *kept = (struct kept_state){sandbox->states, kind, must_alloc(kind->size)};
+        sandbox->states = kept;
+    }
+    return kept->state;
+}
+
+bool decoy_sandbox_charge(struct decoy_sandbox *sandbox, size_t size)
+{
+    size_t most = charged_by_all + size > LIMIT_DECOY_STATE_BYTES_TOTAL ? ASSURED_STATE_BYTES
+                                                                        : LIMIT_DECOY_STATE_BYTES;
+
+    if (size > most || sandbox->charged + size > most)
+        return false;
+    sandbox->charged += size;
+    charged_by_all += size;
+    return true;
+}
+
+void decoy_sandbox_refund(struct decoy_sandbox *sandbox, size_t size)
+{
+    INVARIANT(size <= sandbox->charged);
+    sandbox->charged -= size;
+    charged_by_all -= size;
 }
 
 bool decoy_sandbox_reserve(struct decoy_sandbox *sandbox, size_t size)

@@ -13,6 +13,13 @@
 // Hands an upload over for storage; false if it could not be.
 typedef bool upload_store(uint64_t sandbox, const void *bytes, size_t size);
 
+// What one decoy keeps for a sandbox from one connection to the next.
+struct state_kind {
+    size_t size;
+    // Frees what the state owns, when the sandbox goes. It need not refund anything.
+    void (*clear)(void *state);
+};
+
 struct decoy_sandbox {
     struct sandbox_entry entry;
     struct seed seed;
@@ -21,6 +28,8 @@ struct decoy_sandbox {
     struct honeytokens *tokens;
     json_t *world; // made on first use
     struct store store;
+    struct kept_state *states;
+    size_t charged;            // bytes of state
     size_t buffered;           // bytes reserved
     size_t stored;             // bytes of the upload quota that are spent
     size_t requests;           // HTTP requests in progress
@@ -53,6 +62,14 @@ const json_t *decoy_sandbox_site(const struct decoy_sandbox *sandbox, const char
 uint16_t decoy_sandbox_honeypot(const struct decoy_sandbox *sandbox, const char *host,
                                 uint16_t port);
 
-// Accounts for memory whose size a sandbox chooses.
+// The sandbox's state of this kind, which starts as zeroes.
+void *decoy_sandbox_state(struct decoy_sandbox *sandbox, const struct state_kind *kind);
+
+// Accounts for state that grows as a sandbox chooses: files, rows, objects. False if there is no
+// room, and the decoy then says what the real service says when its disk is full.
+bool decoy_sandbox_charge(struct decoy_sandbox *sandbox, size_t size);
+void decoy_sandbox_refund(struct decoy_sandbox *sandbox, size_t size);
+
+// The same for memory that one request or connection holds, all of which must be released.
 bool decoy_sandbox_reserve(struct decoy_sandbox *sandbox, size_t size);
 void decoy_sandbox_release(struct decoy_sandbox *sandbox, size_t size);

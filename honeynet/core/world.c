@@ -133,7 +133,6 @@ static void set_numbers(json_t *world, const struct seed *seed)
     set(world, "subnet", "10.%u.%u", b, c);
     set(world, "address", "10.%u.%u.%u", b, c, d);
     set(world, "node", "ip-10-%u-%u-%u", b, c, d);
-    set(world, "kernel", "5.15.0-%u-generic", seed_number(seed, "kernel", 91, 130));
     set(world, "patch", "%u", seed_number(seed, "patch", 4, 13));
     set(world, "uptime_days", "%u", seed_number(seed, "uptime", 9, 180));
     set(world, "created", "%s", date_format(created, DATE_ISO, date));

@@ -9,8 +9,6 @@
 #include "honeynet/decoys/table.h"
 
 enum {
-    PASSIVE_PORT_FIRST = 40000,
-    PASSIVE_PORTS = 10000,
     SLICE = 32768,
 };
 
