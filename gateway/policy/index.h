@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/addr.h"
-#include "policy/relative.h"
+#include "base/relative.h"
 
 enum target_kind {
     TARGET_EXACT,      // a.test

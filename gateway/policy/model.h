@@ -8,8 +8,8 @@
 
 #include "base/sandbox_id.h"
 #include "policy/index.h"
-#include "policy/path.h"
 #include "policy/ruling.h"
+#include "proto/path.h"
 
 enum protocol_bit {
     PROTOCOL_TCP = 1,

@@ -6,7 +6,7 @@
 #include "base/addr.h"
 #include "base/name.h"
 #include "base/reason.h"
-#include "policy/relative.h"
+#include "base/relative.h"
 
 enum {
     PIN_SIZE = 32

@@ -46,7 +46,7 @@ BUGS = {
     "http2_requests": KEPT_CR,
     "http2_replies": STALE_SIZE,
     "policy": ("gateway/policy/load/conf_scan.c", "size == WORD_SIZE - 1", "size == WORD_SIZE + 1"),
-    "paths": ("gateway/policy/path.c", "out->ambiguous = !find_quirks(",
+    "paths": ("gateway/proto/path.c", "out->ambiguous = !find_quirks(",
               "out->ambiguous = false & !find_quirks("),
     "package_urls": ("gateway/policy/packages/url.c", "if (!package_text_is_plain(version))",
                      "if (!*version)"),

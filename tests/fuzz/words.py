@@ -29,7 +29,7 @@ SOURCES = {
     "package_indexes": ["gateway/screener/index*.c"],
     "package_urls": ["gateway/policy/packages/*.c", "gateway/policy/judge_package.c"],
     "parent": [HTTP],
-    "paths": ["gateway/policy/path.c", "gateway/policy/url.c"],
+    "paths": ["gateway/proto/path.c", "gateway/policy/url.c"],
     "policy": ["gateway/policy/load/load*.c", "gateway/policy/load/co*.c"],
     "mask": ["gateway/inspector/reply/spelling.c"],
     "range": ["gateway/inspector/reply/range.c", "gateway/proto/http/coding.c"],

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "policy/path.h"
+#include "proto/path.h"
 #include "support/judging.h"
 
 #define PICK(array) ((size_t)nrand48(seed) % COUNT_OF(array))

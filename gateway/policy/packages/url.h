@@ -3,7 +3,7 @@
 #pragma once
 
 #include "policy/packages/package.h"
-#include "policy/path.h"
+#include "proto/path.h"
 
 // A path that is not ambiguous, decoded and split. It has no empty segment.
 struct segments {

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "policy/path.h"
+#include "proto/path.h"
 
 enum {
     SHORTEST_IDENTIFIER = 16

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/limit.h"
+#include "base/relative.h"
 #include "base/util.h"
-#include "policy/relative.h"
 
 // Symbols are decoded bytes, and a few values above 255.
 struct pattern {

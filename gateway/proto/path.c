@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Matches paths that a sandbox wrote. The gateway forwards a path unchanged and cannot know how the
 // server will read it, so it tries each reading that servers are known to take.
-#include "policy/path.h"
+#include "proto/path.h"
 
 #include <ctype.h>
 #include <string.h>
