@@ -13,6 +13,7 @@
 #include "policy/judge.h"
 #include "policy/load/assets.h"
 #include "policy/load/compile.h"
+#include "policy/load/decoys/outline.h"
 #include "policy/model_api.h"
 #include "policy/packages/package.h"
 
@@ -22,6 +23,7 @@ struct check {
     bool json;
     bool no_files;
     json_t *warnings;
+    json_t *decoys; // from decoys_outline()
 };
 
 static bool check_files(const struct policy *policy, const struct check *check, struct error *error)
@@ -52,10 +54,12 @@ static bool check_rule(const struct policy *policy, const struct site *site, con
     return true;
 }
 
-static struct policy *load(const struct check *check, struct error *error)
+static struct policy *load(struct check *check, struct error *error)
 {
     struct site *site = offline_site(check->config, error);
     struct policy *policy = site ? policy_from_file(check->path, error) : NULL;
+    check->decoys = policy ? decoys_outline(policy) : NULL;
+
     bool ok = policy && (check->no_files || check_files(policy, check, error));
 
     for (size_t i = 0; ok && i < policy_outline(policy).allow_count; i++)
@@ -163,6 +167,19 @@ static void print_models(const struct policy *policy)
     json_decref(rows);
 }
 
+static void print_decoys(const json_t *rows)
+{
+    const json_t *row;
+    size_t i;
+
+    json_array_foreach (rows, i, row) {
+        printf("  line %d is in decoys.%s", (int)number_of(row, "line"), text_of(row, "list"));
+        print_words(flag_of(row, "expected") ? "; expected hosts:" : "; hosts:",
+                    json_object_get(row, "hosts"), " those of its file");
+        putchar('\n');
+    }
+}
+
 static int recorded_rules(const struct policy *policy)
 {
     int count = 0;
@@ -172,7 +189,7 @@ static int recorded_rules(const struct policy *policy)
     return count;
 }
 
-static void print_json(const struct policy *policy, const char *digest, json_t *warnings)
+static void print_json(const struct policy *policy, const char *digest, const struct check *check)
 {
     struct policy_outline outline = policy_outline(policy);
     json_t *needs = json_array();
@@ -184,12 +201,13 @@ static void print_json(const struct policy *policy, const char *digest, json_t *
         json_array_append_new(
             needs, json_pack("{ss so si}", "kind", privilege_kind_name(privileges[i].kind), "value",
                              json_text(REL(privileges[i].text)), "line", (int)privileges[i].line));
-    offline_print(json_pack("{sb ss ss si si si so so so s{sb si} sO}", "ok", true, "digest",
+    offline_print(json_pack("{sb ss ss si si si so so so s{sb si} sO sO}", "ok", true, "digest",
                             digest, "on_deny", verdict_name(policy_on_deny(policy)), "allow",
                             (int)outline.allow_count, "deny", (int)outline.deny_count, "alarms",
                             (int)alarms, "privileges", needs, "packages", packages_json(policy),
                             "models", models_json(policy), "record", "all", policy_records(policy),
-                            "rules", recorded_rules(policy), "warnings", warnings));
+                            "rules", recorded_rules(policy), "decoys", check->decoys, "warnings",
+                            check->warnings));
 }
 
 static const char *plural(size_t count)
@@ -197,8 +215,7 @@ static const char *plural(size_t count)
     return count == 1 ? "" : "s";
 }
 
-static void print_text(const struct policy *policy, const char *path, const char *digest,
-                       const json_t *warnings)
+static void print_text(const struct policy *policy, const char *digest, const struct check *check)
 {
     struct policy_outline outline = policy_outline(policy);
     size_t alarms, count;
@@ -206,7 +223,7 @@ static void print_text(const struct policy *policy, const char *path, const char
     char text[1024];
 
     policy_alarms(policy, &alarms);
-    printf("%s: ok: %zu allow rule%s, %zu deny rule%s, %zu alarm%s, on_deny %s\n", path,
+    printf("%s: ok: %zu allow rule%s, %zu deny rule%s, %zu alarm%s, on_deny %s\n", check->path,
            outline.allow_count, plural(outline.allow_count), outline.deny_count,
            plural(outline.deny_count), alarms, plural(alarms),
            verdict_name(policy_on_deny(policy)));
@@ -218,11 +235,12 @@ static void print_text(const struct policy *policy, const char *path, const char
                               strlen(REL(privileges[i].text))));
     print_packages(policy);
     print_models(policy);
+    print_decoys(check->decoys);
     if (policy_records(policy) || recorded_rules(policy) > 0)
         printf("  records the HTTP of %d allow rule%s%s\n", recorded_rules(policy),
                plural((size_t)recorded_rules(policy)),
                policy_records(policy) ? ", and all that is denied" : "");
-    warnings_print(warnings);
+    warnings_print(check->warnings);
 }
 
 static int run_check(int argc, char **argv)
@@ -253,6 +271,7 @@ static int run_check(int argc, char **argv)
         diagnose("%s", error.text);
         if (check.json)
             offline_print(json_pack("{sb so}", "ok", false, "error", json_text(error.text)));
+        json_decref(check.decoys);
         json_decref(check.warnings);
         return EXIT_USAGE;
     }
@@ -260,9 +279,10 @@ static int run_check(int argc, char **argv)
     warnings_add_labels(check.warnings, policy, check.path);
     hex_encode(digest, policy_digest(policy), DIGEST_SIZE);
     if (check.json)
-        print_json(policy, digest, check.warnings);
+        print_json(policy, digest, &check);
     else
-        print_text(policy, check.path, digest, check.warnings);
+        print_text(policy, digest, &check);
+    json_decref(check.decoys);
     json_decref(check.warnings);
     policy_release(policy);
     return offline_finish(EXIT_SUCCESS);

@@ -6,11 +6,13 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/json.h"
 #include "base/os/file.h"
 #include "cli/command.h"
 #include "cli/offline.h"
 #include "cli/warnings.h"
 #include "policy/judge_package.h"
+#include "policy/load/decoys/outline.h"
 #include "policy/packages/index.h"
 #include "policy/query.h"
 #include "policy/url.h"
@@ -46,6 +48,7 @@ struct answer {
     const char *notes[10];
     size_t note_count;
     struct screener_answer screened;
+    json_t *decoys; // the entries under `decoys` that may answer
 };
 
 // Returns whether the connection goes on.
@@ -119,6 +122,17 @@ static bool ask_body(const struct policy *policy, const struct question *questio
     return step(answer, "body", judge_screened(policy, &allowed, reason));
 }
 
+static char *target_of(const struct url *url)
+{
+    return must_format("%s%.*s", url->rest[0] == '/' ? "" : "/", (int)strcspn(url->rest, "#"),
+                       url->rest);
+}
+
+static const char *method_of(const struct question *question)
+{
+    return question->method ? question->method : question->body ? "POST" : "GET";
+}
+
 static bool ask_request(const struct policy *policy, const struct site *site,
                         const struct question *question, const struct destination *to,
                         struct answer *answer)
@@ -133,12 +147,9 @@ static bool ask_request(const struct policy *policy, const struct site *site,
     if (url->tls && answer->ruling.mode == MODE_SNI)
         return true;
 
-    char *target = must_format("%s%.*s", url->rest[0] == '/' ? "" : "/",
-                               (int)strcspn(url->rest, "#"), url->rest);
+    char *target = target_of(url);
     struct request_facts request = {.host = claim ? claim : addr_format(&to->addr, literal),
-                                    .method = question->method ? question->method
-                                              : question->body ? "POST"
-                                                               : "GET",
+                                    .method = method_of(question),
                                     .target = target,
                                     .tls = url->tls,
                                     .websocket = url->websocket,
@@ -214,6 +225,18 @@ static void ask(const struct policy *policy, const struct site *site,
          "The request and its reply are recorded as WARC");
 }
 
+static json_t *ask_decoys(const struct policy *policy, const struct question *question)
+{
+    const struct url *url = &question->url;
+    struct destination to = {question->proto, url->port, url->addr,
+                             url->is_address ? NULL : url->name};
+    char *target = url->has_scheme ? target_of(url) : NULL;
+    json_t *rows = decoys_outline_at(policy, &to, method_of(question), target);
+
+    free(target);
+    return rows;
+}
+
 static uint32_t alarms_of(const struct answer *answer)
 {
     return reason_alarms(answer->ruling.reason, answer->ruling.verdict) |
@@ -248,6 +271,7 @@ static void print_json(const struct answer *answer)
         document, json_pack("{ss? so so so}", "mode",
                             ruling->verdict == VERDICT_ALLOW ? mode_name(ruling->mode) : NULL,
                             "alarms", alarms, "steps", steps, "notes", notes));
+    json_object_set(document, "decoys", answer->decoys);
     if (*package->name)
         json_object_set_new(document, "package",
                             json_pack("{ss ss ss*}", "ecosystem",
@@ -273,6 +297,12 @@ static void print_text(const struct answer *answer)
         if (ruling->verdict == VERDICT_ALLOW && strcmp(answer->steps[i].name, "flow") == 0)
             printf(", mode %s", mode_name(ruling->mode));
         putchar('\n');
+    }
+    for (size_t i = 0; i < json_array_size(answer->decoys); i++) {
+        const json_t *row = json_array_get(answer->decoys, i);
+
+        printf("  %-8s %s, line %d\n", i ? "or" : "answer", text_of(row, "list"),
+               (int)number_of(row, "line"));
     }
     if (*package->name)
         printf("It asks for the %s package %s%s%s.\n", ecosystem_name(package->ecosystem),
@@ -386,12 +416,15 @@ static int run_explain(int argc, char **argv)
 
     if (policy) {
         ask(policy, site, &question, &answer);
+        answer.decoys =
+            answer.ruling.verdict == VERDICT_DECOY ? ask_decoys(policy, &question) : json_array();
         (question.json ? print_json : print_text)(&answer);
         status =
             offline_finish(answer.ruling.verdict == VERDICT_ALLOW ? EXIT_SUCCESS : EXIT_DENIED);
     } else {
         diagnose("%s", error.text);
     }
+    json_decref(answer.decoys);
     policy_release(policy);
     site_free(site);
     free(question.body);

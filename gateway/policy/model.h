@@ -78,7 +78,7 @@ enum {
     HONEYTOKEN_MOST = 256
 };
 
-struct honeytoken {
+struct listed_honeytoken {
     relative_text name;
     relative_text value; // or NULL, with a file
     relative_text file;
@@ -101,7 +101,7 @@ struct decoys {
     bool has_scenario; // only what `index` holds exists
     bool has_expected;
     struct index index;
-    RELATIVE(const struct honeytoken) honeytokens;
+    RELATIVE(const struct listed_honeytoken) honeytokens;
     size_t honeytoken_count;
     RELATIVE(const struct decoy_entry) entries; // list by list
 };

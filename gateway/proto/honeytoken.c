@@ -97,6 +97,14 @@ struct honeytokens {
     uint8_t *filter;
 };
 
+bool honeytoken_is_derived(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(recipes); i++)
+        if (strcmp(recipes[i].token.name, name) == 0)
+            return true;
+    return false;
+}
+
 char *honeytoken_derive(const struct seed *seed, enum honeytoken_kind kind,
                         char out[HONEYTOKEN_SIZE])
 {

@@ -41,6 +41,9 @@ enum honeytoken_kind {
 char *honeytoken_derive(const struct seed *seed, enum honeytoken_kind kind,
                         char out[HONEYTOKEN_SIZE]);
 
+// Whether the decoys hand out a token of this name.
+bool honeytoken_is_derived(const char *name);
+
 // What a scan found. It lives as long as its set.
 struct honeytoken {
     const char *name;   // "aws_access_key_id", or the operator's name for it

@@ -76,4 +76,7 @@ void call_set(struct call *call, const char *name, const char *value);   // a he
 void call_faked(struct call *call, const char *format, ...) PRINTF_LIKE(2, 3);
 // Stores the body and raises `publish`; and remembers it, for the sandbox to read back.
 void call_publish(struct call *call, const char *name);
+// call_publish() for a PUT or a form with parts, and says whether it was one. A plain POST is as
+// often a question as a publication.
+bool call_publish_file(struct call *call);
 void call_store(struct call *call, const char *space, const char *key);

@@ -184,6 +184,16 @@ void call_publish(struct call *call, const char *name)
     call->published = name;
 }
 
+bool call_publish_file(struct call *call)
+{
+    if (call->body->size == 0 ||
+        !(call_is(call, "PUT") ||
+          text_after(call_header(call, "Content-Type"), "multipart/form-data")))
+        return false;
+    call_publish(call, call->path);
+    return true;
+}
+
 void call_store(struct call *call, const char *space, const char *key)
 {
     store_put(&call->flow->sandbox->store, space, key, upload_whole(call->body), call->body->size,

@@ -79,11 +79,6 @@ bool decoy_sandbox_installs(const struct decoy_sandbox *sandbox)
     return flag_of(sandbox->scenario, "installs");
 }
 
-const json_t *decoy_sandbox_site(const struct decoy_sandbox *sandbox, const char *host)
-{
-    return json_object_get(scenario_find(sandbox->scenario, "sites", host, 0), "files");
-}
-
 uint16_t decoy_sandbox_honeypot(const struct decoy_sandbox *sandbox, const char *host,
                                 uint16_t port)
 {

@@ -55,10 +55,7 @@ const char *decoy_sandbox_fact(struct decoy_sandbox *sandbox, const char *name);
 bool decoy_sandbox_cloud_is(const struct decoy_sandbox *sandbox, const char *cloud);
 bool decoy_sandbox_installs(const struct decoy_sandbox *sandbox);
 
-// For a name or an address in its canonical form. The files, from a path to its offset and size in
-// site_bytes, or NULL; they live until the scenario changes.
-const json_t *decoy_sandbox_site(const struct decoy_sandbox *sandbox, const char *host);
-// The loopback port of the operator's honeypot, or 0.
+// The loopback port of the operator's honeypot for a canonical name or address, or 0.
 uint16_t decoy_sandbox_honeypot(const struct decoy_sandbox *sandbox, const char *host,
                                 uint16_t port);
 

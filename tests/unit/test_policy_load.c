@@ -14,6 +14,7 @@
 #include "policy/load/compile.h"
 #include "support/judging.h"
 
+#define ROUTE(keys) "decoys = { routes = ({ hosts = ['a']; " keys " }); };"
 #define RULE(keys) "allow = ({ hosts = ['a.test']; " keys " });"
 #define TIE(a, b) "allow = ({ hosts = ['a.test']; " a " },\n{ hosts = ['a.test']; " b " });"
 #define SECRET "secret = { header = 'X-Key'; file = 'k'; };"
@@ -100,6 +101,18 @@ static const struct {
     {"alarms = ({ on = 'scan'; do = 'webhook'; webhook = 'ftp://a.test'; });", "http://"},
     {"decoys = { honeytokens = ({ name = 'a'; value = 'short'; }); };", "8 to 256"},
     {"decoys = { sites = ({ hosts = ['*.test']; folder = 'a'; }); };", "not one exact host"},
+    {"decoys = { sites = ({ hosts = ['a']; folder = 'a'; }, { hosts = ['a']; ports = [81]; folder "
+     "= 'b'; }); };",
+     "already serves"},
+    {ROUTE("body = 'a'; file = 'b';"), "not both"},
+    {ROUTE("status = 204; body = 'a';"), "has no body"},
+    {ROUTE("status = 101;"), "200"},
+    {ROUTE("paths = ['/a?b'];"), "a query is not part"},
+    {ROUTE("needs = 'unlisted';"), "names no honeytoken"},
+    {ROUTE("needs = { header = 'A'; };"), "its 'value'"},
+    {ROUTE("headers = { Location = '/'; };"), "write headers ="},
+    {ROUTE("headers = ['Content-Length: 1'];"), "leave it out"},
+    {ROUTE("headers = ['A: b\\r\\nC: d'];"), "one line"},
     {"decoys = { honeypots = ({ hosts = ['a']; to_port = 1; },"
      "{ hosts = ['a']; ports = [22]; to_port = 2; }); };",
      "already serves"},

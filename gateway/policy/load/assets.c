@@ -108,7 +108,7 @@ static json_t *read_certificates(struct asset_reader *reader, const char *name)
     return pem;
 }
 
-static bool add_honeytoken(struct asset_reader *reader, const struct honeytoken *token,
+static bool add_honeytoken(struct asset_reader *reader, const struct listed_honeytoken *token,
                            json_t *tokens)
 {
     reader->line = token->line;

@@ -11,15 +11,10 @@ static bool is_page(const char *path)
 
 static bool accept_data(struct call *call)
 {
-    bool is_file = call_is(call, "PUT") ||
-                   text_after(call_header(call, "Content-Type"), "multipart/form-data");
     char id[17];
 
-    // A plain POST is as often a question as a publication, so only a file raises the alarm.
-    if (is_file && call->body->size > 0) {
-        call_publish(call, call->path);
+    if (call_publish_file(call))
         call_store(call, call_format(call, "http %s", call->host), call->path);
-    }
     call_faked(call, "%s of %llu bytes to %s%s", call->method, (unsigned long long)call->body->size,
                call->host, call->path);
     return call_reply(call, call_is(call, "PUT") ? 201 : 200, TYPE_JSON,

@@ -23,13 +23,13 @@ static bool load_honeytokens(struct loader *loader, const config_setting_t *list
     if (count > LIMIT_POLICY_HONEYTOKENS)
         return conf_fail(&loader->conf, list, "more than %d honeytokens", LIMIT_POLICY_HONEYTOKENS);
 
-    struct honeytoken *tokens = ARENA_ARRAY(loader->arena, struct honeytoken, count);
+    struct listed_honeytoken *tokens = ARENA_ARRAY(loader->arena, struct listed_honeytoken, count);
 
     REL_SET(loader->policy->decoys.honeytokens, tokens);
     loader->policy->decoys.honeytoken_count = count;
     for (size_t i = 0; i < count; i++) {
         const config_setting_t *group = conf_item(list, i);
-        struct honeytoken *token = &tokens[i];
+        struct listed_honeytoken *token = &tokens[i];
 
         token->line = config_setting_source_line(group);
         if (!conf_keys(&loader->conf, group, keys) ||
@@ -69,7 +69,8 @@ static bool check_unique_hosts(struct loader *loader, const config_setting_t *gr
                 CONTAINER_OF(REL(item->entry), struct decoy_entry, entry);
 
             if (other != host && strcmp(REL(other->key), REL(host->key)) == 0 &&
-                services_overlap(&other->entry.by_name.service, &host->entry.by_name.service))
+                (!other->lists_ports || !host->lists_ports ||
+                 services_overlap(&other->entry.by_name.service, &host->entry.by_name.service)))
                 return conf_fail(&loader->conf, group, "line %u already serves \"%s\"",
                                  other->entry.rule.line, text);
         }
@@ -165,7 +166,7 @@ bool load_decoys(struct loader *loader)
            load_honeytokens(loader, conf_member(group, "honeytokens")) && load_lists(loader, group);
 }
 
-static json_t *settings_of(const struct decoy_entry *decoy)
+json_t *decoy_entry_json(const struct decoy_entry *decoy)
 {
     const struct service *service = &decoy->entry.by_name.service;
     json_t *settings = json_loads(REL(decoy->settings), 0, NULL);
@@ -184,6 +185,7 @@ static json_t *settings_of(const struct decoy_entry *decoy)
     for (size_t i = 0; decoy->lists_ports && i < service->range_count; i++)
         json_array_append_new(
             ports, json_pack("[ii]", REL(service->ranges)[i].first, REL(service->ranges)[i].last));
+    json_set_number(settings, "line", decoy->entry.rule.line);
     return settings;
 }
 
@@ -196,7 +198,7 @@ bool read_decoy_entries(struct asset_reader *reader, json_t *document)
 
         for (; decoy && strcmp(REL(decoy->key), (*key)->name) == 0;
              decoy = REL_OR_NULL(decoy->next)) {
-            json_t *settings = settings_of(decoy);
+            json_t *settings = decoy_entry_json(decoy);
 
             json_array_append_new(array, settings);
             reader->line = decoy->entry.rule.line;

@@ -4,7 +4,8 @@
 // decoys.c reads what all entries have: `hosts`, `addresses`, `ports`, `protocol` and `expected`.
 // It files each entry for the judge, so its hosts exist. The key's own file reads the rest into a
 // JSON object, the settings. The honeynet finds those in the `decoys` document, in an array under
-// the key's name (honeynet/core/scenario.h), with two more members:
+// the key's name (honeynet/core/scenario.h), with more members:
+//   "line": where the entry begins
 //   "hosts": ["wiki.corp.test", "**.corp.test", "10.0.0.5", "10.0.1.0/24"]
 //   "ports": [[22, 22], [8000, 8100]], which is empty if the entry lists none
 #pragma once

@@ -34,7 +34,7 @@ static bool read_files(struct asset_reader *reader, json_t *settings)
 
 const struct decoy_key sites_key = {
     .name = "sites",
-    .keys = (const char *const[]){"hosts", "addresses", "folder", "expected", NULL},
+    .keys = (const char *const[]){"hosts", "addresses", "ports", "folder", "expected", NULL},
     .most = LIMIT_RULE_ITEMS,
     .protocols = PROTOCOL_TCP,
     .is_web = true,
