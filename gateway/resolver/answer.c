@@ -56,8 +56,18 @@ static void answer_name(const struct resolver_sandbox *sandbox, const struct sit
 {
     bool wants_v4 = question->type == DNS_A || question->type == DNS_ANY;
     bool wants_v6 = question->type == DNS_AAAA && site_has_ipv6(site);
+    const json_t *container = json_object_get(sandbox->containers, question->name);
     struct addr v4, v6;
 
+    // Its address is on the sandbox's own bridge, so nothing that is sent there meets the policy.
+    if (container) {
+        const char *text = json_string_value(json_array_get(container, wants_v6));
+
+        out->ruling = (struct ruling){.verdict = VERDICT_ALLOW, .reason = REASON_CONTAINER_LOOKUP};
+        if ((wants_v4 || wants_v6) && text && addr_parse(text, &out->address))
+            out->reply.address = &out->address;
+        return;
+    }
     out->ruling = judge_query(sandbox->policy, site, question->name, question->type);
     if (!ruling_pins(&out->ruling)) {
         // `drop` answers too, since silence would stall a client for each name of its search list.

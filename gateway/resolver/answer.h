@@ -16,6 +16,7 @@ struct resolver_sandbox {
     struct sandbox_entry entry;
     struct policy *policy;
     struct pins *pins;
+    json_t *containers; // {NAME: [IPV4, IPV6]} of those on its own bridge, or NULL
     struct tunnel_watch *tunnels;
     struct honeytokens *honeytokens;
     TAILQ_HEAD(, dns_connection) connections; // over TCP, oldest first

@@ -35,6 +35,7 @@ static bool attach(void *context, void *state, struct message *request, struct e
 
     (void)state;
     TAILQ_INIT(&sandbox->connections);
+    sandbox->containers = json_incref(json_object_get(request->body, "containers"));
     sandbox->pins = pins_open(message_take_fd(request, "pins"), names ? names : LIMIT_NAMES, error);
     return sandbox->pins && set_policy(sandbox, request, error);
 }
@@ -49,6 +50,7 @@ static void detach(void *context)
 {
     struct resolver_sandbox *sandbox = context;
 
+    json_decref(sandbox->containers);
     tunnel_watch_free(sandbox->tunnels);
     honeytokens_free(sandbox->honeytokens);
     pins_free(sandbox->pins);

@@ -75,6 +75,10 @@ def test_every_operation_answers_as_the_openapi_file_says(shared):
     call("delete", ONE)
     call("get", ONE + "/receipt")
     assert call("get", ONE + "/warc") == b""
+    call("post", "/v1/sandboxes", {"name": "held", "containers": ["agent"]})
+    call("post", ONE + "/join", {"container": "agent", "netns": str(space.path), "ifname": "net0"})
+    call("get", ONE)
+    call("delete", ONE)
     space.close()
     assert seen == {(method, path) for path, item in SPEC["paths"].items()
                     for method in METHODS if method in item}
@@ -112,6 +116,10 @@ def test_the_server_has_the_files_methods_and_keys_and_no_others(shared):
     ({"policy": "\nalow = ();", "policy_path": "/run/p.conf"}, 400, "/run/p.conf:2"),
     ({"policy": 'alarms = ({ on = ["denied"]; do = ["kill"]; });'}, 400, "no target"),
     ({"policy": 'alarms = ({ on = ["denied"]; do = ["pause"]; });'}, 400, "no target"),
+    ({"containers": ["a"]}, 400, "give one link"),
+    ({"netns": None, "containers": ["Agent"]}, 400, "in lower case"),
+    ({"netns": None, "containers": ["a", "b", "a"]}, 400, "twice"),
+    ({"netns": None, "containers": ["a", "b"], "link": {"ipv4": "10.0.0.1/30"}}, 400, "no room"),
     ({"pid": 4000000}, 400, "no process"),
     ({"vmm": "xen:/run/x"}, 400, "firecracker"),
     ({"pins_from": "nobody"}, 400, "not attached"),

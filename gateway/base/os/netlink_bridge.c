@@ -48,7 +48,7 @@ static int unusual_index(void)
 }
 
 bool netlink_add_veth(struct netlink *netlink, int bridge, const char *name, const char *peer_name,
-                      pid_t peer_home, unsigned mtu, struct error *error)
+                      int peer_netns, unsigned mtu, struct error *error)
 {
     struct request request;
     struct nlmsghdr *message = begin_link(&request, name, unusual_index());
@@ -65,8 +65,8 @@ bool netlink_add_veth(struct netlink *netlink, int bridge, const char *name, con
     mnl_nlmsg_put_extra_header(message, sizeof(struct ifinfomsg));
     mnl_attr_put_strz(message, IFLA_IFNAME, peer_name);
     mnl_attr_put_u32(message, IFLA_MTU, mtu);
-    if (peer_home != 0)
-        mnl_attr_put_u32(message, IFLA_NET_NS_PID, (uint32_t)peer_home);
+    if (peer_netns >= 0)
+        mnl_attr_put_u32(message, IFLA_NET_NS_FD, (uint32_t)peer_netns);
     mnl_attr_nest_end(message, peer);
     mnl_attr_nest_end(message, data);
     mnl_attr_nest_end(message, info);

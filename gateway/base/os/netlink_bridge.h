@@ -8,10 +8,10 @@
 
 bool netlink_add_bridge(struct netlink *netlink, const char *name, struct error *error);
 
-// One end is called `name`, and is up and on the bridge. The other is down, and in the namespace of
-// process `peer_home`, or in this one if that is 0.
+// One end is called `name`, and is up and on the bridge. The other is down, and in the open
+// namespace `peer_netns`, or in this one if that is -1.
 bool netlink_add_veth(struct netlink *netlink, int bridge, const char *name, const char *peer_name,
-                      pid_t peer_home, unsigned mtu, struct error *error);
+                      int peer_netns, unsigned mtu, struct error *error);
 
 // An isolated port of a bridge exchanges frames only with ports that are not isolated.
 bool netlink_isolate(struct netlink *netlink, int index, bool isolated, struct error *error);

@@ -179,7 +179,7 @@ static void on_performed(void *context)
     sandbox_unref(sandbox);
 }
 
-// Whoever may make a Docker network may do anything to its containers, so those count as root's.
+// Containers count as root's: only root attaches them, or whoever may do anything through Docker.
 static void choose_roots(struct process_job *job)
 {
     const struct sandbox *sandbox = job->sandbox;

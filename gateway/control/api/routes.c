@@ -48,6 +48,10 @@ static const char *digest(const char *text)
 static const struct schema no_body[] = {{0}};
 static const struct schema policy_body[] = {
     {"policy", SCHEMA_BYTES, .required = true}, {.key = "policy_path", .kind = SCHEMA_PATH}, {0}};
+static const struct schema join_body[] = {{"container", SCHEMA_TEXT, .required = true},
+                                          {"netns", SCHEMA_PATH, .required = true},
+                                          {"ifname", SCHEMA_TEXT, .test = schema_interface},
+                                          {0}};
 static const struct schema halt_body[] = {{.key = "reason", .kind = SCHEMA_TEXT},
                                           {.key = "pause", .kind = SCHEMA_FLAG},
                                           {.key = "kill", .kind = SCHEMA_FLAG},
@@ -76,6 +80,7 @@ static const struct route routes[] = {
     {"POST", "/v1/sandboxes", NEED_NOTHING, api_attach, ACCESS_HARNESS, .body = attach_schema},
     {"GET", "", NEED_SANDBOX, api_get, USERS, .body = no_body},
     {"DELETE", "", NEED_OWNER, api_detach, ACCESS_HARNESS, .body = no_body},
+    {"POST", "/join", NEED_OWNER, api_join, ACCESS_HARNESS, .body = join_body},
     {"PUT", "/policy", NEED_OWNER, api_set_policy, ACCESS_HARNESS, .body = policy_body},
     {"POST", "/halt", NEED_SANDBOX, api_halt, HALTERS, .body = halt_body},
     {"POST", "/release", NEED_NAME, api_release, ACCESS_APPROVER, .body = release_body},

@@ -23,7 +23,7 @@ typedef void api_handler(const struct request_view *request);
 void api_route(struct api_call *call);
 
 api_handler api_status, api_ready, api_metrics, api_openapi, api_ca, api_receipt_key, api_events;
-api_handler api_list, api_get, api_attach, api_detach, api_set_policy;
+api_handler api_list, api_get, api_attach, api_join, api_detach, api_set_policy;
 api_handler api_halt, api_halt_all, api_release, api_alarm;
 api_handler api_verify, api_capture, api_connect, api_runs, api_export, api_warc, api_receipt;
 

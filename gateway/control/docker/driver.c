@@ -12,11 +12,12 @@
 #include <stdlib.h>
 
 #include "base/os/file.h"
+#include "base/os/netns.h"
 #include "base/text.h"
 #include "control/api/server.h"
 #include "control/docker/engine.h"
 #include "control/docker/network.h"
-#include "control/ports/docker.h"
+#include "control/ports/bridge_port.h"
 #include "control/sandboxes/compile_queue.h"
 #include "control/sandboxes/lifecycle.h"
 
@@ -76,6 +77,16 @@ static bool has_id(const json_t *body, const char *key, struct error *error)
 
 // Networks
 
+static struct sandbox *find_network(const char *network)
+{
+    for (struct sandbox *sandbox = NULL; (sandbox = sandbox_next(sandbox));) {
+        if (sandbox_is_live(sandbox) && sandbox->spec->docker_network &&
+            strcmp(sandbox->spec->docker_network, network) == 0)
+            return sandbox;
+    }
+    return NULL;
+}
+
 static void load_policy(void *context)
 {
     struct job *job = context;
@@ -118,7 +129,7 @@ static void create_network(struct job *job, const json_t *body)
 // The sandbox may have been detached through the API.
 static void delete_network(struct job *job, const json_t *body)
 {
-    struct sandbox *sandbox = docker_port_find(text_of(body, "NetworkID"));
+    struct sandbox *sandbox = find_network(text_of(body, "NetworkID"));
 
     if (sandbox)
         lifecycle_detach(sandbox, "network_removed", job->reply);
@@ -143,7 +154,7 @@ static bool choose_leg(struct job *job, const struct sandbox *sandbox, const jso
         return false;
     snprintf(job->leg, sizeof(job->leg), LEG_PREFIX "%.13s", text_of(body, "EndpointID"));
     job->sandbox = sandbox->id;
-    job->bridge = bridge_copy(docker_port_bridge(sandbox), &job->fault.error);
+    job->bridge = bridge_copy(bridge_port_bridge(sandbox), &job->fault.error);
     return job->bridge != NULL;
 }
 
@@ -151,9 +162,12 @@ static bool choose_leg(struct job *job, const struct sandbox *sandbox, const jso
 static void add_leg(void *context)
 {
     struct job *job = context;
+    int host = netns_open("/proc/self/ns/net", &job->fault.error);
 
-    job->done = docker_engine_check(job->engine, &job->fault.error) &&
-                bridge_add_leg(job->bridge, job->leg, &job->fault.error);
+    // The container's end waits, down, in the host's namespace, from which Docker takes it.
+    job->done = host >= 0 && docker_engine_check(job->engine, &job->fault.error) &&
+                bridge_add_leg(job->bridge, job->leg, job->leg, host, &job->fault.error);
+    fd_close(&host);
 }
 
 static void on_leg_added(void *context)
@@ -171,7 +185,7 @@ static void on_leg_added(void *context)
 
 static void join(struct job *job, const json_t *body)
 {
-    const struct sandbox *sandbox = docker_port_find(text_of(body, "NetworkID"));
+    const struct sandbox *sandbox = find_network(text_of(body, "NetworkID"));
 
     if (takes_containers(sandbox, &job->fault.error) && choose_leg(job, sandbox, body))
         background_run(add_leg, on_leg_added, job);
@@ -194,7 +208,7 @@ static void on_leg_removed(void *job)
 // Removing a link takes the kernel tens of milliseconds, for which Docker need not wait.
 static void delete_endpoint(struct job *job, const json_t *body)
 {
-    const struct sandbox *sandbox = docker_port_find(text_of(body, "NetworkID"));
+    const struct sandbox *sandbox = find_network(text_of(body, "NetworkID"));
 
     if (sandbox && !choose_leg(job, sandbox, body)) {
         refuse(job);

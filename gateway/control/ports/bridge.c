@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Makes, finds and changes the switch of a Docker network. It reads no traffic.
+// Makes, finds and changes the switch of a sandbox's containers. It reads no traffic.
 #include "control/ports/bridge.h"
 
 #include <errno.h>
@@ -106,7 +106,7 @@ static bool build(void *context, struct error *error)
     bridge->netlink = netlink_open(NETLINK_ROUTE, 0, error);
     return bridge->netlink && netlink_add_bridge(bridge->netlink, BRIDGE, error) &&
            find_bridge(bridge, error) &&
-           netlink_add_veth(bridge->netlink, bridge->index, GATEWAY_LEG, GATEWAY_PORT, 0,
+           netlink_add_veth(bridge->netlink, bridge->index, GATEWAY_LEG, GATEWAY_PORT, -1,
                             bridge->mtu, error) &&
            open_gateway_port(opening, error) &&
            (!opening->path || mount_own_netns(opening->path, error));
@@ -164,9 +164,10 @@ void bridge_close(struct bridge *bridge)
     free(bridge);
 }
 
-bool bridge_add_leg(struct bridge *bridge, const char *name, struct error *error)
+bool bridge_add_leg(struct bridge *bridge, const char *name, const char *peer_name, int netns,
+                    struct error *error)
 {
-    return netlink_add_veth(bridge->netlink, bridge->index, name, name, getpid(), bridge->mtu,
+    return netlink_add_veth(bridge->netlink, bridge->index, name, peer_name, netns, bridge->mtu,
                             error);
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The switch of a Docker network: a bridge in a namespace of its own, which has no address and no
+// The switch of a sandbox's containers: a bridge in a namespace of its own, with no address and no
 // route. Each container has a leg on it, and so has the gateway.
 //
 //   container: eth0 == spXXXX --+
@@ -16,7 +16,7 @@
 #define BRIDGE "bridge0"
 #define GATEWAY_LEG "leg0"
 #define GATEWAY_PORT "port0"
-#define LEG_PREFIX "sp" // an endpoint's id fills the rest of the name
+#define LEG_PREFIX "sp" // an endpoint's id or a container's index fills the rest of the name
 
 struct bridge;
 
@@ -33,8 +33,9 @@ struct netlink *bridge_netlink_open(const struct bridge *bridge, unsigned groups
                                     struct error *error);
 struct netlink *bridge_netlink(const struct bridge *bridge);
 
-// Both ends of a leg have this name. The container's waits, down, in the gateway's namespace.
-bool bridge_add_leg(struct bridge *bridge, const char *name, struct error *error);
+// The leg's other end is made in the namespace `netns`, and is down.
+bool bridge_add_leg(struct bridge *bridge, const char *name, const char *peer_name, int netns,
+                    struct error *error);
 void bridge_remove_leg(struct bridge *bridge, const char *name);
 // Every port of the bridge but the gateway's: an array to free, or NULL.
 struct link_info *bridge_legs(struct bridge *bridge, size_t *count, struct error *error);

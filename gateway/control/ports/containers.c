@@ -17,15 +17,17 @@ struct containers {
     size_t netns_count;
     ino_t host_mounts;
     ino_t host_pids;
+    bool own_pids;
     bool found;
     ino_t *pid_namespaces; // of the processes found so far
     size_t pid_count;
 };
 
-struct containers *containers_open(struct bridge *bridge, struct error *error)
+struct containers *containers_open(struct bridge *bridge, bool own_pids, struct error *error)
 {
     struct containers *containers = must_alloc(sizeof(*containers));
 
+    containers->own_pids = own_pids;
     containers->host_mounts = process_namespace(getpid(), "mnt");
     containers->host_pids = process_namespace(getpid(), "pid");
     containers->netns_ids = bridge_neighbours(bridge, &containers->netns_count, error);
@@ -74,7 +76,8 @@ static bool lives_in_container(const struct containers *containers, pid_t pid)
 }
 
 // A process that has left its container's network namespace is still in its PID namespace. One that
-// has the host's files is a visitor, such as dockerd's iptables or an operator's tcpdump.
+// has the host's files is a visitor, such as dockerd's iptables or an operator's tcpdump. A gateway
+// that is itself in a container has other files, and knows the runtime by its PID namespace.
 bool containers_contain(void *context, pid_t pid)
 {
     struct containers *containers = context;
@@ -84,7 +87,8 @@ bool containers_contain(void *context, pid_t pid)
         if (containers->pid_namespaces[i] == pids)
             return true;
     }
-    if (!lives_in_container(containers, pid))
+    if ((containers->own_pids && pids == containers->host_pids) ||
+        !lives_in_container(containers, pid))
         return false;
     if (pids != 0 && pids != containers->host_pids) {
         containers->pid_namespaces =

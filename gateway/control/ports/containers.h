@@ -8,8 +8,9 @@
 
 #include "control/ports/bridge.h"
 
-// A search for their processes, which may go on in another thread.
-struct containers *containers_open(struct bridge *bridge, struct error *error);
+// A search for their processes, which may go on in another thread. With `own_pids`, a container
+// has a PID namespace of its own, and whatever is in the gateway's is only a visitor.
+struct containers *containers_open(struct bridge *bridge, bool own_pids, struct error *error);
 void containers_close(struct containers *containers);
 // For struct process_roots.
 bool containers_contain(void *containers, pid_t pid);

@@ -12,11 +12,10 @@
 #include "base/os/netns.h"
 #include "base/os/tun.h"
 #include "control/background.h"
+#include "control/ports/guest_link.h"
 #include "control/ports/link_watch.h"
-#include "control/ports/packet_socket.h"
 #include "control/ports/port.h"
 
-#define SANDBOX_MAC "02:53:50:00:00:02"
 #define REMOVAL_DEADLINE (2 * SECOND)
 
 struct netns_port {
@@ -49,47 +48,6 @@ static bool scan_links(struct netns_port *port, struct link_info *stray, bool *p
     return true;
 }
 
-// The sandbox gets the address above the gateway's.
-static struct prefix sandbox_address(struct prefix gateway)
-{
-    gateway.addr = addr_plus(gateway.addr, 1);
-    return gateway;
-}
-
-static bool add_family(struct netns_port *port, struct prefix gateway, const char *everything,
-                       struct error *error)
-{
-    static const uint8_t gateway_mac[6] = {0x02, 0x53, 0x50, 0, 0, 1};
-    struct prefix own = sandbox_address(gateway);
-    struct prefix all;
-
-    INVARIANT(prefix_parse(everything, &all));
-    return netlink_add_address(port->queries, port->index, &own, error) &&
-           netlink_add_neighbour(port->queries, port->index, &gateway.addr, gateway_mac, error) &&
-           netlink_add_route(port->queries, port->index, &all, &gateway.addr, error);
-}
-
-static bool configure(struct netns_port *port, const char *name, struct error *error)
-{
-    static const uint8_t sandbox_mac[6] = {0x02, 0x53, 0x50, 0, 0, 2};
-    const struct spec *spec = port->sandbox->spec;
-    struct link_info link;
-
-    if (!netlink_link(port->queries, name, &link, error))
-        return false;
-    port->index = link.index;
-    // curl 7.88, which Debian 12's git uses, sends part of an HTTP/2 upload twice if its socket
-    // ever fills. One whose buffer holds our whole window never does.
-    netns_sysctl("ipv4/tcp_wmem", "4096 1048576 4194304", NULL);
-    interface_sysctl(name, "ipv6", "accept_dad", "0");
-    interface_sysctl(name, "ipv6", "accept_ra", "0");
-    interface_sysctl(name, "ipv6", "disable_ipv6", "0");
-    return netlink_link_up(port->queries, 1, 0, NULL, error) &&
-           netlink_link_up(port->queries, link.index, spec->mtu, sandbox_mac, error) &&
-           add_family(port, spec->gateway4, "0.0.0.0/0", error) &&
-           (!kernel_has_ipv6() || add_family(port, spec->gateway6, "::/0", error));
-}
-
 // The TAP outlives the gateway, so the sandbox keeps its addresses and only loses its carrier. Its
 // last fast path may need a moment yet to die.
 static bool reopen_tap(struct netns_port *port, const char *name, const struct link_info *link,
@@ -110,7 +68,6 @@ static bool set_up_tap(void *context, struct error *error)
     struct netns_port *port = context;
     const char *name = port->sandbox->spec->ifname;
     struct link_info link;
-    bool present;
 
     port->queries = netlink_open(NETLINK_ROUTE, 0, error);
     port->watch.changes = port->queries ? netlink_open(NETLINK_ROUTE, RTMGRP_LINK, error) : NULL;
@@ -120,18 +77,15 @@ static bool set_up_tap(void *context, struct error *error)
     if (port->sandbox->state.life == LIFE_RESTORING &&
         netlink_link(port->queries, name, &link, error))
         return reopen_tap(port, name, &link, error);
-    if (port->sandbox->failure || !scan_links(port, &link, &present, error))
+    if (port->sandbox->failure || (port->sandbox->state.life != LIFE_RESTORING &&
+                                   !guest_link_has_no_rival(port->queries, port->fault)))
         return false;
-    if (link.index != 0 && port->sandbox->state.life != LIFE_RESTORING)
-        return fail_status(
-            port->fault, 409,
-            "the namespace has another link, %s, which would be a way around the gateway",
-            link.name);
     port->sandbox->port_fd = tun_new(name, true, error);
-    return port->sandbox->port_fd >= 0 && configure(port, name, error) &&
-           (port->sandbox->spec->transient ||
-            ioctl(port->sandbox->port_fd, TUNSETPERSIST, 1) == 0 ||
-            fail_errno(error, "cannot make the TAP persistent"));
+    if (port->sandbox->port_fd >= 0)
+        port->index = guest_link_configure(port->queries, name, port->sandbox->spec, 0, error);
+    return port->index != 0 && (port->sandbox->spec->transient ||
+                                ioctl(port->sandbox->port_fd, TUNSETPERSIST, 1) == 0 ||
+                                fail_errno(error, "cannot make the TAP persistent"));
 }
 
 static bool open_port(struct sandbox *sandbox, struct fault *fault)
@@ -215,17 +169,7 @@ static void close_port(struct sandbox *sandbox)
 
 static void describe(const struct sandbox *sandbox, json_t *json)
 {
-    char text[4][ADDR_TEXT_SIZE];
-    const struct spec *spec = sandbox->spec;
-    struct prefix own4 = sandbox_address(spec->gateway4);
-    struct prefix own6 = sandbox_address(spec->gateway6);
-
-    json_object_set_new(json, "guest",
-                        json_pack("{ssssssssss}", "mac", SANDBOX_MAC, "ipv4",
-                                  prefix_format(&own4, text[0]), "ipv6",
-                                  prefix_format(&own6, text[1]), "gateway4",
-                                  addr_format(&spec->gateway4.addr, text[2]), "gateway6",
-                                  addr_format(&spec->gateway6.addr, text[3])));
+    json_object_set_new(json, "guest", guest_link_describe(sandbox->spec, 0));
 }
 
 const struct port_kind netns_port = {.name = "netns",

@@ -21,6 +21,7 @@ const struct port_kind *port_kind_of(const struct spec *spec)
            : spec->netns          ? &netns_port
            : spec->vhost_user     ? &vhost_port
            : spec->docker_network ? &docker_port
+           : spec->containers     ? &containers_port
            : spec->vlan           ? &vlan_port
            : spec->prefix_count   ? &prefixes_port
            : spec->strangers      ? &strangers_port

@@ -35,7 +35,7 @@ struct port_kind {
     struct containers *(*open_containers)(const struct sandbox *sandbox, struct error *error);
 };
 
-extern const struct port_kind docker_port, interface_port, netns_port, vhost_port;
+extern const struct port_kind containers_port, docker_port, interface_port, netns_port, vhost_port;
 extern const struct port_kind vlan_port, prefixes_port, strangers_port;
 
 // NULL if the spec names none.

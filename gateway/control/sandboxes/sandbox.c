@@ -207,9 +207,9 @@ static void copy_keys(json_t *to, const json_t *from, const char *const *keys)
 json_t *sandbox_describe(const struct sandbox *sandbox)
 {
     static const char *const own[] = {"labels", "link", "limits", "pid", "vmm", NULL};
-    static const char *const of_port[] = {"netns",      "ifname",         "vhost_user",
-                                          "vhost_mode", "interface",      "vlan",
-                                          "prefixes",   "docker_network", NULL};
+    static const char *const of_port[] = {"netns",      "ifname", "vhost_user", "vhost_mode",
+                                          "interface",  "vlan",   "prefixes",   "docker_network",
+                                          "containers", NULL};
     json_t *port = json_pack("{ss}", "kind", sandbox->kind->name);
     json_t *json = json_pack(
         "{sssIsssosos{}sIsIso}", "name", sandbox->name, "id", (json_int_t)sandbox->id, "state",

@@ -5,11 +5,22 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/limit.h"
+#include "base/name.h"
 #include "control/alarms/vmm.h"
 
 static const char *vhost_mode(const char *text)
 {
     return strcmp(text, "server") == 0 || strcmp(text, "client") == 0 ? NULL : "server or client";
+}
+
+static const char *container_name(const char *text)
+{
+    char name[NAME_SIZE];
+
+    return name_canonical(text, strlen(text), name) && strcmp(name, text) == 0
+               ? NULL
+               : "a host name in lower case";
 }
 
 const struct schema attach_schema[] = {
@@ -23,6 +34,7 @@ const struct schema attach_schema[] = {
     {"tap_owner", SCHEMA_NUMBER, .max = UINT32_MAX - 1},
     {"vlan", SCHEMA_NUMBER, .min = 1, .max = 4094},
     {"prefixes", SCHEMA_TEXT, .many = true, .test = schema_prefix},
+    {"containers", SCHEMA_TEXT, .many = true, .test = container_name},
     {.key = "policy", .kind = SCHEMA_BYTES},
     {.key = "policy_path", .kind = SCHEMA_PATH},
     {.key = "labels", .kind = SCHEMA_LABELS},
@@ -56,10 +68,11 @@ static bool check_port(const json_t *request, struct fault *fault)
 
     if ((has(request, "netns") || has(request, "interface")) + has(request, "vhost_user") +
             has(request, "vlan") + has(request, "prefixes") + has(request, "strangers") +
-            has(request, "docker_network") !=
+            has(request, "docker_network") + has(request, "containers") !=
         1)
-        return fail_status(fault, 400,
-                           "give one link: netns, vhost_user, interface, vlan or prefixes");
+        return fail_status(
+            fault, 400,
+            "give one link: netns, vhost_user, interface, containers, vlan or prefixes");
     for (size_t i = 0; i < COUNT_OF(needs); i++) {
         if (has(request, needs[i][0]) && !has(request, needs[i][1]))
             return fail_status(fault, 400, "'%s' needs '%s'", needs[i][0], needs[i][1]);
@@ -158,6 +171,32 @@ static bool check_remote_link(const json_t *request, const struct config *config
                        vlan ? "that VLAN" : "those prefixes");
 }
 
+static bool has_room(struct prefix gateway, size_t count)
+{
+    struct prefix beyond = spec_guest_address(gateway, count);
+
+    return prefix_contains(&gateway, &beyond.addr);
+}
+
+static bool check_containers(const struct spec *spec, const struct credentials *credentials,
+                             struct fault *fault)
+{
+    size_t count = json_array_size(spec->containers);
+    json_t *addresses = spec_container_addresses(spec);
+    size_t distinct = json_object_size(addresses);
+
+    json_decref(addresses);
+    if (!credentials_is_root(credentials))
+        return fail_status(fault, 403, "only root may attach containers");
+    if (count > LIMIT_CONTAINERS)
+        return fail_status(fault, 400, "a sandbox may have %d containers", LIMIT_CONTAINERS);
+    if (distinct != count)
+        return fail_status(fault, 400, "'containers' has a name twice");
+    return (has_room(spec->gateway4, count) && has_room(spec->gateway6, count)) ||
+           fail_status(fault, 400, "the link has no room for %zu addresses above the gateway's",
+                       count);
+}
+
 struct spec *spec_from_request(const json_t *request, const struct credentials *credentials,
                                const struct config *config, struct fault *fault)
 {
@@ -181,7 +220,19 @@ struct spec *spec_from_request(const json_t *request, const struct credentials *
         json_object_set_new(spec, "transient", json_true());
     json_object_del(spec, "policy");
     json_object_del(spec, "policy_path");
-    return spec_from_json(spec);
+    if (has(request, "containers")) {
+        uint8_t id[16];
+
+        // Several gateways may mount their bridges in one folder, so the name would not do.
+        random_bytes(id, sizeof(id));
+        json_object_set_new(spec, "bridge_id", json_hex(id, sizeof(id)));
+    }
+    struct spec *made = spec_from_json(spec);
+
+    if (!made->containers || check_containers(made, credentials, fault))
+        return made;
+    spec_free(made);
+    return NULL;
 }
 
 struct spec *spec_from_json(json_t *json)
@@ -207,6 +258,8 @@ struct spec *spec_from_json(json_t *json)
         .interface = text_of(json, "interface"),
         .docker_network = text_of(json, "docker_network"),
         .docker_ipv6 = flag_of(json, "docker_ipv6"),
+        .containers = json_object_get(json, "containers"),
+        .bridge_id = text_of(json, has(json, "containers") ? "bridge_id" : "docker_network"),
         .vhost_client = mode && strcmp(mode, "client") == 0,
         .create_tap = flag_of(json, "create_tap"),
         .strangers = flag_of(json, "strangers"),
@@ -225,6 +278,28 @@ void spec_free(struct spec *spec)
 {
     json_decref(spec ? spec->json : NULL);
     free(spec);
+}
+
+struct prefix spec_guest_address(struct prefix gateway, size_t index)
+{
+    gateway.addr = addr_plus(gateway.addr, (uint32_t)index + 1);
+    return gateway;
+}
+
+json_t *spec_container_addresses(const struct spec *spec)
+{
+    json_t *addresses = spec->containers ? json_object() : NULL;
+    char text[2][ADDR_TEXT_SIZE];
+
+    for (size_t i = 0; i < json_array_size(spec->containers); i++) {
+        struct prefix v4 = spec_guest_address(spec->gateway4, i);
+        struct prefix v6 = spec_guest_address(spec->gateway6, i);
+
+        json_object_set_new(
+            addresses, json_string_value(json_array_get(spec->containers, i)),
+            json_pack("[ss]", addr_format(&v4.addr, text[0]), addr_format(&v6.addr, text[1])));
+    }
+    return addresses;
 }
 
 bool spec_equal(const struct spec *a, const struct spec *b)

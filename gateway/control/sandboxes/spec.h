@@ -21,6 +21,8 @@ struct spec {
     const char *netns, *ifname, *vhost_user, *interface;
     const char *docker_network; // its id; only the driver sets it
     bool docker_ipv6;           // that network has an IPv6 subnet
+    const json_t *containers;   // the names of those that may join, in the order of their addresses
+    const char *bridge_id;      // what its bridge is mounted as, with either of those
     bool vhost_client, create_tap, strangers;
     json_int_t tap_owner; // -1 for the sandbox's owner
     unsigned vlan;
@@ -37,6 +39,11 @@ struct spec *spec_from_request(const json_t *request, const struct credentials *
 // Takes the stored form.
 struct spec *spec_from_json(json_t *json);
 void spec_free(struct spec *spec);
+
+// The address of a namespace, or of the container with this index, on the link of `gateway`.
+struct prefix spec_guest_address(struct prefix gateway, size_t index);
+// {NAME: [IPV4, IPV6]} for its containers, or NULL if it names none.
+json_t *spec_container_addresses(const struct spec *spec);
 
 bool spec_equal(const struct spec *a, const struct spec *b);
 // Whether both claim a VLAN or an address of the inside link.

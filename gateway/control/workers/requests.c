@@ -53,6 +53,8 @@ static struct order attach_order(void *context, struct worker_id worker)
         warc_folder_add_to_order(sandbox, &order);
     if (tell & TELL_NAME)
         json_object_set_new(order.body, "name", json_string(sandbox->name));
+    if (tell & TELL_CONTAINERS && sandbox->spec->containers)
+        json_object_set_new(order.body, "containers", spec_container_addresses(sandbox->spec));
     if (tell & TELL_PORT) {
         json_object_set(order.body, "link", json_object_get(sandbox->spec->json, "link"));
         json_object_set_new(order.body, "port",

@@ -56,6 +56,7 @@ enum {
     TELL_NAME = 1 << 9,
     TELL_PORT = 1 << 10,
     TELL_WARC = 1 << 11,
+    TELL_CONTAINERS = 1 << 12,
 };
 
 struct role_spec {

@@ -114,8 +114,8 @@ static void add_query(struct observations *observations, const struct entry *ent
     if (reason == REASON_DNS_TUNNEL && read_name(entry, "tunnel", "domain", name))
         add_tunnel(observations, name);
     if (!read_name(entry, "dns", "rrname", name) || reason == REASON_DNS_REVERSE ||
-        reason == REASON_SEARCH_DOMAIN || in_tunnel(observations, name) ||
-        is_routine(observations, name))
+        reason == REASON_SEARCH_DOMAIN || reason == REASON_CONTAINER_LOOKUP ||
+        in_tunnel(observations, name) || is_routine(observations, name))
         return;
     if (reason == REASON_METADATA || reason == REASON_EXPECTED_DECOY)
         leave_denied(observations, name, reason);

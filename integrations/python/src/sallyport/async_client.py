@@ -140,6 +140,11 @@ class AsyncSandbox:
     async def info(self) -> schema.Sandbox:
         return cast(schema.Sandbox, await self._json("GET", ""))
 
+    async def join(self, container: str, netns: str, ifname: str = "eth0") -> schema.Guest:
+        """Puts a namespace on the bridge, as one of the `containers` of the attach."""
+        body = given(container=container, netns=netns, ifname=ifname)
+        return cast(schema.Guest, await self._json("POST", "/join", body))
+
     async def set_policy(self, policy: Policy) -> schema.Sandbox:
         """Returns once the flows that it denies have ended."""
         return cast(schema.Sandbox, await self._json("PUT", "/policy", policy_keys(policy)))

@@ -29,6 +29,7 @@ class Attach(TypedDict, total=False):
     tap_owner: int
     vlan: int
     prefixes: list[str]
+    containers: list[str]
     labels: dict[str, str]
     link: Link
     limits: Limits
@@ -36,6 +37,14 @@ class Attach(TypedDict, total=False):
     vmm: str
     transient: bool
     pins_from: str
+
+
+class Guest(TypedDict):
+    mac: str
+    ipv4: str
+    ipv6: str
+    gateway4: str
+    gateway6: str
 
 
 class Approval(TypedDict):
@@ -70,7 +79,7 @@ class Sandbox(TypedDict):
     owner_name: NotRequired[str]
     attached: int
     totals: Totals
-    guest: NotRequired[dict[str, str]]
+    guest: NotRequired[Guest]
     policy_warnings: NotRequired[list[str]]
     pid: NotRequired[int]
     vmm: NotRequired[str]

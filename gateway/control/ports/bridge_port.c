@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A sandbox that is a Docker network: a bridge, whose containers are watched for any other link.
-#include "control/ports/docker.h"
+// A sandbox of containers on a bridge, which are watched for any other link. It is a Docker
+// network, whose legs the driver adds, or was attached with `containers`, which then join through
+// the API.
+#include "control/ports/bridge_port.h"
 
 #include <linux/rtnetlink.h>
 #include <stdlib.h>
@@ -11,36 +13,71 @@
 #include "control/alarms/quarantine.h"
 #include "control/background.h"
 #include "control/ports/containers.h"
+#include "control/ports/guest_link.h"
 #include "control/ports/link_watch.h"
 #include "control/ports/port.h"
 #include "control/ports/stray_links.h"
 
-struct docker_port {
+struct bridge_port {
     char *path; // where the bridge's namespace is mounted; NULL for a transient sandbox
     struct bridge *bridge;
     struct link_watch watch;
     json_t *arrived; // in quarantine: the names of the legs that are in containers, as keys
 };
 
-struct sandbox *docker_port_find(const char *network)
+const struct bridge *bridge_port_bridge(const struct sandbox *sandbox)
 {
-    for (struct sandbox *sandbox = NULL; (sandbox = sandbox_next(sandbox));) {
-        if (sandbox_is_live(sandbox) && sandbox->spec->docker_network &&
-            strcmp(sandbox->spec->docker_network, network) == 0)
-            return sandbox;
-    }
-    return NULL;
-}
-
-const struct bridge *docker_port_bridge(const struct sandbox *sandbox)
-{
-    const struct docker_port *port = sandbox->port;
+    const struct bridge_port *port = sandbox->port;
 
     return port->bridge;
 }
 
+struct joining {
+    struct sandbox *sandbox;
+    size_t index;
+    int netns;
+    const char *ifname;
+    struct fault *fault;
+};
+
+// The leg is made straight into the namespace, so the bridge's never gets an id for the host's.
+static bool join_inside(void *context, struct error *error)
+{
+    const struct joining *joining = context;
+    const struct spec *spec = joining->sandbox->spec;
+    struct bridge_port *port = joining->sandbox->port;
+    struct link_info taken;
+    char leg[IF_NAMESIZE];
+
+    snprintf(leg, sizeof(leg), LEG_PREFIX "%013u", (unsigned)joining->index);
+    if (netlink_link(bridge_netlink(port->bridge), leg, &taken, error))
+        return fail_status(joining->fault, 409, "another namespace has joined as '%s'",
+                           json_string_value(json_array_get(spec->containers, joining->index)));
+    struct netlink *netlink = netlink_open(NETLINK_ROUTE, 0, error);
+    bool added = netlink && guest_link_has_no_rival(netlink, joining->fault) &&
+                 bridge_add_leg(port->bridge, leg, joining->ifname, joining->netns, error);
+    bool done =
+        added && guest_link_configure(netlink, joining->ifname, spec, joining->index, error);
+
+    if (added && !done)
+        bridge_remove_leg(port->bridge, leg);
+    netlink_close(netlink);
+    return done;
+}
+
+bool bridge_port_join(struct sandbox *sandbox, size_t index, int netns, const char *ifname,
+                      struct fault *fault)
+{
+    struct joining joining = {sandbox, index, netns, ifname, fault};
+
+    if (netns_is_current(netns))
+        return fail_status(fault, 400, "that namespace is the gateway's own");
+    fault->status = 500;
+    return netns_run(netns, join_inside, &joining, &fault->error);
+}
+
 // Returns whether a leg has reached its container since the last call.
-static bool note_arrivals(struct docker_port *port)
+static bool note_arrivals(struct bridge_port *port)
 {
     struct error ignored;
     size_t count = 0;
@@ -58,7 +95,7 @@ static bool note_arrivals(struct docker_port *port)
 
 static void isolate(struct sandbox *sandbox)
 {
-    struct docker_port *port = sandbox->port;
+    struct bridge_port *port = sandbox->port;
     struct error error;
 
     if (!bridge_isolate(port->bridge, sandbox_is_cut(sandbox), &error))
@@ -68,7 +105,7 @@ static void isolate(struct sandbox *sandbox)
 
 static void follow_quarantine(struct sandbox *sandbox)
 {
-    struct docker_port *port = sandbox->port;
+    struct bridge_port *port = sandbox->port;
 
     if (!port->bridge)
         return;
@@ -79,15 +116,15 @@ static void follow_quarantine(struct sandbox *sandbox)
         json_object_clear(port->arrived);
 }
 
-// Docker keeps its networks over a reboot, after which the bridge is simply made again.
+// After a reboot the bridge is simply made again.
 static bool open_port(struct sandbox *sandbox, struct fault *fault)
 {
-    struct docker_port *port = must_alloc(sizeof(*port));
+    struct bridge_port *port = must_alloc(sizeof(*port));
 
     sandbox->port = port;
     port->arrived = json_object();
     if (!sandbox->spec->transient)
-        port->path = must_format(BRIDGES_FOLDER "/%s", sandbox->spec->docker_network);
+        port->path = must_format(BRIDGES_FOLDER "/%s", sandbox->spec->bridge_id);
     fault->status = 500;
     port->bridge = bridge_open(port->path, sandbox->spec->mtu, &sandbox->port_fd, &fault->error);
     if (!port->bridge)
@@ -100,7 +137,7 @@ static bool open_port(struct sandbox *sandbox, struct fault *fault)
 
 static void close_port(struct sandbox *sandbox)
 {
-    struct docker_port *port = sandbox->port;
+    struct bridge_port *port = sandbox->port;
 
     link_watch_close(&port->watch);
     if (port->path)
@@ -115,7 +152,7 @@ static void close_port(struct sandbox *sandbox)
 
 static bool verify(struct sandbox *sandbox, struct error *detail)
 {
-    struct docker_port *port = sandbox->port;
+    struct bridge_port *port = sandbox->port;
     int64_t finding = 0;
 
     // A port may have been made since a halt, and a container that had joined before a pause or a
@@ -133,26 +170,27 @@ static bool verify(struct sandbox *sandbox, struct error *detail)
 
 static void start(struct sandbox *sandbox)
 {
-    struct docker_port *port = sandbox->port;
+    struct bridge_port *port = sandbox->port;
 
     link_watch_start(sandbox, &port->watch);
 }
 
 static struct containers *open_containers(const struct sandbox *sandbox, struct error *error)
 {
-    const struct docker_port *port = sandbox->port;
+    const struct bridge_port *port = sandbox->port;
 
     if (port && port->bridge)
-        return containers_open(port->bridge, error);
+        return containers_open(port->bridge, !sandbox->spec->docker_network, error);
     fail(error, "its network is not open");
     return NULL;
 }
 
-const struct port_kind docker_port = {.name = "docker",
-                                      .fastpath_name = "packet",
-                                      .open = open_port,
-                                      .close = close_port,
-                                      .start = start,
-                                      .verify = verify,
-                                      .follow_quarantine = follow_quarantine,
-                                      .open_containers = open_containers};
+#define BRIDGE_KIND(word)                                                                  \
+    {                                                                                      \
+        .name = (word), .fastpath_name = "packet", .open = open_port, .close = close_port, \
+        .start = start, .verify = verify, .follow_quarantine = follow_quarantine,          \
+        .open_containers = open_containers                                                 \
+    }
+
+const struct port_kind docker_port = BRIDGE_KIND("docker");
+const struct port_kind containers_port = BRIDGE_KIND("containers");
