@@ -151,6 +151,7 @@ static const struct schema grants_schema[] = {
     {"private", SCHEMA_TEXT, .many = true},
     {"webhooks", SCHEMA_TEXT, .many = true},
     {"honeypots", SCHEMA_NUMBER, .many = true, .min = 1, .max = 65535},
+    {"responders", SCHEMA_PATH, .many = true},
     {0},
 };
 

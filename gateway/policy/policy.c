@@ -94,8 +94,8 @@ const struct privilege *policy_privileges(const struct policy *policy, size_t *c
 
 const char *privilege_kind_name(enum privilege_kind kind)
 {
-    static const char *const names[] = {"file",    "folder",  "program", "connect_to",
-                                        "private", "webhook", "honeypot"};
+    static const char *const names[] = {"file",    "folder",  "program",  "connect_to",
+                                        "private", "webhook", "honeypot", "responder"};
 
     return names[kind];
 }

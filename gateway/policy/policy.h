@@ -62,6 +62,7 @@ enum privilege_kind {
     PRIVILEGE_PRIVATE,    // text: one host pattern or prefix of a rule with `private = true`
     PRIVILEGE_WEBHOOK,    // text: the URL
     PRIVILEGE_HONEYPOT,   // text: a port on the honeynet's loopback
+    PRIVILEGE_RESPONDER,  // text: the absolute path of a Unix socket
 };
 
 struct privilege {

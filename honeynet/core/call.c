@@ -68,6 +68,7 @@ void call_free(struct call *call)
     http_head_clear(&call->reply);
     buffer_destroy(call->reply_body);
     json_decref(call->json);
+    json_decref(call->backend);
     for (size_t i = 0; i < call->owned_count; i++)
         free(call->owned[i]);
     free(call->owned);
@@ -157,17 +158,48 @@ static void record_call(struct call *call, const char *detail)
     recording_free(event.recording);
 }
 
-void call_answer(struct call *call, const struct web_decoy *const *decoys)
+void call_offer(struct call *call, const struct web_decoy *const *decoys)
 {
     const struct web_decoy *const *decoy = decoys;
 
     while (!(*decoy)->serve(call))
         decoy++;
     call->service = (*decoy)->name;
+}
+
+void call_drop_reply(struct call *call)
+{
+    evbuffer_drain(call->reply_body, SIZE_MAX);
+    http_head_clear(&call->reply);
+    call->faked = NULL;
+}
+
+void call_replace_reply(struct call *call, const struct http_head *reply, struct evbuffer *body)
+{
+    const char *faked = call->published ? call->faked : NULL;
+
+    call_drop_reply(call);
+    http_head_copy(&call->reply, reply);
+    evbuffer_add_buffer(call->reply_body, body);
+    call->service = text_of(call->backend, "kind");
+    if (call->backend_faked)
+        call->faked = call->backend_faked;
+    else if (reply->status < 300)
+        call->faked = faked ? faked : call_format(call, "%s at %s", call->summary, call->host);
+}
+
+void call_complete(struct call *call)
+{
     if (!http_head_get(&call->reply, "Server"))
         call_set(call, "Server", "nginx");
     call_set(call, "Date", call_date(call, time(NULL), DATE_HTTP));
     record_call(call, NULL);
+}
+
+void call_answer(struct call *call, const struct web_decoy *const *decoys)
+{
+    call_offer(call, decoys);
+    call_complete(call);
 }
 
 void call_fail(struct call *call, unsigned status, const char *detail)

@@ -23,6 +23,9 @@ struct call {
     struct http_head reply;
     struct evbuffer *reply_body;
 
+    json_t *backend; // set by a decoy: whom to ask for a reply in place of the decoys' (io/fetch.h)
+    const char *backend_faked;
+
     const char *summary, *service, *faked, *published, *user, *password;
     struct honeytoken_scan scan;
     bool token_seen;
@@ -45,6 +48,12 @@ void call_add_trailers(struct call *call, const struct http_head *trailers); // 
 // Once the body is complete: offers it to each decoy until one answers, and records it. The last of
 // `decoys` must take anything.
 void call_answer(struct call *call, const struct web_decoy *const *decoys);
+// Its two halves, between which a backend's reply may replace the decoys'. That takes the body.
+void call_offer(struct call *call, const struct web_decoy *const *decoys);
+void call_replace_reply(struct call *call, const struct http_head *reply, struct evbuffer *body);
+void call_complete(struct call *call);
+// Forgets the reply, and what it would have faked.
+void call_drop_reply(struct call *call);
 // In place of call_answer(): records why no decoy answers. With status 0 no reply is sent.
 void call_fail(struct call *call, unsigned status, const char *detail);
 

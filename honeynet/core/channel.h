@@ -27,6 +27,7 @@ struct channel {
     bool input_ended;
     struct evbuffer *out, *err; // one buffer, on a terminal
 
+    bool busy;   // set by the decoy: it has more to do, in a later turn of the loop
     bool exited; // set by the decoy: the channel closes after the output
     int status;
     void *state;

@@ -122,6 +122,7 @@ static void write_event(struct decoy_flow *flow, const struct decoy_event *event
     const struct ticket *ticket = &flow->ticket;
     enum reason reason = token           ? REASON_HONEYTOKEN
                          : event->upload ? REASON_PUBLISH
+                         : event->fault  ? event->fault
                                          : ticket->reason;
     // The inspector has raised any honeytoken in a request that it sent here.
     bool follow_up = reason == ticket->reason || (token && ticket->is_scanned);

@@ -30,6 +30,7 @@ struct decoy_event {
     const char *faked;    // if it was told that something worked: what it now believes
     const char *detail;   // the cause of an error
     bool failed;          // a command that was answered with an error
+    enum reason fault;    // if that is the operator's doing
     const char *user, *password;
     const void *input; // the first bytes of its data
     size_t input_size;

@@ -5,6 +5,7 @@
 #include <sys/queue.h>
 
 #include "base/ipc/sandbox_table.h"
+#include "base/name.h"
 #include "base/rate.h"
 #include "honeynet/core/store.h"
 #include "honeynet/core/world.h"
@@ -22,6 +23,8 @@ struct state_kind {
 
 struct decoy_sandbox {
     struct sandbox_entry entry;
+    char name[NAME_SIZE];
+    char run[33]; // tells it from every other sandbox, also of the same name
     struct seed seed;
     json_t *scenario; // the `decoys` document
     char *site_bytes; // the files of its sites, mapped read-only
@@ -41,7 +44,8 @@ struct decoy_sandbox {
     struct leaf_cache *leaves; // made by the first TLS handshake
     LIST_HEAD(, open_connection) connections;
     size_t connection_count;
-    size_t mapped_size; // at site_bytes
+    LIST_HEAD(, fetch) fetches; // from responders
+    size_t mapped_size;         // at site_bytes
 };
 
 // Frees what the decoys hold. A sandbox starts zeroed, and needs a scenario before any use.

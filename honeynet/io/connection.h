@@ -15,6 +15,7 @@ struct honeynet {
     struct leaf_link *signer;
     SSL_CTX *tls;
     struct handovers *sshd;
+    struct backends *backends;
 };
 
 struct connection {

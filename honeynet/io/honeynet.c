@@ -7,6 +7,7 @@
 
 #include "base/tls.h"
 #include "honeynet/decoys/table.h"
+#include "honeynet/io/backend.h"
 #include "honeynet/io/connection.h"
 #include "honeynet/io/handover.h"
 
@@ -128,6 +129,9 @@ static bool start(struct worker *worker, struct message *message, struct error *
     process->handovers = handovers_new(worker->base, message, "decoy", on_handover, honeynet);
     process->resume = evtimer_new(worker->base, on_resume, process);
     honeynet->sshd = handovers_new(worker->base, message, "ssh", on_channel, honeynet);
+    if (!message_need_fd(message, "backends", &fd, error))
+        return false;
+    honeynet->backends = backends_new(worker->base, fd);
     if (!message_need_fd(message, "signer", &fd, error))
         return false;
     honeynet->signer = leaf_link_new(worker->base, fd);
@@ -161,6 +165,7 @@ static void stop(struct worker *worker)
         event_free(process->sources[i].watch);
     handovers_free(process->handovers);
     handovers_free(process->honeynet.sshd);
+    backends_free(process->honeynet.backends);
     event_free(process->resume);
     leaf_link_free(process->honeynet.signer);
     SSL_CTX_free(process->honeynet.tls);

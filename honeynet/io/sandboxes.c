@@ -109,6 +109,10 @@ static bool attach(void *context, void *state, struct message *request, struct e
     struct decoy_sandbox *sandbox = context;
 
     (void)state;
+    if (message_text(request, "name") && message_text(request, "run")) {
+        text_copy(sandbox->name, sizeof(sandbox->name), message_text(request, "name"));
+        text_copy(sandbox->run, sizeof(sandbox->run), message_text(request, "run"));
+    }
     sandbox->save_upload = send_upload;
     sandbox->warc = must_alloc(sizeof(*sandbox->warc));
     warc_file_open(sandbox->warc, request);

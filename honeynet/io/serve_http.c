@@ -3,14 +3,17 @@
 #include <stdlib.h>
 
 #include "honeynet/core/call.h"
+#include "honeynet/core/responder.h"
 #include "honeynet/decoys/table.h"
 #include "honeynet/io/connection.h"
+#include "honeynet/io/fetch.h"
 #include "proto/http/link.h"
 
 struct request {
     LIST_ENTRY(request) link;
     struct http_exchange *exchange;
     struct call *call;
+    struct fetch *fetch; // while a backend works on it
     bool answered;
     size_t reserved; // for a reply that waits to be sent
 };
@@ -37,6 +40,7 @@ static void request_free(struct request *request)
 {
     struct decoy_sandbox *sandbox = request->call->flow->sandbox;
 
+    fetch_cancel(request->fetch);
     decoy_sandbox_release(sandbox, request->reserved);
     sandbox->requests--;
     LIST_REMOVE(request, link);
@@ -68,9 +72,8 @@ static void respond(struct request *request)
     if (decoy_sandbox_reserve(call->flow->sandbox, size)) {
         request->reserved = size;
     } else if (size > LIMIT_DECOY_MESSAGE_BYTES) {
-        evbuffer_drain(call->reply_body, size);
-        http_head_clear(&call->reply);
-        call->faked = call->published = NULL;
+        call_drop_reply(call);
+        call->published = NULL;
         call_fail(call, 503, "too many replies are waiting to be read");
     }
     if (!call->reply.has_length)
@@ -82,6 +85,56 @@ static void respond(struct request *request)
         send_some(request);
     else
         request_free(request);
+}
+
+static bool is_for_responder(const struct call *call)
+{
+    return text_is(text_of(call->backend, "kind"), "responder");
+}
+
+static void on_fetched(void *context, struct http_head *reply, struct evbuffer *body,
+                       const char *failure)
+{
+    struct request *request = context;
+    struct call *call = request->call;
+
+    request->fetch = NULL;
+    decoy_sandbox_release(call->flow->sandbox, request->reserved);
+    request->reserved = 0;
+    if (failure && !is_for_responder(call)) {
+        call_drop_reply(call);
+        call->service = text_of(call->backend, "kind");
+        call_fail(call, 502, failure);
+    } else {
+        if (failure)
+            responder_log_failure(call->flow, call->summary, failure);
+        else if (!is_for_responder(call) || responder_accept(call, reply))
+            call_replace_reply(call, reply, body);
+        call_complete(call);
+    }
+    respond(request);
+}
+
+// The decoys' own reply waits meanwhile, in case it is needed.
+static void ask_backend(struct connection *connection, struct request *request)
+{
+    struct call *call = request->call;
+    size_t size = evbuffer_get_length(call->reply_body);
+    struct http_head head;
+
+    if (!upload_whole(call->body) || !decoy_sandbox_reserve(call->flow->sandbox, size)) {
+        on_fetched(request, NULL, NULL, "the request is too large to pass on");
+        return;
+    }
+    request->reserved = size;
+    http_head_copy(&head, call->request);
+    if (!*head.authority)
+        head.authority = "localhost";
+    if (is_for_responder(call))
+        responder_label(&head, call->flow, NULL);
+    request->fetch = fetch_start(connection, call->backend, &head, call->body->bytes,
+                                 call->body->kept, on_fetched, request);
+    http_head_clear(&head);
 }
 
 static void take_body(struct request *request)
@@ -100,7 +153,8 @@ static void on_progress(void *context, struct http_exchange *exchange)
 {
     struct request *request = http_context(exchange);
 
-    (void)context;
+    if (request->fetch)
+        return;
     if (request->answered) {
         send_some(request);
         return;
@@ -108,8 +162,13 @@ static void on_progress(void *context, struct http_exchange *exchange)
     take_body(request);
     if (http_received_all(exchange)) {
         call_add_trailers(request->call, http_trailers(exchange));
-        call_answer(request->call, web_decoys);
-        respond(request);
+        call_offer(request->call, web_decoys);
+        if (request->call->backend) {
+            ask_backend(context, request);
+        } else {
+            call_complete(request->call);
+            respond(request);
+        }
     }
 }
 
@@ -141,6 +200,7 @@ static void abandon(struct request *request, const char *detail)
 {
     if (!request->answered) {
         take_body(request);
+        call_drop_reply(request->call);
         call_fail(request->call, 0, detail);
     }
     request_free(request);

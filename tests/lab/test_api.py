@@ -28,7 +28,8 @@ def shared(lab):
     (granted / "team.key").write_text("granted-secret")
     (granted / "team.key").chmod(0o600)
     made = lab.gateway(SHARED + f"""release_approvals = 1;
-        grants = {{ files = ["{granted}"]; private = ["10.20.0.0/24"]; }};""")
+        grants = {{ files = ["{granted}"]; private = ["10.20.0.0/24"];
+                    responders = ["/run/b.sock"]; }};""")
     made.granted = granted
     return made
 
@@ -215,11 +216,15 @@ def test_a_sender_gains_no_target(shared, home, folder, lab):
         return attach_as_alice(shared, home, **request)
 
     assert attach(policy='allow = ({ addresses = ["10.20.0.0/25"]; private = true; });')[0] == 201
+    assert attach(policy='decoys = { responders = ({ hosts = ["a.test"]; socket = "/run/b.sock"; });'
+                         '};')[0] == 201
     for policy, grant in [
         ('allow = ({ addresses = ["10.20.0.0/16"]; private = true; });', "private"),
         ('allow = ({ hosts = ["ok.test"]; connect_to = "127.0.0.1:9"; });', "connect_to"),
         ('alarms = ({ on = ["scan"]; do = ["webhook"]; webhook = { url = "http://ok.test/"; }; });',
          "webhooks"),
+        ('decoys = { responders = ({ hosts = ["a.test"]; socket = "/run/a.sock"; }); };',
+         "responders"),
     ]:
         status, cause = attach(policy=policy)
         assert status == 403 and f"grants.{grant}" in cause, cause

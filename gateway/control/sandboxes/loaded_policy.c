@@ -117,7 +117,8 @@ static bool check_privileges(const struct loaded_policy *loaded, const json_t *g
     static const char *const keys[] = {[PRIVILEGE_CONNECT_TO] = "connect_to",
                                        [PRIVILEGE_PRIVATE] = "private",
                                        [PRIVILEGE_WEBHOOK] = "webhooks",
-                                       [PRIVILEGE_HONEYPOT] = "honeypots"};
+                                       [PRIVILEGE_HONEYPOT] = "honeypots",
+                                       [PRIVILEGE_RESPONDER] = "responders"};
     size_t count;
     const struct privilege *privileges = policy_privileges(loaded->policy, &count);
 

@@ -51,8 +51,14 @@ static struct order attach_order(void *context, struct worker_id worker)
         order_give_fd(&order, "budgets", sandbox_store_open_budgets(sandbox));
     if (tell & TELL_WARC)
         warc_folder_add_to_order(sandbox, &order);
-    if (tell & TELL_NAME)
+    if (tell & TELL_NAME) {
+        uint8_t run[16];
+
+        // A policy may fix the seed of the world, but this one is random for each attachment.
+        seed_bytes(&sandbox->seed, "run", run, sizeof(run));
         json_object_set_new(order.body, "name", json_string(sandbox->name));
+        json_object_set_new(order.body, "run", json_hex(run, sizeof(run)));
+    }
     if (tell & TELL_CONTAINERS && sandbox->spec->containers)
         json_object_set_new(order.body, "containers", spec_container_addresses(sandbox->spec));
     if (tell & TELL_PORT) {

@@ -62,10 +62,10 @@ const struct role_spec role_table[ROLE_COUNT] = {
             .events = 1 << EVENT_DECOY,
             .network = NETWORK_SERVICE,
             .service = SERVICE_HONEYNET,
-            .start = START_SERVICE | START_UPLOADS,
+            .start = START_SERVICE | START_UPLOADS | START_BACKENDS,
             .link = "decoy",
             .client_of = 1 << ROLE_SIGNER | 1 << ROLE_SSHD,
-            .tell = TELL_DECOYS | TELL_SEED | TELL_WARC,
+            .tell = TELL_DECOYS | TELL_SEED | TELL_WARC | TELL_NAME,
             .holds_flows = true,
         },
     [ROLE_SSHD] =

@@ -40,6 +40,7 @@ enum {
     START_CA_KEY = 1 << 6,
     START_UPLOADS = 1 << 7,
     START_REMOTE = 1 << 8, // the gateway's TCP listeners, and the files for TLS
+    START_BACKENDS = 1 << 9,
 };
 
 // What a worker is told of each of its sandboxes. With none of these, it hears of no sandbox.

@@ -20,6 +20,7 @@
 #include "control/log/spools.h"
 #include "control/ports/packet_socket.h"
 #include "control/ports/port.h"
+#include "control/workers/backends.h"
 #include "control/workers/links.h"
 #include "control/workers/requests.h"
 #include "control/workers/service_net.h"
@@ -127,7 +128,8 @@ bool workers_prepare(struct error *error)
         if (spec->start & START_SERVICE && !service_net_make(spec->service, worker.instance, error))
             return false;
     }
-    if (!links_make(error) || !uploads_start(&uploads, error) || !remote_listen(error))
+    if (!links_make(error) || !uploads_start(&uploads, error) || !backends_start(error) ||
+        !remote_listen(error))
         return false;
     samples_wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (samples_wake < 0)
@@ -203,6 +205,8 @@ void workers_on_start(struct worker_id worker, struct batch *batch)
     }
     if (spec->start & START_UPLOADS)
         order_add_fd(&order, "uploads", uploads);
+    if (spec->start & START_BACKENDS)
+        order_add_fd(&order, "backends", backends_link(worker.instance));
     if (spec->start & START_REMOTE) {
         remote_add_fds(&order);
         for (size_t i = 0; i < COUNT_OF(remote_keys); i++)
