@@ -18,6 +18,7 @@ $(eval $(call program,sallyport,gateway/programs/sallyport.c $(BUILD)/apps.c \
 	$(wildcard gateway/cli/*.c gateway/cli/vm/*.c gateway/runner/vm/vmm_*.c)))
 $(call helper,replay,gateway/programs/replay.c $(BUILD)/apps.c \
 	$(wildcard gateway/cli/replay/*.c),$(NDPI_LIBS),$(LTO))
+$(call helper,indexer,gateway/programs/indexer.c)
 $(call helper,webhook,gateway/programs/webhook.c)
 $(call worker,fastpath,gateway/fastpath/io/role.c,$(DPDK_LIBS),$(LTO))
 $(call worker,resolver,gateway/resolver/resolver.c)

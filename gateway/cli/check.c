@@ -14,6 +14,7 @@
 #include "policy/load/assets.h"
 #include "policy/load/compile.h"
 #include "policy/load/decoys/outline.h"
+#include "policy/load/indexer.h"
 #include "policy/model_api.h"
 #include "policy/packages/package.h"
 
@@ -26,11 +27,34 @@ struct check {
     json_t *decoys; // from decoys_outline()
 };
 
+// Adds what each archive holds to its row.
+static bool check_archives(const struct policy *policy, const struct assets *assets, json_t *rows,
+                           struct error *error)
+{
+    size_t i, archive = 0;
+    json_t *row;
+
+    json_array_foreach (rows, i, row) {
+        if (strcmp(text_of(row, "list"), "archives") != 0)
+            continue;
+
+        int index = indexer_run(assets->archives.fds[archive], error);
+
+        if (index < 0)
+            return assets_name_archive(policy, assets, archive, error);
+        fd_close(&index);
+        json_object_set_new(row, "holds", json_string(error->text));
+        archive++;
+    }
+    return true;
+}
+
 static bool check_files(const struct policy *policy, const struct check *check, struct error *error)
 {
     char *folder = path_folder(check->path);
     struct assets assets;
-    bool ok = assets_read(policy, folder, NULL, NULL, &assets, error);
+    bool ok = assets_read(policy, folder, NULL, NULL, &assets, error) &&
+              check_archives(policy, &assets, check->decoys, error);
 
     json_array_extend(check->warnings, assets.warnings);
     assets_clear(&assets);
@@ -176,6 +200,8 @@ static void print_decoys(const json_t *rows)
         printf("  line %d is in decoys.%s", (int)number_of(row, "line"), text_of(row, "list"));
         print_words(flag_of(row, "expected") ? "; expected hosts:" : "; hosts:",
                     json_object_get(row, "hosts"), " those of its file");
+        if (text_of(row, "holds"))
+            printf("; %s", text_of(row, "holds"));
         putchar('\n');
     }
 }

@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/pidfd.h>
@@ -16,10 +15,6 @@
 
 #include "base/os/program.h"
 #include "control/control.h"
-
-enum {
-    VARIABLES = 16
-};
 
 struct child {
     pid_t pid;
@@ -63,54 +58,12 @@ static struct child *adopt(pid_t pid, child_exit_fn *exited, void *context, stru
     return child;
 }
 
-// A worker may be taken over, so it gets none of the secrets that an environment can hold.
-static void choose_environment(char *chosen[VARIABLES])
-{
-    static const char *const kept[] = {"OPENSSL_",      "SSL_CERT_",      "LD_LIBRARY_PATH=",
-                                       "ASAN_OPTIONS=", "UBSAN_OPTIONS=", "LSAN_OPTIONS="};
-    size_t count = 0;
-
-    chosen[count++] = (char *)program_version_variable;
-    for (char **variable = environ; *variable && count < VARIABLES - 1; variable++) {
-        for (size_t i = 0; i < COUNT_OF(kept); i++) {
-            if (strncmp(*variable, kept[i], strlen(kept[i])) == 0)
-                chosen[count++] = *variable;
-        }
-    }
-    chosen[count] = NULL;
-}
-
 struct child *child_of_program(const char *program, const char *const *arguments, int input,
                                child_exit_fn *exited, void *context, struct error *error)
 {
-    posix_spawn_file_actions_t files;
-    posix_spawnattr_t attributes;
-    char *environment[VARIABLES];
-    int file = program_open(program, error);
-    pid_t pid;
+    pid_t pid = program_spawn(program, arguments, input, -1, STDERR_FILENO, error);
 
-    if (file < 0)
-        return NULL;
-    choose_environment(environment);
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_adddup2(&files, input, CHILD_INPUT_FD);
-    posix_spawn_file_actions_adddup2(&files, file, PROGRAM_FD);
-    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    posix_spawn_file_actions_addclosefrom_np(&files, PROGRAM_FD + 1);
-    posix_spawn_file_actions_addchdir_np(&files, "/");
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-    int result =
-        posix_spawn(&pid, PROGRAM_PATH, &files, &attributes, (char *const *)arguments, environment);
-
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&files);
-    if (result == 0)
-        return adopt(pid, exited, context, error);
-    errno = result;
-    fail_errno(error, "cannot run the program \"%s\"", program);
-    return NULL;
+    return pid < 0 ? NULL : adopt(pid, exited, context, error);
 }
 
 static _Noreturn void become(const char *const *arguments, const struct credentials *user,

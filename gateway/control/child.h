@@ -2,11 +2,8 @@
 // Control's child processes. Each has its own session, a bare environment and no stray descriptor.
 #pragma once
 
+#include "base/os/program.h"
 #include "control/credentials.h"
-
-enum {
-    CHILD_INPUT_FD = 3
-};
 
 struct child;
 

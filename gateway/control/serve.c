@@ -36,6 +36,7 @@
 #include "control/state_folder.h"
 #include "control/workers/service_net.h"
 #include "control/workers/start.h"
+#include "policy/load/indexer.h"
 
 #define STOP_POLL (2 * MILLISECOND)
 #define REPLY_GRACE (2 * SECOND)
@@ -309,6 +310,7 @@ static int start(struct error *error)
         return EXIT_FAILURE;
     if (options.die_with_parent && (prctl(PR_SET_PDEATHSIG, SIGTERM) != 0 || getppid() != parent))
         raise(SIGTERM);
+    indexer_confine_as(control_spare_user(ROLE_COUNT));
     if (!background_start(error) || !workers_prepare(error) || !sandbox_store_load(error))
         return EXIT_FAILURE;
     for (struct sandbox *sandbox = NULL; (sandbox = sandbox_next(sandbox));)

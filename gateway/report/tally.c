@@ -305,6 +305,10 @@ void tally_entry(struct summary *summary, struct run *run, const struct entry *e
         count_fault(&at, entry_text(entry, "control", "action"), "This action failed");
     if (entry->is_verdict)
         count_notes(&at);
+    if (entry_is(entry, "decoy") && strcmp(entry_text(entry, "decoy", "action"), "missing") == 0)
+        count_note(&at,
+                   json_sprintf("%s was refused, because %s", entry_text(entry, "decoy", "request"),
+                                entry_text(entry, "sallyport", "detail")));
     if (denied && *entry->host && (entry->is_verdict || entry_is(entry, "decoy")) &&
         reason != REASON_NONE && reason_alarm(reason) != ALARM_NONE)
         count_attempt(&at, reason);

@@ -137,7 +137,9 @@ static void record_call(struct call *call, const char *detail)
 
     if (detail)
         event.action = "error";
-    event.detail = detail;
+    else if (call->missing)
+        event.action = "missing";
+    event.detail = detail ? detail : call->missing;
     event.status = call->reply.status;
     if (event.status)
         event.response = call_format(call, "%u %s", event.status, http_status_phrase(event.status));

@@ -22,6 +22,8 @@ struct call {
 
     struct http_head reply;
     struct evbuffer *reply_body;
+    bool is_lent;        // the body is part of a mapped file, and takes no memory
+    const char *missing; // why an archive could not answer, or NULL
 
     json_t *backend; // set by a decoy: whom to ask for a reply in place of the decoys' (io/fetch.h)
     const char *backend_faked;

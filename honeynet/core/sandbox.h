@@ -26,8 +26,9 @@ struct decoy_sandbox {
     char name[NAME_SIZE];
     char run[33]; // tells it from every other sandbox, also of the same name
     struct seed seed;
-    json_t *scenario; // the `decoys` document
-    char *site_bytes; // the files of its sites, mapped read-only
+    json_t *scenario;                          // the `decoys` document
+    char *site_bytes;                          // the files of its sites, mapped read-only
+    struct warc_map *archives[LIMIT_ARCHIVES]; // one for each of the scenario's, and then NULL
     struct honeytokens *tokens;
     json_t *world; // made on first use
     struct store store;

@@ -8,6 +8,7 @@
 
 #include "base/os/file.h"
 #include "base/stream.h"
+#include "honeynet/core/warc_map.h"
 #include "proto/warc/recording.h"
 
 enum {
@@ -75,6 +76,26 @@ static void unmap_sites(struct decoy_sandbox *sandbox)
         munmap(sandbox->site_bytes, sandbox->mapped_size);
 }
 
+static void release_archives(struct warc_map **archives)
+{
+    for (size_t i = 0; i < LIMIT_ARCHIVES; i++)
+        warc_map_release(archives[i]);
+}
+
+static bool open_archives(const struct decoy_sandbox *sandbox, struct message *request,
+                          struct warc_map **out, struct error *error)
+{
+    bool ok = true;
+    int fd;
+
+    for (size_t i = 0; ok && i < LIMIT_ARCHIVES && (fd = message_take_fd(request, "archive")) >= 0;
+         i++) {
+        ok = (out[i] = warc_map_open(fd, sandbox->archives, LIMIT_ARCHIVES, error));
+        fd_close(&fd);
+    }
+    return ok;
+}
+
 // Only the document at the file's end is read, so large sites cost the loop nothing.
 static bool load_scenario(void *context, struct message *request, struct error *error)
 {
@@ -93,12 +114,19 @@ static bool load_scenario(void *context, struct message *request, struct error *
     const char *zero = memrchr(file, 0, size);
     json_t *scenario =
         zero ? json_loadb(zero + 1, size - (size_t)(zero + 1 - file), 0, NULL) : NULL;
+    struct warc_map *archives[LIMIT_ARCHIVES] = {0};
+    bool ok = open_archives(sandbox, request, archives, error) &&
+              decoy_sandbox_set_scenario(sandbox, &seed, json_incref(scenario), error);
 
-    if (!decoy_sandbox_set_scenario(sandbox, &seed, scenario, error)) {
+    json_decref(scenario);
+    if (!ok) {
+        release_archives(archives);
         munmap(file, size);
         return false;
     }
     unmap_sites(sandbox);
+    release_archives(sandbox->archives);
+    memcpy(sandbox->archives, archives, sizeof(archives));
     sandbox->site_bytes = file;
     sandbox->mapped_size = size;
     return true;
@@ -128,6 +156,7 @@ static void detach(void *context)
     warc_file_close(sandbox->warc);
     free(sandbox->warc);
     unmap_sites(sandbox);
+    release_archives(sandbox->archives);
     decoy_sandbox_clear(sandbox);
 }
 

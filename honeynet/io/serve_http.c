@@ -65,7 +65,7 @@ static void send_some(struct request *request)
 static void respond(struct request *request)
 {
     struct call *call = request->call;
-    size_t size = evbuffer_get_length(call->reply_body);
+    size_t size = call->is_lent ? 0 : evbuffer_get_length(call->reply_body);
 
     request->answered = true;
     // A short reply needs no reservation, since the number of requests is bounded.

@@ -36,6 +36,7 @@ BUGS = {
               "start + 1 >= safe_start &&"),
     "warc": ("gateway/proto/warc/warc_read.c", "size_min(block->left, LIMIT_WARC_HEAD_BYTES)",
              "size_min(block->left + 1, LIMIT_WARC_HEAD_BYTES)"),
+    "archive": ("gateway/proto/warc/payload.c", "size > 0 && size <= block.left", "size > 0"),
     "packet": ("gateway/proto/packet.c", "packet->length < headers", "false"),
     "dns": ("gateway/proto/dns.c", " || out->size + 1 + length > sizeof(out->bytes)", ""),
     "dhcp": ("gateway/proto/dhcp.c", "out->server = cursor_be32(&value)",

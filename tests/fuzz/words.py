@@ -36,6 +36,7 @@ SOURCES = {
     "record": ["gateway/base/events/record_json.c"],
     "replay": [HTTP],
     "seccomp": ["gateway/runner/profile.c"],
+    "archive": ["gateway/proto/warc/*.c", "gateway/proto/http/coding.c"],
     "warc": ["gateway/proto/warc/*.c", "gateway/proto/http/coding.c"],
     "vmm": ["gateway/control/alarms/vmm.c"],
 }

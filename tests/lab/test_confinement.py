@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """What a worker could do if its input took it over. `make units` builds confined.c for this."""
 
+import gzip
 import os
 import re
 import signal
@@ -95,6 +96,26 @@ def test_every_thread_has_given_everything_up(gateway, role, pid):
     assert not [fd for fd in (process / "fd").iterdir() if fd.is_dir()]
     on_the_host = os.readlink(process / "ns/net") == os.readlink("/proc/thread-self/ns/net")
     assert on_the_host == (role == "dialer")
+
+
+def test_an_archive_is_read_by_a_process_that_has_given_everything_up(lab, gateway, sandbox, folder):
+    def confined_indexer():
+        found = lab.host.run("pgrep", "-P", gateway.process.pid, "sp-indexer", check=False).stdout
+        return found and status_of(Path(f"/proc/{int(found)}"))["Seccomp"] == ["2"] and int(found)
+
+    # Each empty member takes a step, so it is slow to read, and needs no memory.
+    (folder / "slow.warc.gz").write_bytes(gzip.compress(b"") * 5_000_000)
+    (folder / "policy.conf").write_text('decoys = { archives = ["slow.warc.gz"]; };')
+    with gateway.spawn("policy", "set", sandbox().name, folder / "policy.conf") as setting:
+        indexer = wait_until(confined_indexer)
+        os.kill(indexer, signal.SIGSTOP)
+        process = Path(f"/proc/{indexer}")
+        assert_powerless(process)
+        assert status_of(process)["Uid"][0] != "0"
+        assert sorted(os.listdir(process / "fd")) == ["0", "1", "2", "3"]
+        assert os.readlink(process / "ns/net") != os.readlink("/proc/thread-self/ns/net")
+        os.kill(indexer, signal.SIGKILL)
+        setting.wait_for_output("slow.warc.gz: the indexer was ended by signal 9")
 
 
 def test_without_root_no_thread_keeps_a_capability(lab, folder):

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -19,7 +20,9 @@
 // The messages between processes may change with any change of source, not only with a release.
 #define VERSION SALLYPORT_VERSION "+" SOURCE_DIGEST
 
-const char program_version_variable[] = VARIABLE "=" VERSION;
+enum {
+    VARIABLES = 16
+};
 
 // The Makefile gives the names.
 static const char *const names[] = {PROGRAM_NAMES};
@@ -103,6 +106,61 @@ bool programs_open(struct error *error)
             return false;
     }
     return true;
+}
+
+// A worker may be taken over, so it gets none of the secrets that an environment can hold.
+static void choose_environment(char *chosen[VARIABLES])
+{
+    static const char *const kept[] = {"OPENSSL_",      "SSL_CERT_",      "LD_LIBRARY_PATH=",
+                                       "ASAN_OPTIONS=", "UBSAN_OPTIONS=", "LSAN_OPTIONS="};
+    size_t count = 0;
+
+    chosen[count++] = (char *)VARIABLE "=" VERSION;
+    for (char **variable = environ; *variable && count < VARIABLES - 1; variable++) {
+        for (size_t i = 0; i < COUNT_OF(kept); i++) {
+            if (strncmp(*variable, kept[i], strlen(kept[i])) == 0)
+                chosen[count++] = *variable;
+        }
+    }
+    chosen[count] = NULL;
+}
+
+pid_t program_spawn(const char *name, const char *const *arguments, int input, int output,
+                    int diagnostics, struct error *error)
+{
+    posix_spawn_file_actions_t files;
+    posix_spawnattr_t attributes;
+    char *environment[VARIABLES];
+    int file = program_open(name, error);
+    pid_t pid;
+
+    if (file < 0)
+        return -1;
+    choose_environment(environment);
+    posix_spawn_file_actions_init(&files);
+    // These come first, since they may have the numbers that the next two take.
+    if (output >= 0)
+        posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&files, diagnostics, STDERR_FILENO);
+    posix_spawn_file_actions_adddup2(&files, input, CHILD_INPUT_FD);
+    posix_spawn_file_actions_adddup2(&files, file, PROGRAM_FD);
+    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    if (output < 0)
+        posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    posix_spawn_file_actions_addclosefrom_np(&files, PROGRAM_FD + 1);
+    posix_spawn_file_actions_addchdir_np(&files, "/");
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+    int result =
+        posix_spawn(&pid, PROGRAM_PATH, &files, &attributes, (char *const *)arguments, environment);
+
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&files);
+    if (result == 0)
+        return pid;
+    errno = result;
+    fail_errno(error, "cannot run the program \"%s\"", name);
+    return -1;
 }
 
 // PROGRAM_FD is not used here, since the user may have passed a file as /dev/fd/4.

@@ -2,6 +2,7 @@
 // Keeps sealed files in memory by the digest of what they were made from.
 #include "control/sandboxes/blob.h"
 
+#include <openssl/evp.h>
 #include <openssl/sha.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -11,6 +12,7 @@
 #include "base/os/file.h"
 #include "control/background.h"
 #include "policy/load/compile.h"
+#include "policy/load/indexer.h"
 
 enum {
     // The last close frees the pages, which for more than this takes longer than starting a thread.
@@ -81,6 +83,38 @@ struct blob *blob_of_policy(const json_t *text, struct error *error)
 
     INVARIANT(source);
     return add(digest, policy_compile_to_fd(bytes, size, "policy", error), source);
+}
+
+// A file is known by its identity and its times, since hashing it would cost each sandbox a read of
+// all of it. The function is not that of the other blobs, so no sender's bytes have its digest.
+static void identify(const struct stat *file, uint8_t digest[DIGEST_SIZE])
+{
+    const int64_t facts[] = {(int64_t)file->st_dev, (int64_t)file->st_ino, file->st_size,
+                             file->st_mtim.tv_sec,  file->st_mtim.tv_nsec, file->st_ctim.tv_sec,
+                             file->st_ctim.tv_nsec};
+
+    INVARIANT(EVP_Digest(facts, sizeof(facts), digest, NULL, EVP_sha512_256(), NULL));
+}
+
+struct blob *blob_of_archive(int warc, struct error *error)
+{
+    // One indexer runs at a time. So many attaches at once index a file once, in bounded memory.
+    static pthread_mutex_t indexing = PTHREAD_MUTEX_INITIALIZER;
+    uint8_t digest[DIGEST_SIZE];
+    struct stat file;
+
+    INVARIANT(fstat(warc, &file) == 0);
+    identify(&file, digest);
+
+    struct blob *blob = share(digest, false, NULL);
+
+    if (blob)
+        return blob;
+    pthread_mutex_lock(&indexing);
+    if (!(blob = share(digest, false, NULL)))
+        blob = add(digest, indexer_run(warc, error), NULL);
+    pthread_mutex_unlock(&indexing);
+    return blob;
 }
 
 void blob_release(struct blob *blob)

@@ -20,5 +20,8 @@ struct blob *blob_new(const void *bytes, size_t size, struct error *error);
 // "policy:LINE:", whoever sent it.
 struct blob *blob_of_policy(const json_t *text, struct error *error);
 
+// The index of an open WARC file, which is made only if no sandbox has it from that same file.
+struct blob *blob_of_archive(int warc, struct error *error);
+
 // On the loop only.
 void blob_release(struct blob *blob);

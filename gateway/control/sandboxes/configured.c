@@ -101,6 +101,7 @@ void configured_free(struct configured_sandboxes *configured)
 static bool same_loaded_policy(const struct loaded_policy *a, const struct loaded_policy *b)
 {
     return a->image == b->image && a->assets == b->assets && a->decoys == b->decoys &&
+           memcmp(a->archives, b->archives, sizeof(a->archives)) == 0 &&
            json_equal(a->webhook_keys, b->webhook_keys);
 }
 

@@ -166,6 +166,13 @@ static bool read_assets(struct loaded_policy *loaded, const json_t *grants, cons
     free(folder);
     if (!read)
         return false;
+    for (size_t i = 0; i < assets.archives.count; i++) {
+        if (!(loaded->archives[i] = blob_of_archive(assets.archives.fds[i], &fault->error))) {
+            assets_name_archive(loaded->policy, &assets, i, &fault->error);
+            assets_clear(&assets);
+            return false;
+        }
+    }
     loaded->assets = blob_new(assets.inspector.bytes, assets.inspector.used, &fault->error);
     loaded->decoys = blob_new(assets.decoys_file, assets.decoys_size, &fault->error);
     loaded->honeytokens = json_incref(json_object_get(assets.decoys, "honeytokens"));
@@ -214,9 +221,13 @@ bool loaded_policy_build(struct loaded_policy **out, const json_t *request,
         return false;
     }
     loaded->policy = policy_from_fd(loaded->image->fd, &fault->error);
-    return loaded->policy &&
-           (credentials_is_root(sender) || check_privileges(loaded, grants, origin, fault)) &&
-           read_assets(loaded, grants, origin, fault);
+    if (!loaded->policy ||
+        (!credentials_is_root(sender) && !check_privileges(loaded, grants, origin, fault)))
+        return false;
+    if (read_assets(loaded, grants, origin, fault))
+        return true;
+    name_origin(&fault->error, origin);
+    return false;
 }
 
 struct loaded_policy *loaded_policy_ref(struct loaded_policy *loaded)
@@ -234,6 +245,8 @@ void loaded_policy_release(struct loaded_policy *loaded)
     blob_release(loaded->image);
     blob_release(loaded->assets);
     blob_release(loaded->decoys);
+    for (size_t i = 0; i < LIMIT_ARCHIVES; i++)
+        blob_release(loaded->archives[i]);
     json_decref(loaded->honeytokens);
     json_decref(loaded->webhook_keys);
     json_decref(loaded->warnings);

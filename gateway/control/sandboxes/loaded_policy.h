@@ -15,7 +15,8 @@ struct loaded_policy {
     struct blob *image;
     struct blob *assets;
     struct blob *decoys;
-    json_t *honeytokens; // those that the policy lists
+    struct blob *archives[LIMIT_ARCHIVES]; // their indexes, and then NULL
+    json_t *honeytokens;                   // those that the policy lists
     json_t *webhook_keys;
     json_t *warnings; // texts that name the path
     char *draft;      // a file that holds the text for the next save, or NULL

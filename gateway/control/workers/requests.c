@@ -28,6 +28,8 @@ static struct order policy_order(const char *op, const struct sandbox *sandbox, 
         order_add_fd(&order, "assets", loaded->assets->fd);
     if (tell & TELL_DECOYS)
         order_add_fd(&order, "decoys", loaded->decoys->fd);
+    for (size_t i = 0; role == ROLE_HONEYNET && i < LIMIT_ARCHIVES && loaded->archives[i]; i++)
+        order_add_fd(&order, "archive", loaded->archives[i]->fd);
     if (tell & TELL_HONEYTOKENS)
         json_object_set(order.body, "honeytokens", loaded->honeytokens);
     if (tell & TELL_SEED)

@@ -114,5 +114,6 @@ bool worker_serves(struct worker_id worker, uint64_t sandbox);
 // "inspector" for the first instance, then "inspector-1". It lasts as long as the process.
 const char *worker_name(struct worker_id worker);
 
-// Its number for control_spare_user(). No worker has ROLE_COUNT, which sends webhooks.
+// Its number for control_spare_user(). No worker has ROLE_COUNT, which sends webhooks
+// and reads archives.
 unsigned worker_user(struct worker_id worker);

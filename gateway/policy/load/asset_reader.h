@@ -5,10 +5,17 @@
 #include <jansson.h>
 #include <stdio.h>
 
+#include "base/limit.h"
 #include "policy/policy.h"
 
 // Opens a path with these open() flags and returns the descriptor, or -1 with an error.
 typedef int assets_open_fn(void *context, const char *path, int flags, struct error *error);
+
+// A policy's `archives` in its order, open and unread.
+struct archive_files {
+    int fds[LIMIT_ARCHIVES];
+    size_t count;
+};
 
 struct asset_reader {
     const struct policy *policy;
@@ -20,6 +27,7 @@ struct asset_reader {
     unsigned line; // of the setting being read
     json_t *warnings;
     FILE *decoys_file;
+    struct archive_files *archives;
     struct error *error;
 };
 

@@ -174,6 +174,7 @@ bool assets_read(const struct policy *policy, const char *folder, assets_open_fn
                                   .warnings = json_array(),
                                   .decoys_file =
                                       open_memstream(&out->decoys_file, &out->decoys_size),
+                                  .archives = &out->archives,
                                   .error = error};
     const struct decoys *decoys = &policy->decoys;
     json_t *tokens = json_array();
@@ -182,6 +183,7 @@ bool assets_read(const struct policy *policy, const char *folder, assets_open_fn
     out->decoys =
         json_pack("{si ss sb sb so}", "version", ASSETS_VERSION, "cloud", REL(decoys->cloud),
                   "installs", decoys->installs, "record", policy->records, "honeytokens", tokens);
+    out->archives.count = 0;
     out->webhook_keys = json_array();
     out->warnings = reader.warnings;
     INVARIANT(reader.decoys_file && out->decoys && out->webhook_keys);
@@ -207,5 +209,17 @@ void assets_clear(struct assets *assets)
     free(assets->decoys_file);
     json_decref(assets->webhook_keys);
     json_decref(assets->warnings);
+    for (size_t i = 0; i < assets->archives.count; i++)
+        fd_close(&assets->archives.fds[i]);
     *assets = (struct assets){0};
+}
+
+bool assets_name_archive(const struct policy *policy, const struct assets *assets, size_t index,
+                         struct error *message)
+{
+    const json_t *entry = json_array_get(json_object_get(assets->decoys, "archives"), index);
+    struct error cause = *message;
+
+    return fail(message, "%s:%u: %s: %s", REL(policy->origin), (unsigned)number_of(entry, "line"),
+                text_of(entry, "file"), cause.text);
 }

@@ -20,6 +20,7 @@ struct assets {
     // For the honeynet: the sites' files one after another, a zero byte, and that document.
     char *decoys_file;
     size_t decoys_size;
+    struct archive_files archives;
 
     // For control: one element for each of policy_alarms(), its webhook's key or null.
     json_t *webhook_keys;
@@ -33,3 +34,7 @@ struct assets {
 bool assets_read(const struct policy *policy, const char *folder, assets_open_fn *open_file,
                  void *context, struct assets *out, struct error *error);
 void assets_clear(struct assets *assets);
+
+// Puts an archive's line and name before the indexer's message. Returns false.
+bool assets_name_archive(const struct policy *policy, const struct assets *assets, size_t index,
+                         struct error *message);

@@ -87,7 +87,9 @@ static bool load_entry(struct loader *loader, const config_setting_t *group,
     decoy->lists_ports = conf_member(group, "ports") != NULL;
     if (key->is_web)
         load_web_ports(loader, &entry->by_address.service);
-    if (!load_targets(loader, group, entry) ||
+    entry->rule.line = config_setting_source_line(group);
+    if (((!key->finds_hosts || conf_member(group, "hosts") || conf_member(group, "addresses")) &&
+         !load_targets(loader, group, entry)) ||
         !load_service(loader, group, key->protocols, entry) ||
         !conf_bool(&loader->conf, group, "expected", &entry->expected) ||
         !load_into_index(loader, group, &loader->policy->decoys.index, entry))
@@ -116,8 +118,9 @@ static bool load_lists(struct loader *loader, const config_setting_t *group)
                              (*key)->most);
         for (size_t i = 0; i < conf_count(list); i++) {
             struct decoy_entry *decoy = arena_alloc(loader->arena, sizeof(*decoy));
+            bool is_string = (*key)->finds_hosts && config_setting_get_string(conf_item(list, i));
 
-            if (!conf_keys(&loader->conf, conf_item(list, i), (*key)->keys) ||
+            if ((!is_string && !conf_keys(&loader->conf, conf_item(list, i), (*key)->keys)) ||
                 !load_entry(loader, conf_item(list, i), *key, decoy))
                 return false;
             if (last)
