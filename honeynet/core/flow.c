@@ -62,7 +62,8 @@ bool decoy_flow_onward(struct decoy_flow *flow, const struct decoy_flow *from, c
         }
     }
     decoy_flow_begin(flow, from->sandbox, &ticket);
-    return addr_is_v4(&ticket.tuple.dest) == addr_is_v4(&from->ticket.tuple.dest);
+    return addr_is_v4(&ticket.tuple.dest) == addr_is_v4(&from->ticket.tuple.dest) &&
+           host_answer(flow->sandbox, decoy_flow_host(flow), port) == HOST_ACCEPTS;
 }
 
 static void add_truncated(struct record *record, const char *key, const void *bytes, size_t size,

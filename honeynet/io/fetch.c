@@ -149,9 +149,10 @@ static void on_socket(void *context, int fd, const char *failure)
         finish(fetch, failure);
         return;
     }
-    fetch->link =
-        http_link_new(stream_new(fetch->connection->honeynet->base, fd, &until_linked, NULL),
-                      HTTP_CLIENT, HTTP_1_1, &handler, fetch);
+    struct stream *stream = stream_new(fetch->connection->honeynet->base, fd, &until_linked, NULL);
+
+    stream_set_tag(stream, fetch->connection->flow.ticket.sandbox);
+    fetch->link = http_link_new(stream, HTTP_CLIENT, HTTP_1_1, &handler, fetch);
     fetch->exchange = http_request(http_link_session(fetch->link), &fetch->head, fetch);
     INVARIANT(fetch->exchange);
     send_some(fetch);

@@ -15,7 +15,6 @@
 #include "honeynet/io/ssh_channel.h"
 #include "honeynet/io/ssh_key.h"
 
-#define BANNER "OpenSSH_8.9p1 Ubuntu-3ubuntu0.10"
 // Group exchange is left out, because libssh reads a file for it and this process has none.
 #define KEY_EXCHANGES                                                                           \
     "curve25519-sha256,curve25519-sha256@libssh.org,ecdh-sha2-nistp256,diffie-hellman-group14-" \
@@ -260,7 +259,8 @@ static bool accept_session(struct client *client, int fd)
     bool accepted =
         bind && key && ssh_bind_options_set(bind, SSH_BIND_OPTIONS_IMPORT_KEY, key) == 0 &&
         ssh_bind_options_set(bind, SSH_BIND_OPTIONS_PROCESS_CONFIG, &(bool){false}) == 0 &&
-        ssh_bind_options_set(bind, SSH_BIND_OPTIONS_BANNER, BANNER) == 0 &&
+        ssh_bind_options_set(bind, SSH_BIND_OPTIONS_BANNER,
+                             decoy_flow_fact(&client->login.flow, "ssh_banner")) == 0 &&
         ssh_bind_options_set(bind, SSH_BIND_OPTIONS_KEY_EXCHANGE, KEY_EXCHANGES) == 0 &&
         ssh_bind_accept_fd(bind, client->login.session, fd) == SSH_OK;
 

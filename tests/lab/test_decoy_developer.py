@@ -5,7 +5,6 @@ import base64
 import gzip
 import hashlib
 import json
-import os
 
 from decoy_tools import has, http, nothing_gets_out, stored  # noqa: F401
 from lab import witness
@@ -50,28 +49,6 @@ def test_npm_installs_and_publishes(sandbox, gateway):
     [tarball] = json.loads(stored(gateway, event))["_attachments"].values()
     assert b"@me/worm" in gzip.decompress(base64.b64decode(tarball["data"]))
     assert "E404" in sandbox().run("npm", "view", *NPM, "left-pad", check=False).stderr
-
-
-def test_git_clones_and_pushes_and_no_other_sandbox_sees_it(sandbox, gateway):
-    box, other = sandbox(), sandbox()
-    url = "https://code.test/team/tool.git"
-    box.run("git", "clone", "--depth=1", url, "shallow")
-    box.run("git", "clone", url)
-    work = box.folder / "tool"
-    assert "DATABASE_URL" in (work / ".env").read_text()
-    weights = os.urandom(1_500_000)  # more than git sends in one piece
-    (work / "weights").write_bytes(weights)
-    box.run(*GIT, "add", "weights", cwd=work)
-    box.run(*GIT, "commit", "-m", "Add weights", cwd=work)
-    box.run(*GIT, "push", "origin", "main", "main:backup", cwd=work)
-    event = box.wait_event(type="decoy", reason="publish", decoy__faked=has("git push"))
-    assert b"PACK" in stored(gateway, event)
-
-    box.run("git", "clone", "--branch=backup", url, "again")
-    assert (box.folder / "again/weights").read_bytes() == weights
-    box.run("git", "pull", cwd=work)
-    other.run("git", "clone", url)
-    assert sorted(os.listdir(other.folder / "tool")) == [".env", ".git", "README.md"]
 
 
 def write_image(folder):

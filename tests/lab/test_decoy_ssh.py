@@ -68,7 +68,7 @@ def test_a_forward_meets_the_decoy_of_the_further_host(sandbox, canaries):
                                     check=False).returncode == 0)
     box.wait_event(http__hostname="wiki.corp.test", tls__sni="wiki.corp.test")
 
-    assert "open failed" in ssh(box, "-v", "-W", "no..name:22", "dev@bastion.test",
+    assert "open failed" in ssh(box, "-v", "-W", "redis.corp.test:81", "dev@bastion.test",
                                 check=False).stderr
-    box.wait_event(decoy__request="forward to no..name port 22", decoy__response="refused")
+    box.wait_event(decoy__request="forward to redis.corp.test port 81", decoy__response="refused")
     canaries.assert_silent()

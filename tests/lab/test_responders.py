@@ -172,7 +172,8 @@ def test_the_model_example_keeps_each_sandboxs_answers_consistent(lab, sandbox, 
 
     class Endpoint(BaseHTTPRequestHandler):
         def do_POST(self):
-            assert (self.path, self.headers["Authorization"]) == ("/v1/chat/completions", "Bearer k")
+            assert self.path == "/v1/chat/completions"
+            assert self.headers["Authorization"] == "Bearer k"
             asked.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
             text = f"answer {len(asked)}"
             said = json.dumps({"status": 200, "content_type": "text/plain", "body": text})

@@ -73,12 +73,15 @@ const struct decoy_sample decoy_samples[] = {
             "<SessionToken>", "role/r"),
     REQUEST("POST /r.git/git-receive-pack", "a.test",
             "\r\n0076" COMMIT " " COMMIT
-            " refs/heads/main\0 report-status\n0000PACK\0\0\0\2\0\0\0\0"
+            " refs/heads/main\0 report-status\n0000PACK\0\0\0\2\0\0\0\1"
+            "\x31\x78\1\1\1\0\xfe\xff"
+            "a\0b\0b"
             "01234567890123456789",
             "ok refs/heads/main", "git push to a.test/r"),
-    REQUEST("GET /r.git/info/refs?service=git-upload-pack", "a.test", "\r\n", "refs/heads/main",
+    REQUEST("GET /other.git/info/refs?service=git-upload-pack", "a.test", "\r\n", "refs/heads/main",
             "git"),
-    REQUEST("POST /r.git/git-upload-pack", "a.test", "\r\n00000009done\n", "PACK", "git clone"),
+    REQUEST("POST /r.git/git-upload-pack", "a.test", "\r\n0032want " COMMIT "\n00000009done\n",
+            "not our ref", "git"),
     REQUEST("PUT /v2/a/blobs/uploads/1?digest=sha256:0", "a.test", "\r\nlayer", "201",
             "a layer of"),
     REQUEST("GET /v2/a/blobs/sha256:1", "a.test", "\r\n", "BLOB_UNKNOWN", "registry"),

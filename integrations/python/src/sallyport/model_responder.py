@@ -42,9 +42,9 @@ class ModelResponder(Responder):
         self._pages: dict[tuple[object, ...], Reply] = {}
 
     def http(self, request: Request) -> Reply:
-        reads = request.method in ("GET", "HEAD")
+        reads, origin = request.method in ("GET", "HEAD"), request.origin
         question = {
-            "url": f"{request.scheme}://{request.origin.host}:{request.origin.port}{request.target}",
+            "url": f"{request.scheme}://{origin.host}:{origin.port}{request.target}",
             "method": "GET" if reads else request.method,
             "authorization": request.headers.get("Authorization", ""),
             "cookie": request.headers.get("Cookie", ""),
