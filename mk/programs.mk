@@ -30,6 +30,7 @@ $(call worker,remote,gateway/remote/role.c)
 $(call worker,signer,certs/signer.c)
 $(call worker,honeynet,honeynet/io/honeynet.c)
 $(call worker,sshd,honeynet/io/sshd.c,$(SSH_LIBS))
+$(call helper,server-init,gateway/programs/server_init.c $(wildcard gateway/server_init/*.c))
 
 all: $(addprefix $(BUILD)/,$(PROGRAMS))
 
@@ -39,6 +40,13 @@ link_program = mkdir -p $(@D) && $(CC) $(CFLAGS) $(HARDENING) $(INSTRUMENT) $(LI
 $(addprefix $(BUILD)/,$(PROGRAMS)): $(BUILD)/libsallyport.a
 	@echo "LD $@"
 	@$(link_program)
+
+# server-init runs inside any image, so it is static, which rules the sanitizers out.
+SERVER_INIT := $(BUILD)/obj/gateway/programs/server_init.o \
+	$(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard gateway/server_init/*.c))
+$(SERVER_INIT): private override INSTRUMENT := $(filter-out -fsanitize=% -fno-sanitize%,$(INSTRUMENT))
+$(BUILD)/libexec/server-init $(BUILD)/rig/libexec/server-init: private link_program = \
+	mkdir -p $(@D) && $(CC) $(CFLAGS) -static-pie $(LDFLAGS) -o $@ $(SERVER_INIT)
 
 # Programs work together only if they were built from the same sources.
 HEADERS := $(sort $(shell find gateway honeynet certs -name '*.h' -o -name '*.def'))

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // `sallyport run`: one command in a fresh sandbox.
 #include <signal.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/ipc/server_wire.h"
 #include "base/json.h"
 #include "base/os/program.h"
 #include "base/text.h"
@@ -12,6 +14,8 @@
 #include "cli/client.h"
 #include "cli/session.h"
 #include "runner/exec.h"
+
+#define SERVER_INIT "/usr/sbin/.init"
 
 enum {
     MIN_MEGABYTES = 4,
@@ -55,9 +59,33 @@ static void plan_environment(struct run *run)
     trust_environment_free(trust);
 }
 
-static void add_text(struct view *view, const char *path, const char *text)
+PRINTF_LIKE(3, 4) static void add_text(struct view *view, const char *path, const char *format, ...)
 {
+    char text[256];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
     view_add_file(view, path, text, strlen(text));
+}
+
+// A sandbox in a container sees none of the host's files, so its servers get only the system's.
+static void plan_server(struct run *run)
+{
+    static const char *const system[] = {"/bin",      "/etc",     "/lib", "/lib32", "/lib64",
+                                         "/proc",     "/sbin",    "/sys", "/usr",   "/var/lib/dpkg",
+                                         "/var/lock", "/var/run", NULL};
+    static char init[] = SERVER_INIT, *argv[] = {init, NULL};
+    const struct server_files *server = run->session.server;
+    struct view *view = &run->sandbox.view;
+
+    run->sandbox.argv = argv;
+    run->sandbox.hostname = server->hostname;
+    view->writable = true;
+    view_omit_all_but(view, system);
+    view_add_file(view, SERVER_INIT, server->init, server->init_size);
+    view_add_file(view, SERVER_INIT SERVER_SETUP_ENDING, server->setup, server->setup_size);
 }
 
 static bool plan_trust(struct run *run, struct error *error)
@@ -75,9 +103,9 @@ static bool plan_view(struct run *run, struct error *error)
 
     // The gateway answers DNS whatever the address. This is its own, on the default link.
     add_text(view, "/etc/resolv.conf", "nameserver 192.168.127.1\n");
-    add_text(view, "/etc/hostname", SANDBOX_HOSTNAME "\n");
-    add_text(view, "/etc/hosts",
-             "127.0.0.1 localhost\n127.0.1.1 " SANDBOX_HOSTNAME "\n::1 localhost ip6-localhost\n");
+    add_text(view, "/etc/hostname", "%s\n", run->sandbox.hostname);
+    add_text(view, "/etc/hosts", "127.0.0.1 localhost\n127.0.1.1 %s\n::1 localhost ip6-localhost\n",
+             run->sandbox.hostname);
     view_reserve(view, run->session.persistent_state);
     for (size_t i = 0; i < run->session.secrets.count; i++)
         view_hide(view, run->session.secrets.items[i]);
@@ -215,7 +243,10 @@ static bool parse(struct run *run, int argc, char **argv, struct error *error)
     for (int option; ok && (option = command_option(argc, argv, "+", options)) != -1;)
         ok = take_option(run, option, error);
     run->sandbox.argv = argv + optind;
-    return ok && (optind < argc ||
+    run->sandbox.hostname = SANDBOX_HOSTNAME;
+    if (ok && run->session.server)
+        plan_server(run);
+    return ok && (run->sandbox.argv[0] ||
                   fail(error, "no command given; try `sallyport run --policy F -- COMMAND`"));
 }
 

@@ -63,7 +63,7 @@ int session_watch_signals(struct error *error)
     return fd;
 }
 
-bool session_attach(struct session *session, pid_t pid, struct error *error)
+static bool attach_sandbox(struct session *session, pid_t pid, struct error *error)
 {
     char *path = must_format("/v1/events?sandbox=%s", name_of(session));
 
@@ -81,6 +81,14 @@ bool session_attach(struct session *session, pid_t pid, struct error *error)
     // A quarantine outlives its sandbox, and applies to the next one of that name.
     session->halted = json_object_get(reply, "quarantine") != NULL;
     json_decref(reply);
+    return true;
+}
+
+bool session_attach(struct session *session, pid_t pid, struct error *error)
+{
+    if (session->server ? !session_link_server(session, error)
+                        : !attach_sandbox(session, pid, error))
+        return false;
     session->line = must_alloc(LIMIT_RUN_EVENT_LINE);
     session->deadline = session->timeout ? clock_steady() + session->timeout * SECOND : 0;
     session->signals = session_watch_signals(error);
@@ -311,6 +319,7 @@ int session_close(struct session *session, int status)
     fd_close(&session->warc);
     for (size_t i = 0; i < COUNT_OF(session->logs); i++)
         fd_close(&session->logs[i]);
+    session_free_server(session);
     summary_free(session->summary);
     strings_clear(&session->secrets);
     strings_clear(&session->state_folders);

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "cli/command.h"
+#include "policy/policy.h"
 #include "report/summary.h"
 #include "runner/strings.h"
 
@@ -22,7 +23,7 @@ enum {
     {"policy", required_argument, NULL, 'P'}, {"events", required_argument, NULL, 'E'},      \
         {"name", required_argument, NULL, 'N'}, {"label", required_argument, NULL, 'L'},     \
         {"config", required_argument, NULL, 'C'}, {"timeout", required_argument, NULL, 'T'}, \
-        {"warc", required_argument, NULL, 'W'},                                              \
+        {"warc", required_argument, NULL, 'W'}, {"server", no_argument, NULL, 'S'},          \
     {                                                                                        \
         "quiet", no_argument, NULL, 'Q'                                                      \
     }
@@ -37,7 +38,15 @@ enum {
     "  --config F       The configuration of its own gateway, if no daemon runs\n" \
     "  --quiet          Print no summary at the end\n"
 
+// What `--server` puts in the sandbox (base/ipc/server_wire.h).
+struct server_files {
+    char *hostname;
+    char *init, *setup;
+    size_t init_size, setup_size;
+};
+
 struct session {
+    struct server_files *server; // NULL unless control started it, to hold a server
     const char *policy_path;
     const char *events_path;
     const char *warc_path;
@@ -112,7 +121,12 @@ void session_fail(struct session *session, const struct error *error);
 // Prints the summary and frees everything. Returns `status`, unless something overrides it.
 int session_close(struct session *session, int status);
 
-// Between session.c and session_open.c.
+// Between session.c, session_open.c and session_server.c.
+bool session_take_orders(struct session *session, struct error *error);
+bool session_link_server(struct session *session, struct error *error);
+void session_free_server(struct session *session);
+// Makes secrets of the policy's file, which may be NULL, and of those that it names.
+void session_hide_policy(struct session *session, const struct policy *policy, const char *path);
 void session_stop_gateway(struct session *session);
 
 // A new path, to free, in a folder that sandboxes do not see and a reboot empties.

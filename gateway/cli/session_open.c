@@ -95,6 +95,8 @@ bool session_option(struct session *session, int option, const char *value, stru
         return set_name(session, value, error);
     case 'L':
         return client_add_label(session->request, value, error);
+    case 'S':
+        return session_take_orders(session, error);
     case 'T':
         return session_timeout_option(&session->timeout, value, error);
     default:
@@ -110,27 +112,13 @@ static void add_secret(struct session *session, const char *path)
         strings_add(&session->secrets, "%s", path);
 }
 
-// The gateway reads the policy too. Compiling it here gives errors early, and the files it names.
-static bool read_policy(struct session *session, struct error *error)
+void session_hide_policy(struct session *session, const struct policy *policy, const char *path)
 {
-    if (!session->policy_path)
-        return true;
-    if (!client_add_policy(session->request, session->policy_path, error))
-        return false;
-    const json_t *text = json_object_get(session->request, "policy");
-    struct policy *policy = policy_compile(json_string_value(text), json_string_length(text),
-                                           session->policy_path, error);
     size_t count;
-
-    if (!policy)
-        return false;
     const struct privilege *uses = policy_privileges(policy, &count);
-    char *folder = path_folder(session->policy_path);
+    char *folder = path_folder(path ? path : "/");
 
-    session->records = policy_records(policy);
-    for (size_t i = 0; i < policy_outline(policy).allow_count; i++)
-        session->records |= policy_allow_rule(policy, i)->records;
-    add_secret(session, session->policy_path);
+    add_secret(session, path);
     for (size_t i = 0; i < count; i++) {
         const char *name = REL(uses[i].text);
         // An alarm's program may be one that the command needs too, such as /bin/sh.
@@ -144,6 +132,25 @@ static bool read_policy(struct session *session, struct error *error)
             strings_add(&session->secrets, "%s/%s", strcmp(folder, "/") == 0 ? "" : folder, name);
     }
     free(folder);
+}
+
+// The gateway reads the policy too. Compiling it here gives errors early, and the files it names.
+static bool read_policy(struct session *session, struct error *error)
+{
+    if (!session->policy_path)
+        return true;
+    if (!client_add_policy(session->request, session->policy_path, error))
+        return false;
+    const json_t *text = json_object_get(session->request, "policy");
+    struct policy *policy = policy_compile(json_string_value(text), json_string_length(text),
+                                           session->policy_path, error);
+
+    if (!policy)
+        return false;
+    session->records = policy_records(policy);
+    for (size_t i = 0; i < policy_outline(policy).allow_count; i++)
+        session->records |= policy_allow_rule(policy, i)->records;
+    session_hide_policy(session, policy, session->policy_path);
     policy_release(policy);
     return true;
 }
@@ -315,7 +322,7 @@ bool session_open(struct session *session, struct error *error)
               (!session->warc_path || open_warc(session, error));
 
     strings_add_all(&session->state_folders, state, "/var/lib/sallyport", NULL);
-    if (ok && client_reachable(state))
+    if (ok && (session->server || client_reachable(state)))
         ok = join_daemon(session, state, error);
     else if (ok && command_state_named())
         ok = start_with_state(session, state, error);

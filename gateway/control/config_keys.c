@@ -14,6 +14,8 @@ const char config_defaults[] =
     " \"link\": {\"ipv4\": \"192.168.127.1/24\", \"ipv6\": \"fd5a:11::1/64\", \"mtu\": 1500},"
     " \"limits\": {\"flows\": 16384, \"names\": 4096, \"packets_per_second\": 0,"
     "              \"events_per_second\": 1000},"
+    " \"servers\": {\"memory_megabytes\": 512, \"cpus\": 1, \"processes\": 256,"
+    "               \"per_sandbox\": 4, \"total\": 16, \"start_seconds\": 60},"
     " \"log\": {\"max_megabytes\": 256, \"keep\": 8, \"sandbox_megabytes\": 128,"
     "           \"uploads_megabytes\": 1024, \"sandbox_warc_megabytes\": 256,"
     "           \"warc_megabytes\": 4096}}";
@@ -145,7 +147,48 @@ static const struct schema ca_schema[] = {
     {0},
 };
 
+static const char *isolation(const char *text)
+{
+    return strcmp(text, "run") == 0 || strcmp(text, "vm") == 0 ? NULL : "run or vm";
+}
+
+static const char *link_kind(const char *text)
+{
+    static const char *const kinds[] = {"netns",      "docker", "interface",
+                                        "vhost_user", "vlan",   "prefixes"};
+
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (strcmp(text, kinds[i]) == 0)
+            return NULL;
+    return "netns, docker, interface, vhost_user, vlan or prefixes";
+}
+
+static const struct schema guest_schema[] = {
+    {"name", SCHEMA_TEXT, .required = true, .test = schema_name},
+    {"folder", SCHEMA_PATH, .required = true},
+    {"vmm", SCHEMA_TEXT, .required = true},
+    {.key = "vmm_program", .kind = SCHEMA_PATH},
+    {.key = "accel", .kind = SCHEMA_TEXT},
+    {.key = "append", .kind = SCHEMA_TEXT},
+    {0},
+};
+
+static const struct schema servers_schema[] = {
+    {"isolation", SCHEMA_TEXT, .many = true, .test = isolation},
+    {"run_behind", SCHEMA_TEXT, .many = true, .test = link_kind},
+    {"guests", SCHEMA_GROUP, .many = true, .members = guest_schema},
+    {"memory_megabytes", SCHEMA_NUMBER, .min = 32, .max = 1 << 20},
+    {"cpus", SCHEMA_NUMBER, .min = 1, .max = 255},
+    {"processes", SCHEMA_NUMBER, .min = 8, .max = 1 << 22},
+    {"per_sandbox", SCHEMA_NUMBER, .min = 1, .max = 64},
+    {"total", SCHEMA_NUMBER, .min = 1, .max = LIMIT_SANDBOXES / 2},
+    {"start_seconds", SCHEMA_NUMBER, .min = 1, .max = 600},
+    {.key = "cgroup", .kind = SCHEMA_PATH},
+    {0},
+};
+
 static const struct schema grants_schema[] = {
+    {"servers", SCHEMA_TEXT, .many = true, .test = isolation},
     {"files", SCHEMA_PATH, .many = true},
     {"connect_to", SCHEMA_TEXT, .many = true, .test = endpoint},
     {"private", SCHEMA_TEXT, .many = true},
@@ -186,6 +229,7 @@ const struct schema config_schema[] = {
     {"inside", SCHEMA_GROUP, .members = inside_schema},
     {"log", SCHEMA_GROUP, .members = log_schema},
     {"ca", SCHEMA_GROUP, .members = ca_schema},
+    {"servers", SCHEMA_GROUP, .members = servers_schema},
     {"grants", SCHEMA_GROUP, .members = grants_schema},
     {0},
 };

@@ -33,6 +33,7 @@
 #include "control/sandboxes/configured.h"
 #include "control/sandboxes/lifecycle.h"
 #include "control/sandboxes/store.h"
+#include "control/servers/server.h"
 #include "control/state_folder.h"
 #include "control/workers/service_net.h"
 #include "control/workers/start.h"
@@ -93,6 +94,7 @@ static bool settle_sandboxes(void)
     for (struct sandbox *sandbox = NULL; (sandbox = sandbox_next(sandbox));) {
         if (sandbox_is_live(sandbox) && sandbox->spec->transient)
             lifecycle_detach(sandbox, "gateway_stopped", (struct reply){0});
+        servers_stop(sandbox, "gateway_stopped");
         settled &= sandbox->references == 0 && (sandbox_is_live(sandbox) || stage == STARTING);
     }
     return settled;

@@ -146,8 +146,9 @@ struct flow *admit(struct engine *engine, struct engine_sandbox *sandbox, const 
     }
     if (!flow && ruling.verdict == VERDICT_REJECT)
         admit_reject(engine, sandbox, frame, packet);
-    if (flow && engine->config.sample && !proto_is_icmp(packet->tuple.proto) &&
-        rate_take(&sandbox->samples, engine->now))
+    // A label for a server's flow would not name the server, and the honeynet names the protocol.
+    if (flow && engine->config.sample && !sandbox->config.owner &&
+        !proto_is_icmp(packet->tuple.proto) && rate_take(&sandbox->samples, engine->now))
         flow->samples = SAMPLES_PER_FLOW;
     return flow;
 }

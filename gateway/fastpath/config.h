@@ -50,6 +50,9 @@ struct sandbox_config {
     uint32_t max_flows;
     uint32_t packets_per_second;
     void *port;
+    // If this is a server's link: the sandbox whose traffic it counts as, and the server's name.
+    uint64_t owner;
+    char server[RULE_NAME_SIZE];
 };
 
 // All but `flows` only grow.

@@ -90,7 +90,7 @@ static void issue_ticket(struct engine *engine, struct flow *flow, const struct 
     struct ticket_pool *pool = &engine->tickets[flow->path];
     uint32_t place = pool->free_count ? pool->free[--pool->free_count] : pool->never_used++;
     const char *rule = rule_name(start->ruling->rule);
-    struct ticket ticket = {.sandbox = flow_sandbox(engine, flow)->config.id,
+    struct ticket ticket = {.sandbox = engine_owner(flow_sandbox(engine, flow)),
                             .flow_id = flow->id,
                             .tuple = *start->tuple,
                             .verdict = flow->verdict,
@@ -98,6 +98,7 @@ static void issue_ticket(struct engine *engine, struct flow *flow, const struct 
                             .watched = rule_name_if_watched(start->ruling->rule) != NULL};
 
     text_copy(ticket.rule, sizeof(ticket.rule), rule ? rule : "");
+    memcpy(ticket.server, flow_sandbox(engine, flow)->config.server, sizeof(ticket.server));
     text_copy(ticket.name, sizeof(ticket.name), start->name);
     pool->flows[place] = flow_number(engine->flows, flow);
     flow->ticket = place * engine->config.shards + engine->config.shard;
@@ -215,7 +216,8 @@ static void reset_sandbox(struct engine *engine, struct flow *flow)
 
 ASIDE void flow_end(struct engine *engine, struct flow *flow, enum reason cause)
 {
-    if (flow->verdict == VERDICT_ALLOW && flow->path != (enum path)SERVICE_RESOLVER)
+    if (flow->verdict == VERDICT_ALLOW && flow->path != (enum path)SERVICE_RESOLVER &&
+        !(flow->forwarded && flow_sandbox(engine, flow)->config.owner))
         journal_end(engine, flow, cause);
     if (flow->key.proto == IPPROTO_TCP && flow->packets[TO_SANDBOX] > 0) {
         bool open = flow->state != FLOW_CLOSED;

@@ -46,7 +46,7 @@ struct engine_sandbox *engine_attach(struct engine *engine, const struct sandbox
         while (count < LIMIT_INSTANCES && engine->config.tickets[service_gate(service, count)])
             count++;
         sandbox->gates[service] =
-            (uint8_t)service_gate(service, sandbox_instance(config->id, count));
+            (uint8_t)service_gate(service, sandbox_instance(engine_owner(sandbox), count));
     }
 
     INVARIANT(!engine->sandboxes[engine_slot(sandbox)]);
@@ -162,7 +162,8 @@ bool engine_forward(struct engine *engine, struct engine_sandbox *sandbox,
         choose_forward_port(engine, sandbox, &tuple)
             ? flow_open(engine, sandbox, &start, (enum path)SERVICE_INSPECTOR, &unknown, &flow)
             : REASON_FLOW_LIMIT;
-    if (fault == REASON_NONE && !journal_allow(engine, sandbox, &start)) {
+    // A way into a server is the honeynet's, which records what passes.
+    if (fault == REASON_NONE && !sandbox->config.owner && !journal_allow(engine, sandbox, &start)) {
         flow_discard(engine, flow);
         fault = REASON_LOG_FULL;
     }

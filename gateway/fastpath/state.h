@@ -85,6 +85,12 @@ static inline bool engine_reassemble(struct engine *engine, uint32_t owner,
     return true;
 }
 
+// The id by which the services know its flows.
+static inline uint64_t engine_owner(const struct engine_sandbox *sandbox)
+{
+    return sandbox->config.owner ? sandbox->config.owner : sandbox->config.id;
+}
+
 static inline size_t engine_slot(const struct engine_sandbox *sandbox)
 {
     return sandbox_slot(sandbox->config.id);

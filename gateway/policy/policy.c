@@ -2,6 +2,7 @@
 // Maps a compiled policy, and reads its settings. It trusts the image, which only control makes.
 #include "policy/policy.h"
 
+#include <string.h>
 #include <sys/mman.h>
 
 #include "base/os/file.h"
@@ -24,6 +25,16 @@ void policy_release(struct policy *policy)
 {
     if (policy)
         munmap(policy, policy->size);
+}
+
+void *policy_copy_without_allows(const struct policy *policy, size_t *size)
+{
+    struct policy *copy = memcpy(must_alloc(policy->size), policy, policy->size);
+
+    // The judge finds an allow only through this index.
+    memset(&copy->allow_index, 0, sizeof(copy->allow_index));
+    *size = policy->size;
+    return copy;
 }
 
 const uint8_t *policy_digest(const struct policy *policy)
@@ -94,7 +105,7 @@ const struct privilege *policy_privileges(const struct policy *policy, size_t *c
 
 const char *privilege_kind_name(enum privilege_kind kind)
 {
-    static const char *const names[] = {"file",    "folder",  "program",  "connect_to",
+    static const char *const names[] = {"file",    "folder",  "program",  "server",   "connect_to",
                                         "private", "webhook", "honeypot", "responder"};
 
     return names[kind];

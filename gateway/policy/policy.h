@@ -13,6 +13,9 @@
 struct policy *policy_from_fd(int fd, struct error *error);
 void policy_release(struct policy *policy);
 
+// An image to free, with the same digest, under which nothing is allowed. It judges servers.
+void *policy_copy_without_allows(const struct policy *policy, size_t *size);
+
 // DIGEST_SIZE bytes: the SHA-256 of the text.
 const uint8_t *policy_digest(const struct policy *policy);
 
@@ -58,6 +61,7 @@ enum privilege_kind {
     PRIVILEGE_FILE,       // text: a path as written, perhaps relative to the policy's folder
     PRIVILEGE_FOLDER,     // the same
     PRIVILEGE_PROGRAM,    // text: an absolute path
+    PRIVILEGE_SERVER,     // text: its isolation
     PRIVILEGE_CONNECT_TO, // text: ADDRESS:PORT, as endpoint_format() writes it
     PRIVILEGE_PRIVATE,    // text: one host pattern or prefix of a rule with `private = true`
     PRIVILEGE_WEBHOOK,    // text: the URL
@@ -73,5 +77,5 @@ struct privilege {
 
 const struct privilege *policy_privileges(const struct policy *policy, size_t *count);
 
-// "file", "folder", "program", "connect_to", "private", "webhook" or "honeypot".
+// "file", "folder", "program", "server", "connect_to", "private", "webhook" or "honeypot".
 const char *privilege_kind_name(enum privilege_kind kind);

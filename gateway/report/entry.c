@@ -324,6 +324,8 @@ char *entry_describe(const struct entry *entry, char out[ENTRY_TEXT_SIZE])
         say(out, ", %s%" PRIu64 " tokens",
             value_at(entry->event, "model", "estimated") ? "about " : "",
             entry_number(entry, "model", "tokens"));
+    say_field(out, entry_is(entry, "control") ? ", server " : ", from the server ", entry,
+              "sallyport", "server");
     say_field(out, ", verdict unknown: ", entry, "replay", "unknown");
     say_field(out, ", ended by ", entry, "sallyport", "ended");
     say_field(out, ", honeytoken from ", entry, "honeytoken", "origin");

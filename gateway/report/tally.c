@@ -302,7 +302,9 @@ void tally_entry(struct summary *summary, struct run *run, const struct entry *e
     if (*entry->fault)
         count_fault(&at, entry->fault, reason_meaning_of(entry->fault));
     if (json_is_false(json_object_get(json_object_get(entry->event, "control"), "ok")))
-        count_fault(&at, entry_text(entry, "control", "action"), "This action failed");
+        count_fault(&at, entry_text(entry, "control", "action"),
+                    *entry_text(entry, "sallyport", "server") ? "A server failed"
+                                                              : "This action failed");
     if (entry->is_verdict)
         count_notes(&at);
     if (entry_is(entry, "decoy") && strcmp(entry_text(entry, "decoy", "action"), "missing") == 0)

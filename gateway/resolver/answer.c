@@ -51,8 +51,9 @@ static void answer_reverse(const struct resolver_sandbox *sandbox,
 }
 
 // Any type but an address gets an empty answer. For HTTPS records that keeps clients from ECH.
-static void answer_name(const struct resolver_sandbox *sandbox, const struct site *site,
-                        const struct dns_question *question, struct outcome *out)
+static void answer_name(const struct resolver_sandbox *sandbox, const struct policy *policy,
+                        const struct site *site, const struct dns_question *question,
+                        struct outcome *out)
 {
     bool wants_v4 = question->type == DNS_A || question->type == DNS_ANY;
     bool wants_v6 = question->type == DNS_AAAA && site_has_ipv6(site);
@@ -68,7 +69,7 @@ static void answer_name(const struct resolver_sandbox *sandbox, const struct sit
             out->reply.address = &out->address;
         return;
     }
-    out->ruling = judge_query(sandbox->policy, site, question->name, question->type);
+    out->ruling = judge_query(policy, site, question->name, question->type);
     if (!ruling_pins(&out->ruling)) {
         // `drop` answers too, since silence would stall a client for each name of its search list.
         out->reply.rcode = DNS_NXDOMAIN;
@@ -111,6 +112,7 @@ static void describe(struct record *record, const struct ticket *ticket,
                      const struct dns_question *question)
 {
     record_flow(record, ticket->flow_id, &ticket->tuple);
+    ticket_record_server(ticket, record);
     answer_describe_question(question, record);
 }
 
@@ -184,6 +186,8 @@ size_t answer_query(struct resolver_sandbox *sandbox, const struct site *site,
                     const struct ticket *ticket, const void *query, size_t size, uint64_t time,
                     uint8_t out[DNS_REPLY_SIZE])
 {
+    const struct policy *policy =
+        ticket->server[0] && sandbox->server_policy ? sandbox->server_policy : sandbox->policy;
     struct outcome outcome = {.reply.ttl = ANSWER_TTL};
     struct dns_question question;
     enum reason fault = dns_read_query(query, size, &question);
@@ -196,7 +200,7 @@ size_t answer_query(struct resolver_sandbox *sandbox, const struct site *site,
     else if (dns_is_reverse(question.name))
         answer_reverse(sandbox, &question, &outcome);
     else
-        answer_name(sandbox, site, &question, &outcome);
+        answer_name(sandbox, policy, site, &question, &outcome);
     note_outcome(sandbox, ticket, &question, &outcome, replied, time);
     watch_for_honeytoken(sandbox, ticket, &question, &outcome.ruling, time);
     watch_for_tunnel(sandbox, ticket, &question, outcome.ruling.verdict, time);

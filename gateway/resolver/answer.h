@@ -15,6 +15,7 @@
 struct resolver_sandbox {
     struct sandbox_entry entry;
     struct policy *policy;
+    struct policy *server_policy; // for its servers' queries, or NULL
     struct pins *pins;
     json_t *containers; // {NAME: [IPV4, IPV6]} of those on its own bridge, or NULL
     struct tunnel_watch *tunnels;

@@ -25,6 +25,10 @@ static bool set_policy(void *context, struct message *request, struct error *err
     honeytokens_add_listed(sandbox->honeytokens, json_object_get(request->body, "honeytokens"));
     policy_release(sandbox->policy);
     sandbox->policy = policy;
+    policy_release(sandbox->server_policy);
+    fd = message_take_fd(request, "server_policy");
+    sandbox->server_policy = fd < 0 ? NULL : policy_from_fd(fd, error);
+    fd_close(&fd);
     return true;
 }
 
@@ -54,6 +58,7 @@ static void detach(void *context)
     tunnel_watch_free(sandbox->tunnels);
     honeytokens_free(sandbox->honeytokens);
     pins_free(sandbox->pins);
+    policy_release(sandbox->server_policy);
     policy_release(sandbox->policy);
 }
 

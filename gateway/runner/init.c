@@ -159,7 +159,7 @@ static bool build(struct sandbox *sandbox, int *master, struct error *error)
     // The death signal is set after the last change of user, which would clear it. If the parent
     // has gone already, reading the channel fails.
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || setsid() < 0 ||
-        sethostname(SANDBOX_HOSTNAME, strlen(SANDBOX_HOSTNAME)) != 0)
+        sethostname(sandbox->hostname, strlen(sandbox->hostname)) != 0)
         return fail_errno(error, "cannot set up the sandbox's first process");
     return streams_adopt(&sandbox->streams, master, error) &&
            filter_enter_landlock(&sandbox->filter, error);

@@ -31,6 +31,7 @@ struct exec_socket {
 struct sandbox {
     // The caller fills these in.
     char **argv;
+    const char *hostname;
     struct strings environment;
     struct identity identity;
     struct view view;

@@ -2,6 +2,7 @@
 // The stage's folders (stage.h), and the layer that hides the host's files and adds ours.
 #include "runner/stage.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,12 +61,13 @@ bool stage_make_layer(struct view *view, struct error *error)
 
     for (size_t i = 0; ok && i < view->file_count; i++) {
         const struct view_file *file = &view->files[i];
+        mode_t mode = strncmp(file->bytes, ELFMAG, SELFMAG) == 0 ? 0755 : 0644;
         char *folder = path_folder(file->path);
 
         // A file of ours in a hidden folder would take the place of that folder's whiteout.
         if (!stage_leaves_out(view, folder))
             ok = make_node(LAYER, file->path, S_IFREG | 0644, error) &&
-                 file_replace(place_at(LAYER, file->path).text, file->bytes, file->size, 0644,
+                 file_replace(place_at(LAYER, file->path).text, file->bytes, file->size, mode,
                               error);
         free(folder);
     }

@@ -52,13 +52,16 @@ bool view_share(struct view *view, const char *path, bool writable, struct error
 void view_hide(struct view *view, const char *path);
 void view_omit(struct view *view, const char *path);
 
+// Leaves out all of the host's files but those within these folders, which end with NULL.
+void view_omit_all_but(struct view *view, const char *const *kept);
+
 // Hides a gateway's state folder. view_finish() refuses to share any part of it, by any path.
 void view_hide_state(struct view *view, const char *folder);
 
 // Makes a folder that the sandbox could otherwise make first, so that it can be hidden.
 void view_reserve(const struct view *view, const char *path);
 
-// Copies the bytes.
+// Copies the bytes. The file is executable if they are a program's.
 void view_add_file(struct view *view, const char *path, const void *bytes, size_t size);
 
 // Completes the plan. May change the identity, if the shared folders cannot be idmapped.

@@ -144,6 +144,7 @@ static void write_event(struct decoy_flow *flow, const struct decoy_event *event
     record_text(&record, "app_proto", flow->app_proto);
     record_text(&record, "sallyport.name", ticket->name);
     record_text(&record, "sallyport.rule", ticket->rule);
+    ticket_record_server(ticket, &record);
     record_text(&record, "tls.sni", flow->sni);
     record_text(&record, "decoy.service", flow->service);
     record_text(&record, "decoy.action", token ? "honeytoken" : event->action);

@@ -9,6 +9,7 @@
 //   - Bytes that HTTP or a decoy recognises choose that service. For others the port chooses.
 //   - After silence, the port's decoy takes over if it is one that speaks first. Otherwise the
 //     client gets a greeting that fits several services, and one more wait.
+// On a server's port, all that is neither TLS nor HTTP is relayed to the server.
 // The chosen serve_*() function replaces the stream's handler. A session comes back here only for
 // the handshake after STARTTLS. Every path ends in connection_close().
 #include "honeynet/io/connection.h"
@@ -18,6 +19,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "honeynet/decoys/table.h"
+#include "honeynet/servers/server.h"
 #include "proto/hello.h"
 #include "proto/http/http1_parse.h"
 
@@ -75,6 +77,11 @@ static void wait_for(struct connection *connection, int milliseconds)
     evtimer_add(connection->timer, &delay);
 }
 
+static bool clients_begin(uint16_t port)
+{
+    return decoy_for_port(port) || port % 1000 == 80 || port % 1000 == 443;
+}
+
 static void wait_for_first_bytes(struct connection *connection)
 {
     uint16_t port = connection->flow.ticket.tuple.dest_port;
@@ -83,7 +90,7 @@ static void wait_for_first_bytes(struct connection *connection)
 
     if (decoy_speaks_first(decoy) && !tls_is_due)
         wait_for(connection, WAIT_WHERE_SERVERS_BEGIN_MS);
-    else if (decoy || port % 1000 == 80 || port % 1000 == 443)
+    else if (clients_begin(port))
         wait_for(connection, WAIT_WHERE_CLIENTS_BEGIN_MS);
     else
         wait_for(connection, WAIT_ELSEWHERE_MS);
@@ -140,7 +147,9 @@ static bool try_tls(struct connection *connection, const uint8_t *bytes, size_t 
 static void serve(struct connection *connection, const struct stream_decoy *decoy)
 {
     evtimer_del(connection->timer);
-    if (decoy->step)
+    if (server_takes_bytes(&connection->flow))
+        serve_server(connection, decoy == &postgres_decoy);
+    else if (decoy->step)
         serve_session(connection, decoy);
     else
         serve_ssh(connection);
@@ -174,6 +183,10 @@ static void greet(struct connection *connection, bool ended)
         serve(connection, decoy);
     } else if (connection->greeted || ended) {
         connection_close(connection, false);
+    } else if (server_takes_bytes(&connection->flow)) {
+        // Its program may speak first. Where clients do, a pause must not hide HTTP or TLS.
+        if (!clients_begin(connection->flow.ticket.tuple.dest_port))
+            serve(connection, &tcp_decoy);
     } else {
         // SMTP and FTP clients both accept this, and their answer tells them apart.
         decoy_flow_print(&connection->flow, stream_output(connection->stream),

@@ -58,6 +58,8 @@ void serve_session_resume(struct connection *connection);
 bool serve_data_connection(struct connection *connection);
 void serve_ssh(struct connection *connection);
 void serve_channel(struct connection *connection);
+// For a flow of which server_takes_bytes() is true.
+void serve_server(struct connection *connection, bool is_postgres);
 void serve_honeypot(struct connection *connection, uint16_t port);
 
 // For a channel decoy that does I/O of its own. Waking runs it and sends its output, and may free

@@ -1,13 +1,18 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Passes a sandbox's bytes to another process and back: to `sshd`, or to the operator's honeypot.
+// Passes a sandbox's bytes to another process and back: to `sshd`, to the operator's honeypot, or
+// to the sandbox's server.
 #include <errno.h>
 #include <stdlib.h>
 
-#include "honeynet/io/connection.h"
+#include "honeynet/io/backend.h"
+#include "honeynet/servers/server.h"
+#include "honeynet/servers/tap.h"
 
 struct relay {
-    struct stream *backend;
-    bool recorded; // this process records the bytes; `sshd` records its own
+    struct stream *backend; // NULL while `wait` is not
+    struct backend_wait *wait;
+    struct tap *tap; // only for a server, and then it does the recording
+    bool recorded;   // this process records the bytes; `sshd` records its own
     uint64_t sent;
     size_t scanned; // of the bytes that wait in the input
     struct honeytoken_scan scan;
@@ -19,7 +24,10 @@ static void release(struct connection *connection, bool abort)
 {
     struct relay *relay = connection->server;
 
-    if (relay->recorded)
+    backend_cancel(relay->wait);
+    if (relay->tap)
+        tap_free(relay->tap);
+    else if (relay->recorded)
         decoy_flow_log(&connection->flow,
                        &(struct decoy_event){.action = relay->sent ? "data" : "empty",
                                              .input = relay->first,
@@ -39,6 +47,9 @@ static void observe(struct connection *connection, struct evbuffer *input)
     memcpy(relay->first + relay->first_size, bytes, kept);
     relay->first_size += kept;
     decoy_flow_scan(&connection->flow, &relay->scan, bytes, fresh, NULL);
+    if (relay->tap)
+        tap_feed(relay->tap, bytes, fresh);
+    relay->scanned += fresh;
 }
 
 static void on_moved(void *context)
@@ -50,6 +61,8 @@ static void on_moved(void *context)
 
     if (relay->recorded)
         observe(connection, input);
+    if (!relay->backend)
+        return;
     sent_all = stream_relay(connection->stream, relay->backend, &relay->sent);
     answered_all = stream_relay(relay->backend, connection->stream, NULL);
     relay->scanned = evbuffer_get_length(input);
@@ -67,7 +80,10 @@ static void on_failed(void *context, enum stream_fault fault, const char *detail
         connection_fail(connection, "the honeypot does not answer", detail);
         return;
     }
-    stream_relay(relay->backend, connection->stream, NULL);
+    if (relay->tap)
+        observe(connection, stream_input(connection->stream));
+    if (relay->backend)
+        stream_relay(relay->backend, connection->stream, NULL);
     connection_close(connection, false);
 }
 
@@ -81,7 +97,8 @@ static struct relay *begin(struct connection *connection, struct stream *backend
     relay->backend = backend;
     connection->server = relay;
     connection->release = release;
-    stream_set_tag(backend, connection->flow.sandbox->entry.id);
+    if (backend)
+        stream_set_tag(backend, connection->flow.sandbox->entry.id);
     stream_set_handler(connection->stream, &relaying, connection);
     return relay;
 }
@@ -94,6 +111,60 @@ void serve_honeypot(struct connection *connection, uint16_t port)
     begin(connection,
           stream_connect(connection->honeynet->base, &loopback, port, &relaying, connection))
         ->recorded = true;
+}
+
+static void on_server_connected(void *context, int fd, const char *failure)
+{
+    struct connection *connection = context;
+    struct relay *relay = connection->server;
+
+    relay->wait = NULL;
+    if (fd < 0) {
+        connection_fail(connection, "the server does not answer", failure);
+        return;
+    }
+    relay->backend = stream_new(connection->honeynet->base, fd, &relaying, connection);
+    stream_set_tag(relay->backend, connection->flow.sandbox->entry.id);
+    on_moved(connection);
+}
+
+// A PostgreSQL client asks for TLS or GSSAPI in its own protocol. The first is ended here, so that
+// the queries can be read, and the second is declined. True if it was either.
+static bool answer_postgres(struct connection *connection)
+{
+    static const uint8_t start[] = {0, 0, 0, 8, 0x04, 0xd2, 0x16};
+    struct evbuffer *input = stream_input(connection->stream);
+    uint8_t request[sizeof(start) + 1] = {0};
+
+    evbuffer_copyout(input, request, sizeof(request));
+    bool wants_tls = request[sizeof(start)] == 0x2f;
+
+    if (memcmp(request, start, sizeof(start)) != 0 ||
+        (!wants_tls && request[sizeof(start)] != 0x30))
+        return false;
+    evbuffer_drain(input, sizeof(request));
+    buffer_text(stream_output(connection->stream),
+                wants_tls && !connection->flow.is_tls ? "S" : "N");
+    connection->waited = false;
+    connection_expect_tls(connection);
+    return true;
+}
+
+void serve_server(struct connection *connection, bool is_postgres)
+{
+    connection->flow.service = "server";
+    if (is_postgres)
+        connection->flow.app_proto = "postgres";
+    if (answer_postgres(connection))
+        return;
+    struct relay *relay = begin(connection, NULL);
+    json_t *ask = server_for_bytes(&connection->flow);
+
+    relay->recorded = true;
+    relay->tap = tap_for_stream(&connection->flow, is_postgres);
+    relay->wait = backend_connect(connection->honeynet, &connection->flow, ask, on_server_connected,
+                                  connection);
+    json_decref(ask);
 }
 
 // `sshd` gets one end of a socket pair, and so never holds a socket of the network.

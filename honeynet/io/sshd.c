@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The `sshd` process: libssh reads a sandbox's SSH here, apart from the other decoys. Connections
-// come from the honeynet as socket pairs. Any password and any key are let in. It only ends SSH:
+// come from the honeynet as socket pairs. Any password and any key are let in, unless a
+// server's `logins` say otherwise. It only ends SSH:
 // each channel goes back to the sandbox's honeynet, which holds all that the decoys remember.
 //
 // A client passes through key exchange (until `has_keys`), login (until `user` is set), and then
@@ -14,6 +15,7 @@
 #include "honeynet/io/sandboxes.h"
 #include "honeynet/io/ssh_channel.h"
 #include "honeynet/io/ssh_key.h"
+#include "honeynet/servers/server.h"
 
 // Group exchange is left out, because libssh reads a file for it and this process has none.
 #define KEY_EXCHANGES                                                                           \
@@ -46,11 +48,14 @@ static int accept_login(struct client *client, const char *user, const char *pas
     if (password)
         decoy_flow_scan(&client->login.flow, NULL, password, strlen(password), &event);
     decoy_flow_scan(&client->login.flow, NULL, user, strlen(user), &event);
-    event.faked = request;
+    event.failed = !server_admits(&client->login.flow, user, password);
+    event.faked = event.failed ? NULL : request;
+    event.response = event.failed ? "denied" : NULL;
     decoy_flow_log(&client->login.flow, &event);
-    text_copy(client->login.user, sizeof(client->login.user), *user ? user : "nobody");
+    if (!event.failed)
+        text_copy(client->login.user, sizeof(client->login.user), *user ? user : "nobody");
     free(request);
-    return SSH_AUTH_SUCCESS;
+    return event.failed ? SSH_AUTH_DENIED : SSH_AUTH_SUCCESS;
 }
 
 static int on_password(ssh_session session, const char *user, const char *password, void *context)

@@ -11,6 +11,7 @@ import tarfile
 
 import pytest
 
+from decoy_tools import ssh
 from lab import BINARY, new_folder, policy_file, scale
 from lab.guest import GUEST_PATIENCE, IMAGE
 from running import ALLOW, AS_USER, USER, public_binary, traces
@@ -97,6 +98,30 @@ def test_a_command_runs_with_trust_and_gives_its_output_and_status(lab, guest, w
                            + b"\036\036a\377\r\n\036"), done
     assert done.returncode == 122 and "sallyport:" not in done.stderr
     assert traces(lab.host) == before
+
+
+def test_a_server_in_a_guest_has_its_own_kernel_and_no_way_out(private_gateway, guest, web, folder):
+    gateway = private_gateway(f"""servers = {{ isolation = ["vm"]; memory_megabytes = 256;
+        start_seconds = {int(GUEST_PATIENCE)};
+        guests = ({{ name = "small"; folder = "{guest}"; vmm = "qemu"; accel = "tcg";
+                     append = "{QEMU[-1]}"; }}); }};""")
+    (folder / "site").mkdir()
+    (folder / "site/index.html").write_text("as planted")
+    (folder / "policy.conf").write_text(ALLOW + """decoys = { servers = ({
+        hosts = ["box.test"]; ports = [22, 443]; isolation = "vm"; folder = "site";
+        command = ["busybox", "httpd", "-f"]; }); };""")
+    before = traces(gateway.host)["processes"]
+    box = gateway.sandbox(folder / "policy.conf")
+    assert box.curl("https://box.test/", "-m", "0", timeout=GUEST_PATIENCE).stdout == "as planted"
+    said = ssh(box, "root@box.test", "uname -nr; cat >/srv/index.html; curl -sS https://ok.test/",
+               input="defaced", cwd=folder, timeout=GUEST_PATIENCE).stdout
+    assert said.startswith("box ") and os.uname().release not in said
+    assert web.PAGE not in said and not web.requests
+    assert box.curl("https://box.test/").stdout == "defaced"
+    box.wait_event(type="decoy", http__hostname="ok.test", sallyport__server="box.test")
+    box.detach()
+    assert not [line for pid, line in traces(gateway.host)["processes"].items()
+                if pid not in before and ("qemu" in line or "--server" in line)]
 
 
 if scale(False, True):

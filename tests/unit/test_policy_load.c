@@ -15,6 +15,7 @@
 #include "support/judging.h"
 
 #define ROUTE(keys) "decoys = { routes = ({ hosts = ['a']; " keys " }); };"
+#define SERVER(keys) "decoys = { servers = ({ hosts = ['a']; isolation = 'run'; " keys " }); };"
 #define RULE(keys) "allow = ({ hosts = ['a.test']; " keys " });"
 #define TIE(a, b) "allow = ({ hosts = ['a.test']; " a " },\n{ hosts = ['a.test']; " b " });"
 #define SECRET "secret = { header = 'X-Key'; file = 'k'; };"
@@ -113,6 +114,16 @@ static const struct {
     {ROUTE("headers = { Location = '/'; };"), "write headers ="},
     {ROUTE("headers = ['Content-Length: 1'];"), "leave it out"},
     {ROUTE("headers = ['A: b\\r\\nC: d'];"), "one line"},
+    {"decoys = { servers = ({ hosts = ['a']; ports = [22]; }); };", "needs 'isolation'"},
+    {SERVER(""), "needs 'ports'"},
+    {SERVER("ports = [80];"), "needs a 'command'"},
+    {SERVER("ports = ['80-90']; command = ['a'];"), "single ports"},
+    {SERVER("ports = [22]; guest = 'g';"), "'guest' needs"},
+    {SERVER("ports = [22]; name = 'A/b';"), "small letters"},
+    {SERVER("ports = [22]; logins = ({ user = 'u'; needs = 'none'; });"), "honeytokens"},
+    {SERVER("ports = [80]; command = ['a']; logins = ({ user = 'u'; });"), "must have 22"},
+    {SERVER("ports = [22]; }, { hosts = ['a']; isolation = 'run'; ports = [80]; command = ['a'];"),
+     "two servers are named"},
     {"decoys = { honeypots = ({ hosts = ['a']; to_port = 1; },"
      "{ hosts = ['a']; ports = [22]; to_port = 2; }); };",
      "already serves"},

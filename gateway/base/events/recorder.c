@@ -9,7 +9,9 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
+#include "base/name.h"
 #include "base/rate.h"
+#include "base/text.h"
 
 enum {
     BURST_SECONDS = 5
@@ -35,6 +37,7 @@ struct recorder {
     void *context;
     uint64_t sandbox;
     uint8_t policy[DIGEST_SIZE];
+    char server[RULE_NAME_SIZE];
     struct rate rate;
     struct fold *folds; // by reason; made at the first need
     uint64_t folded[REASON_NUMBERS / 64];
@@ -89,6 +92,11 @@ void recorder_set_policy(struct recorder *recorder, const uint8_t digest[DIGEST_
 {
     recorder_flush(recorder, clock_wall());
     memcpy(recorder->policy, digest, DIGEST_SIZE);
+}
+
+void recorder_set_server(struct recorder *recorder, const char *name)
+{
+    text_copy(recorder->server, sizeof(recorder->server), name);
 }
 
 static void mark_pending(struct recorder *recorder)
@@ -152,6 +160,7 @@ static bool push(struct recorder *recorder, struct record *record)
     bool alarming = is_alarming(record->head.reason, record->head.flags & EVENT_FOLLOW_UP);
 
     stamp(recorder, record);
+    record_text(record, "sallyport.server", recorder->server);
     if (alarming && recorder->cut_untold)
         record->head.flags |= EVENT_CUT;
     if (recorder->take)

@@ -19,6 +19,9 @@ void recorder_free(struct recorder *recorder);
 
 void recorder_set_policy(struct recorder *recorder, const uint8_t digest[DIGEST_SIZE]);
 
+// For the link of one of the sandbox's servers: every record gets `sallyport.server`.
+void recorder_set_server(struct recorder *recorder, const char *name);
+
 // For a denial or a follow-up. Writes the record, or else counts it.
 void recorder_note(struct recorder *recorder, struct record *record);
 

@@ -59,6 +59,7 @@ void sandbox_table_clear(struct sandbox_table *table)
 static bool attach(struct sandbox_table *table, struct message *request, struct error *error)
 {
     uint64_t id = message_number(request, "id");
+    const char *server = message_text(request, "server");
     struct sandbox_entry *entry;
 
     if (id == 0 || table->slots[sandbox_slot(id)])
@@ -67,8 +68,10 @@ static bool attach(struct sandbox_table *table, struct message *request, struct 
     entry->id = id;
     entry->cut = message_flag(request, "cut");
     if (table->spool)
-        entry->recorder =
-            recorder_new(table->spool, id, sandbox_limit(request, "events_per_second"));
+        entry->recorder = recorder_new(table->spool, server ? message_number(request, "owner") : id,
+                                       sandbox_limit(request, "events_per_second"));
+    if (table->spool && server)
+        recorder_set_server(entry->recorder, server);
     if (!table->hooks->attach(entry, table->state, request, error)) {
         remove_entry(table, entry, REASON_DETACHED);
         return false;

@@ -30,6 +30,13 @@ const char *service_name(enum service service)
     return names[service];
 }
 
+void ticket_record_server(const struct ticket *ticket, struct record *record)
+{
+    if (ticket->server[0])
+        record_bytes(record, "sallyport.server", ticket->server,
+                     strnlen(ticket->server, sizeof(ticket->server)));
+}
+
 size_t tickets_file_size(void)
 {
     return sizeof(struct tickets);

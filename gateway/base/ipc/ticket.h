@@ -9,6 +9,7 @@
 
 #include "base/addr.h"
 #include "base/error.h"
+#include "base/events/record.h"
 #include "base/limit.h"
 #include "base/name.h"
 #include "base/reason.h"
@@ -47,17 +48,21 @@ struct ticket {
     struct tuple tuple; // before the rewrite
     uint8_t verdict;
     uint8_t reason;
-    bool is_scanned;           // the inspector raises the honeytokens in what it hands over
-    uint8_t watched;           // whether an alarm names the rule
-    uint8_t is_tls;            // a request that the inspector hands over came under TLS
-    uint8_t is_recorded;       // its rule, or else the policy, has `record`
-    char rule[RULE_NAME_SIZE]; // or ""
-    char name[NAME_SIZE];      // pinned to tuple.dest, or ""
+    bool is_scanned;             // the inspector raises the honeytokens in what it hands over
+    uint8_t watched;             // whether an alarm names the rule
+    uint8_t is_tls;              // a request that the inspector hands over came under TLS
+    uint8_t is_recorded;         // its rule, or else the policy, has `record`
+    char rule[RULE_NAME_SIZE];   // or ""
+    char server[RULE_NAME_SIZE]; // the sandbox's server from which the flow came, or ""
+    char name[NAME_SIZE];        // pinned to tuple.dest, or ""
 };
 
 struct tickets;
 
 const char *service_name(enum service service);
+
+// Adds `sallyport.server`, if the flow came from one.
+void ticket_record_server(const struct ticket *ticket, struct record *record);
 
 // Control makes the table with memfd_sized(tickets_file_size()).
 size_t tickets_file_size(void);

@@ -25,7 +25,7 @@ enum {
 };
 
 // The Makefile gives the names.
-static const char *const names[] = {PROGRAM_NAMES};
+static const char *const names[] = {"sallyport", PROGRAM_NAMES};
 static int opened[COUNT_OF(names)];
 
 char *programs_folder(struct error *error)
@@ -72,7 +72,7 @@ static int open_file(const char *name, struct error *error)
 
     if (!folder)
         return -1;
-    char *path = path_join(folder, name);
+    char *path = strcmp(name, "sallyport") == 0 ? must_strdup(SELF) : path_join(folder, name);
     int fd = open(path, O_PATH | O_CLOEXEC);
     int kept = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, PROGRAM_FD + 1);
 

@@ -20,7 +20,8 @@ char *programs_folder(struct error *error);
 // Opens all that the gateway starts, so that it goes on running these files after an upgrade.
 bool programs_open(struct error *error);
 
-// A descriptor above PROGRAM_FD, or -1. The file is opened only once, and stays open.
+// A descriptor above PROGRAM_FD, or -1. The file is opened only once, and stays open. "sallyport"
+// is the caller's own program.
 int program_open(const char *name, struct error *error);
 
 // Starts it in a session of its own, with a bare environment and no other descriptors than these.

@@ -7,11 +7,14 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/ipc/server_wire.h"
 #include "base/text.h"
 #include "cli/client.h"
 #include "cli/session.h"
 #include "runner/mounts.h"
 #include "runner/vm/guest.h"
+
+#define SERVER_INIT "server"
 
 enum {
     DEFAULT_MEGABYTES = 512,
@@ -117,7 +120,7 @@ static bool use_guest(struct request *request, struct error *error)
 static bool take_command(const struct request *request, char **argv, struct vm *vm,
                          struct error *error)
 {
-    if (!argv[optind]) {
+    if (!argv[0]) {
         bool has_variables = vm->task->variables.count > 0;
 
         vm->task = NULL;
@@ -127,8 +130,8 @@ static bool take_command(const struct request *request, char **argv, struct vm *
         return fail(error,
                     "unexpected argument \"%s\": a command needs --guest, and the kernel's "
                     "arguments go in --append",
-                    argv[optind]);
-    vm->task->argv = argv + optind;
+                    argv[0]);
+    vm->task->argv = argv;
     vm->task->interactive = isatty(STDOUT_FILENO) && tcgetpgrp(STDIN_FILENO) == getpgrp();
     return true;
 }
@@ -181,13 +184,16 @@ static bool parse(int argc, char **argv, struct vm *vm, struct session *session,
         {"env", required_argument, NULL, 'e'},
         {0},
     };
+    // The guest's first program copies the files of the initrd to that folder.
+    static char init[] = "/run/.init/" SERVER_INIT, *server_argv[] = {init, NULL};
     struct request request = {0};
     bool ok = true;
 
     for (int option; ok && (option = command_option(argc, argv, "+", options)) != -1;)
         ok = take_option(option, &request, vm, session, error);
-    ok = ok && take_command(&request, argv, vm, error) && choose_vmm(&request, vm, error) &&
-         (!request.guest || use_guest(&request, error)) && open_files(&request, vm, error);
+    ok = ok && take_command(&request, session->server ? server_argv : argv + optind, vm, error) &&
+         choose_vmm(&request, vm, error) && (!request.guest || use_guest(&request, error)) &&
+         open_files(&request, vm, error);
     vm->is_built = request.guest != NULL;
     strings_clear(&request.guest_files);
     strings_clear(&request.drives);
@@ -216,12 +222,17 @@ static bool check_files(const struct vm *vm, const struct session *session, stru
 // This gateway's CA may not be the one that the guest was built with.
 static bool extend_initrd(struct vm *vm, const struct session *session, struct error *error)
 {
+    const struct server_files *server = session->server;
     char *ca = client_ca(session->state, error);
     struct initrd more;
 
     initrd_begin(&more);
     if (vm->task)
         task_pack(vm->task, &more);
+    if (server) {
+        initrd_add(&more, SERVER_INIT, server->init, server->init_size);
+        initrd_add(&more, SERVER_INIT SERVER_SETUP_ENDING, server->setup, server->setup_size);
+    }
     bool ok = ca && initrd_add_trust(&more, ca, error);
 
     initrd_end(&more);

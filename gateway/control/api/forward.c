@@ -5,12 +5,9 @@
 
 #include <errno.h>
 #include <event2/buffer.h>
-#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <sys/queue.h>
 
-#include "base/ipc/ticket.h"
-#include "base/os/netns.h"
 #include "control/api/routes.h"
 #include "control/log/event_log.h"
 #include "control/ports/port.h"
@@ -33,8 +30,6 @@ struct forward {
     struct api_call *call; // until it is answered
     struct credentials user;
     uint16_t port;
-    struct addr address; // to dial, in the inspector's namespace
-    uint16_t dial_port;
     int socket;
     struct bufferevent *ends[2];
     uint64_t bytes[2]; // from each side
@@ -136,40 +131,16 @@ static void on_change(struct bufferevent *end, short what, void *context)
     on_progress(end, forward);
 }
 
-static bool dial(void *context, struct error *error)
-{
-    struct forward *forward = context;
-    struct addr own = service_address(addr_is_v4(&forward->address));
-    struct sockaddr_storage from;
-    struct sockaddr_storage to;
-    socklen_t size = addr_to_socket(&own, SERVICE_FORWARD_PORT, &from);
-
-    addr_to_socket(&forward->address, forward->dial_port, &to);
-    forward->socket = socket(to.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    return (forward->socket >= 0 &&
-            setsockopt(forward->socket, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
-            setsockopt(forward->socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) == 0 &&
-            bind(forward->socket, (struct sockaddr *)&from, size) == 0 &&
-            (connect(forward->socket, (struct sockaddr *)&to, size) == 0 ||
-             errno == EINPROGRESS)) ||
-           fail(error, "%s", strerror(errno));
-}
-
 static void on_flow(void *context, const struct answer *answer)
 {
     struct forward *forward = context;
     struct sandbox *sandbox = forward->sandbox;
-    const char *address = text_of(answer->reply, "address");
-    struct error error = answer->error;
-    unsigned inspector = worker_for(ROLE_INSPECTOR, sandbox->id).instance;
+    struct error error;
 
     LIST_INSERT_HEAD(&forwards, forward, link);
-    forward->dial_port = (uint16_t)number_of(answer->reply, "port");
     if (sandbox_is_cut(sandbox) || !sandbox_is_live(sandbox)) {
         forwards_cut(sandbox);
-    } else if (!address || !addr_parse(address, &forward->address) ||
-               !netns_run(service_net(SERVICE_INSPECTOR, inspector)->netns, dial, forward,
-                          &error)) {
+    } else if ((forward->socket = service_net_dial(sandbox->id, answer, &error)) < 0) {
         forward_end(forward, answer->lost ? 503 : 409, error.text);
     } else {
         struct bufferevent *inner =

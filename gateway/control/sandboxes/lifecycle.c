@@ -22,6 +22,8 @@
 #include "control/log/warc_folder.h"
 #include "control/ports/port.h"
 #include "control/sandboxes/store.h"
+#include "control/servers/permit.h"
+#include "control/servers/server.h"
 #include "control/workers/requests.h"
 
 struct policy_change {
@@ -153,6 +155,7 @@ static void begin_detach(struct sandbox *sandbox, enum sandbox_event event, cons
     sandbox->detach_cause = cause;
     event_drop(&sandbox->pid_ended);
     forwards_cut(sandbox);
+    servers_stop(sandbox, "detach");
     send_detach(sandbox_ref(sandbox), ROLES_FASTPATH, on_fastpath_detached);
 }
 
@@ -250,7 +253,7 @@ static bool make_pins(struct sandbox *sandbox, struct fault *fault)
 static bool acquire_port_and_process(struct sandbox *sandbox, struct fault *fault)
 {
     fault->status = 400;
-    return pause_kill_open(sandbox, fault) &&
+    return servers_permitted(sandbox, sandbox->loaded, fault) && pause_kill_open(sandbox, fault) &&
            pause_kill_suits(sandbox, policy_actions(sandbox->loaded->policy), fault) &&
            sandbox->kind->open(sandbox, fault);
 }
@@ -366,7 +369,7 @@ bool lifecycle_set_policy(struct sandbox *sandbox, struct loaded_policy *loaded,
     struct fault fault = {.status = 400};
 
     if (!pause_kill_suits(sandbox, policy_actions(loaded->policy), &fault) ||
-        !replace_policy(sandbox, loaded, &fault)) {
+        !servers_permitted(sandbox, loaded, &fault) || !replace_policy(sandbox, loaded, &fault)) {
         loaded_policy_release(loaded);
         reply_fault(reply, &fault);
         return false;
@@ -375,6 +378,7 @@ bool lifecycle_set_policy(struct sandbox *sandbox, struct loaded_policy *loaded,
 
     *change = (struct policy_change){sandbox_ref(sandbox), sandbox_store_sync(sandbox, reply),
                                      loaded_policy_ref(loaded), former_alarms};
+    servers_follow_policy(sandbox);
     workers_policy(sandbox, on_policy_applied, change);
     return true;
 }

@@ -114,11 +114,10 @@ static bool covers(const json_t *grant, const struct privilege *privilege)
 static bool check_privileges(const struct loaded_policy *loaded, const json_t *grants,
                              const char *origin, struct fault *fault)
 {
-    static const char *const keys[] = {[PRIVILEGE_CONNECT_TO] = "connect_to",
-                                       [PRIVILEGE_PRIVATE] = "private",
-                                       [PRIVILEGE_WEBHOOK] = "webhooks",
-                                       [PRIVILEGE_HONEYPOT] = "honeypots",
-                                       [PRIVILEGE_RESPONDER] = "responders"};
+    static const char *const keys[] = {
+        [PRIVILEGE_SERVER] = "servers",     [PRIVILEGE_CONNECT_TO] = "connect_to",
+        [PRIVILEGE_PRIVATE] = "private",    [PRIVILEGE_WEBHOOK] = "webhooks",
+        [PRIVILEGE_HONEYPOT] = "honeypots", [PRIVILEGE_RESPONDER] = "responders"};
     size_t count;
     const struct privilege *privileges = policy_privileges(loaded->policy, &count);
 
@@ -176,6 +175,7 @@ static bool read_assets(struct loaded_policy *loaded, const json_t *grants, cons
     loaded->assets = blob_new(assets.inspector.bytes, assets.inspector.used, &fault->error);
     loaded->decoys = blob_new(assets.decoys_file, assets.decoys_size, &fault->error);
     loaded->honeytokens = json_incref(json_object_get(assets.decoys, "honeytokens"));
+    loaded->servers = json_incref(json_object_get(assets.decoys, "servers"));
     loaded->webhook_keys = json_incref(assets.webhook_keys);
     loaded->warnings = json_array();
 
@@ -190,6 +190,19 @@ static bool read_assets(struct loaded_policy *loaded, const json_t *grants, cons
             with_origin(json_string_value(json_array_get(assets.warnings, i)), origin));
     assets_clear(&assets);
     return loaded->assets && loaded->decoys;
+}
+
+static bool make_server_image(struct loaded_policy *loaded, struct error *error)
+{
+    size_t size;
+
+    if (json_array_size(loaded->servers) == 0)
+        return true;
+    void *image = policy_copy_without_allows(loaded->policy, &size);
+
+    loaded->server_image = blob_new(image, size, error);
+    free(image);
+    return loaded->server_image != NULL;
 }
 
 // A message about the text begins with its origin; one about the machine does not.
@@ -225,7 +238,7 @@ bool loaded_policy_build(struct loaded_policy **out, const json_t *request,
         (!credentials_is_root(sender) && !check_privileges(loaded, grants, origin, fault)))
         return false;
     if (read_assets(loaded, grants, origin, fault))
-        return true;
+        return make_server_image(loaded, &fault->error);
     name_origin(&fault->error, origin);
     return false;
 }
@@ -247,6 +260,8 @@ void loaded_policy_release(struct loaded_policy *loaded)
     blob_release(loaded->decoys);
     for (size_t i = 0; i < LIMIT_ARCHIVES; i++)
         blob_release(loaded->archives[i]);
+    blob_release(loaded->server_image);
+    json_decref(loaded->servers);
     json_decref(loaded->honeytokens);
     json_decref(loaded->webhook_keys);
     json_decref(loaded->warnings);

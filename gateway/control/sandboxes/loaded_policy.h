@@ -16,6 +16,8 @@ struct loaded_policy {
     struct blob *assets;
     struct blob *decoys;
     struct blob *archives[LIMIT_ARCHIVES]; // their indexes, and then NULL
+    struct blob *server_image;             // the image less its allow rules, or NULL
+    json_t *servers;                       // those of the `decoys` document
     json_t *honeytokens;                   // those that the policy lists
     json_t *webhook_keys;
     json_t *warnings; // texts that name the path

@@ -16,6 +16,7 @@ enum {
 };
 
 static struct sandbox *slots[LIMIT_SANDBOXES];
+static bool holds_link[LIMIT_SANDBOXES];
 static json_t *ids_by_name;
 static size_t slots_used; // an upper bound
 static uint64_t serial;
@@ -52,7 +53,7 @@ static uint64_t new_id(struct fault *fault)
 {
     size_t slot = 0;
 
-    while (slot < LIMIT_SANDBOXES && slots[slot])
+    while (slot < LIMIT_SANDBOXES && (slots[slot] || holds_link[slot]))
         slot++;
     if (slot == LIMIT_SANDBOXES)
         return fail_status(fault, 429, "%d sandboxes are attached already", LIMIT_SANDBOXES);
@@ -60,6 +61,46 @@ static uint64_t new_id(struct fault *fault)
     if (serial == serial_limit && !reserve_serials(&fault->error))
         return 0;
     return sandbox_id_make(++serial, slot);
+}
+
+// Takes `spec`. NULL if the id is 0.
+static struct sandbox *allocate(struct spec *spec, uint64_t id)
+{
+    if (id == 0) {
+        spec_free(spec);
+        return NULL;
+    }
+    struct sandbox *sandbox = must_alloc(sizeof(*sandbox));
+
+    sandbox->id = id;
+    sandbox->spec = spec;
+    sandbox->name = spec->name;
+    sandbox->kind = port_kind_of(spec);
+    sandbox->pidfd = sandbox->port_fd = -1;
+    return sandbox;
+}
+
+struct sandbox *sandbox_new_link(struct sandbox *owner, struct spec *spec, struct fault *fault)
+{
+    struct sandbox *link = allocate(spec, new_id(fault));
+
+    if (!link)
+        return NULL;
+    link->state = (struct sandbox_state){LIFE_ATTACHING, QUARANTINE_FREE};
+    link->link_of = owner;
+    link->next_link = owner->server_links;
+    holds_link[sandbox_slot(link->id)] = true;
+    return owner->server_links = link;
+}
+
+static void forget_link(const struct sandbox *link)
+{
+    struct sandbox **at = &link->link_of->server_links;
+
+    while (*at != link)
+        at = &(*at)->next_link;
+    *at = link->next_link;
+    holds_link[sandbox_slot(link->id)] = false;
 }
 
 struct sandbox *sandbox_new(struct spec *spec, uint64_t id, struct fault *fault)
@@ -72,17 +113,10 @@ struct sandbox *sandbox_new(struct spec *spec, uint64_t id, struct fault *fault)
         id = fail_status(fault, 409, "a sandbox named '%s' is attached already", name);
     else if (id == 0)
         id = new_id(fault);
-    if (id == 0) {
-        spec_free(spec);
-        return NULL;
-    }
-    struct sandbox *sandbox = must_alloc(sizeof(*sandbox));
+    struct sandbox *sandbox = allocate(spec, id);
 
-    sandbox->id = id;
-    sandbox->spec = spec;
-    sandbox->name = name;
-    sandbox->kind = port_kind_of(spec);
-    sandbox->pidfd = sandbox->port_fd = -1;
+    if (!sandbox)
+        return NULL;
     sandbox->quarantine = quarantine_store_load(name);
     sandbox->state = (struct sandbox_state){life, sandbox->quarantine ? QUARANTINE_QUARANTINED
                                                                       : QUARANTINE_FREE};
@@ -102,8 +136,12 @@ void sandbox_free(struct sandbox *sandbox)
     if (!sandbox)
         return;
     INVARIANT(!sandbox->port && !sandbox->alarms && sandbox->references == 0);
+    INVARIANT(!sandbox->servers && !sandbox->server_links);
     slots[sandbox_slot(sandbox->id)] = NULL;
-    json_object_del(ids_by_name, sandbox->name);
+    if (sandbox->link_of)
+        forget_link(sandbox);
+    else
+        json_object_del(ids_by_name, sandbox->name);
     event_drop(&sandbox->pid_ended);
     fd_close(&sandbox->pidfd);
     loaded_policy_release(sandbox->loaded);

@@ -46,6 +46,11 @@ struct sandbox {
     size_t releases_pending;          // the same for releases
     bool resume_due;                  // it is released, and still paused
 
+    struct server *servers;       // a list of those that it has contacted
+    struct sandbox *server_links; // a list, by next_link (control/servers/link.h)
+    struct sandbox *next_link;
+    struct sandbox *link_of; // set only in a server's link, whose name is the server's
+
     struct hash_chain hash_chain;
     struct alarms *alarms; // a list, with one for each policy that may yet raise some
     struct sweep sweep;
@@ -69,6 +74,8 @@ static inline bool sandbox_is_cut(const struct sandbox *sandbox)
 
 // Takes `spec`. An id of 0 asks for a new one. The name, and a given id's slot, must be free.
 struct sandbox *sandbox_new(struct spec *spec, uint64_t id, struct fault *fault);
+// Takes `spec`. A server's link has an id and a slot, but cannot be found by either.
+struct sandbox *sandbox_new_link(struct sandbox *owner, struct spec *spec, struct fault *fault);
 void sandbox_free(struct sandbox *sandbox);
 
 struct sandbox *sandbox_by_name(const char *name);

@@ -15,11 +15,12 @@
 #include "base/json.h"
 #include "base/os/unix_socket.h"
 #include "base/text.h"
+#include "control/servers/server.h"
 #include "control/workers/linger.h"
 #include "control/workers/roles.h"
 
-struct answer {
-    STAILQ_ENTRY(answer) entry;
+struct unsent {
+    STAILQ_ENTRY(unsent) entry;
     json_t *body;
     int fd;
 };
@@ -28,7 +29,7 @@ struct answer {
 struct link {
     int ends[2]; // control's, and the honeynet's
     struct event *readable, *writable;
-    STAILQ_HEAD(, answer) answers;
+    STAILQ_HEAD(, unsent) answers;
 };
 
 static struct link links[LIMIT_INSTANCES];
@@ -73,11 +74,24 @@ static void connect_responder(struct sandbox *sandbox, const json_t *ask,
     fd_close(&file);
 }
 
+static void on_server_dialled(void *reply, int fd, const char *failure)
+{
+    backend_reply_send(*(struct backend_reply *)reply, fd, failure);
+    free(reply);
+}
+
+static void connect_server(struct sandbox *sandbox, const json_t *ask, struct backend_reply reply)
+{
+    server_connect(sandbox, ask, on_server_dialled,
+                   memcpy(must_alloc(sizeof(reply)), &reply, sizeof(reply)));
+}
+
 static const struct {
     const char *kind;
     void (*connect)(struct sandbox *sandbox, const json_t *ask, struct backend_reply reply);
 } kinds[] = {
     {"responder", connect_responder},
+    {"server", connect_server},
 };
 
 static void serve(const struct link *link, const json_t *ask)
@@ -123,7 +137,7 @@ static void on_writable(evutil_socket_t socket, short what, void *context)
     struct link *link = context;
 
     (void)what;
-    for (struct answer *answer; (answer = STAILQ_FIRST(&link->answers));) {
+    for (struct unsent *answer; (answer = STAILQ_FIRST(&link->answers));) {
         if (channel_send(socket, answer->body, &(struct named_fd){"socket", answer->fd},
                          answer->fd >= 0) == CHANNEL_AGAIN) {
             event_del(link->readable);
@@ -141,7 +155,7 @@ static void on_writable(evutil_socket_t socket, short what, void *context)
 void backend_reply_send(struct backend_reply reply, int fd, const char *failure)
 {
     struct link *link = &links[reply.instance];
-    struct answer *answer = must_alloc(sizeof(*answer));
+    struct unsent *answer = must_alloc(sizeof(*answer));
 
     answer->fd = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
     answer->body = json_object();

@@ -14,16 +14,25 @@ static json_t *seed_of(const struct sandbox *sandbox)
     return json_hex(seed.bytes, sizeof(seed.bytes));
 }
 
+// A server's link has the policy, the pins and the quarantine of the sandbox that owns it.
+static const struct sandbox *owner_of(const struct sandbox *sandbox)
+{
+    return sandbox->link_of ? sandbox->link_of : sandbox;
+}
+
 static struct order policy_order(const char *op, const struct sandbox *sandbox, enum role role)
 {
-    const struct loaded_policy *loaded = sandbox->loaded;
+    const struct loaded_policy *loaded = owner_of(sandbox)->loaded;
+    int server_image = loaded->server_image ? loaded->server_image->fd : -1;
     struct order order = order_new(op, sandbox_keys(sandbox));
     unsigned tell = role_table[role].tell;
 
     json_object_set_new(order.body, "policy_digest",
                         json_hex(policy_digest(loaded->policy), DIGEST_SIZE));
     if (tell & TELL_POLICY)
-        order_add_fd(&order, "policy", loaded->image->fd);
+        order_add_fd(&order, "policy", sandbox->link_of ? server_image : loaded->image->fd);
+    if (tell & TELL_SERVER_POLICY)
+        order_add_fd(&order, "server_policy", server_image);
     if (tell & TELL_ASSETS)
         order_add_fd(&order, "assets", loaded->assets->fd);
     if (tell & TELL_DECOYS)
@@ -45,10 +54,15 @@ static struct order attach_order(void *context, struct worker_id worker)
     unsigned tell = role_table[worker.role].tell;
 
     json_object_set(order.body, "limits", json_object_get(sandbox->spec->json, "limits"));
-    json_object_set(order.body, "cut", json_boolean(sandbox_is_cut(sandbox)));
+    json_object_set(order.body, "cut", json_boolean(sandbox_is_cut(owner_of(sandbox))));
+    if (sandbox->link_of) {
+        json_set_number(order.body, "owner", sandbox->link_of->id);
+        json_object_set_new(order.body, "server", json_string(sandbox->name));
+    }
     // If a file cannot be opened, the worker refuses the sandbox and says why.
     if (tell & (TELL_PINS | TELL_PINS_WRITABLE))
-        order_give_fd(&order, "pins", sandbox_store_open_pins(sandbox, tell & TELL_PINS_WRITABLE));
+        order_give_fd(&order, "pins",
+                      sandbox_store_open_pins(owner_of(sandbox), tell & TELL_PINS_WRITABLE));
     if (tell & TELL_BUDGETS)
         order_give_fd(&order, "budgets", sandbox_store_open_budgets(sandbox));
     if (tell & TELL_WARC)
@@ -96,6 +110,16 @@ void workers_detach(struct sandbox *sandbox, unsigned which, struct batch *batch
     sandbox->known_to &= ~which;
 }
 
+static struct order change_order(const struct sandbox *sandbox, bool cut, enum role role)
+{
+    if (!cut)
+        return policy_order("policy", sandbox, role);
+    struct order order = order_new("cut", sandbox_keys(sandbox));
+
+    json_object_set(order.body, "cut", json_boolean(sandbox_is_cut(owner_of(sandbox))));
+    return order;
+}
+
 static void workers_change(struct sandbox *sandbox, bool cut, batch_fn *done, void *context)
 {
     struct batch *batch = batch_new(true, done, context);
@@ -108,16 +132,20 @@ static void workers_change(struct sandbox *sandbox, bool cut, batch_fn *done, vo
                 continue;
             // Its detach may be still on the way, and a worker answers in order.
             order = order_new("ping", NULL);
-        } else if (cut) {
-            order = order_new("cut", sandbox_keys(sandbox));
-            json_object_set(order.body, "cut", json_boolean(sandbox_is_cut(sandbox)));
         } else {
-            order = policy_order("policy", sandbox, role);
+            order = change_order(sandbox, cut, role);
         }
         // A cut does not wait for the others, so that a busy decoy delays no alert and no kill.
         bool awaited = !cut || !sandbox_is_cut(sandbox) || role_table[role].cut_waits;
 
         supervisor_send(worker_for(role, sandbox->id), &order, awaited ? batch : NULL);
+    }
+    for (const struct sandbox *link = sandbox->server_links; link; link = link->next_link) {
+        if (link->known_to) {
+            struct order order = change_order(link, cut, ROLE_FASTPATH);
+
+            supervisor_send(worker_for(ROLE_FASTPATH, link->id), &order, batch);
+        }
     }
     batch_close(batch);
 }
@@ -151,5 +179,9 @@ void workers_attach_all(struct worker_id worker, struct batch *batch)
     for (struct sandbox *sandbox = NULL; (sandbox = sandbox_next(sandbox));) {
         if (sandbox->known_to & 1U << worker.role && worker_serves(worker, sandbox->id))
             supervisor_send_when_due(worker, attach_order, sandbox, batch);
+        for (struct sandbox *link = sandbox->server_links; link; link = link->next_link) {
+            if (link->known_to & 1U << worker.role)
+                supervisor_send_when_due(worker, attach_order, link, batch);
+        }
     }
 }

@@ -32,8 +32,8 @@ const struct role_spec role_table[ROLE_COUNT] = {
             .network = NETWORK_SERVICE,
             .service = SERVICE_RESOLVER,
             .start = START_SERVICE | START_SITE,
-            .tell =
-                TELL_POLICY | TELL_HONEYTOKENS | TELL_SEED | TELL_PINS_WRITABLE | TELL_CONTAINERS,
+            .tell = TELL_POLICY | TELL_HONEYTOKENS | TELL_SEED | TELL_PINS_WRITABLE |
+                    TELL_CONTAINERS | TELL_SERVER_POLICY,
             .holds_flows = true,
         },
     [ROLE_INSPECTOR] =

@@ -58,6 +58,7 @@ enum {
     TELL_PORT = 1 << 10,
     TELL_WARC = 1 << 11,
     TELL_CONTAINERS = 1 << 12,
+    TELL_SERVER_POLICY = 1 << 13, // the policy for its servers' traffic, if it has any
 };
 
 struct role_spec {

@@ -2,10 +2,12 @@
 // Builds a service's namespace: loopback, a TUN device to the fast path, and the bound sockets.
 #include "control/workers/service_net.h"
 
+#include <errno.h>
 #include <netinet/tcp.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
+#include "base/json.h"
 #include "base/os/file.h"
 #include "base/os/netlink.h"
 #include "base/os/netns.h"
@@ -123,6 +125,43 @@ bool service_net_make(enum service service, unsigned instance, struct error *err
 const struct service_net *service_net(enum service service, unsigned instance)
 {
     return &nets[service_gate(service, instance)];
+}
+
+struct dialling {
+    struct addr address;
+    uint16_t port;
+    int socket;
+};
+
+static bool dial(void *context, struct error *error)
+{
+    struct dialling *dialling = context;
+    struct addr own = service_address(addr_is_v4(&dialling->address));
+    struct sockaddr_storage from;
+    struct sockaddr_storage to;
+    socklen_t size = addr_to_socket(&own, SERVICE_FORWARD_PORT, &from);
+
+    addr_to_socket(&dialling->address, dialling->port, &to);
+    int fd = dialling->socket = socket(to.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+    return (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
+            setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) == 0 &&
+            bind(fd, (struct sockaddr *)&from, size) == 0 &&
+            (connect(fd, (struct sockaddr *)&to, size) == 0 || errno == EINPROGRESS)) ||
+           fail(error, "%s", strerror(errno));
+}
+
+int service_net_dial(uint64_t sandbox, const struct answer *answer, struct error *error)
+{
+    struct dialling dialling = {.port = (uint16_t)number_of(answer->reply, "port"), .socket = -1};
+    const char *address = text_of(answer->reply, "address");
+    unsigned inspector = worker_for(ROLE_INSPECTOR, sandbox).instance;
+
+    *error = answer->error;
+    if (!address || !addr_parse(address, &dialling.address) ||
+        !netns_run(service_net(SERVICE_INSPECTOR, inspector)->netns, dial, &dialling, error))
+        fd_close(&dialling.socket);
+    return dialling.socket;
 }
 
 void service_nets_close(void)

@@ -229,6 +229,10 @@ static void forget_flows(void)
         forwards_cut(sandbox);
         if (sandbox->port && sandbox->kind->reset)
             sandbox->kind->reset(sandbox);
+        for (struct sandbox *link = sandbox->server_links; link; link = link->next_link) {
+            if (link->port && link->kind->reset)
+                link->kind->reset(link);
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The fast path's hooks for the table of sandboxes: attach, a new policy, and detach. The main
 // thread does what is slow, and then calls on the sandbox's core to change the engine.
+#include "base/text.h"
 #include "fastpath/io/capture.h"
 #include "fastpath/io/fastpath.h"
 #include "fastpath/io/port_vhost.h"
@@ -139,7 +140,10 @@ static bool read_config(struct port_setup *setup, const struct attach_kind *kind
         .max_flows = max_flows ? max_flows : UINT32_MAX,
         .packets_per_second = sandbox_limit(request, "packets_per_second"),
         .port = sandbox,
+        .owner = message_number(request, "owner"),
     };
+    if (config->owner)
+        text_copy(config->server, sizeof(config->server), message_text(request, "server"));
     memcpy(config->gateway.mac, config->on_trunk ? fastpath->inside.mac : gateway_mac, MAC_SIZE);
     if (!station_from_json(json_object_get(request->body, "link"), &config->gateway, error))
         return false;

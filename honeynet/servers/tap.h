@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Records what a sandbox sends to a server, as the bytes pass. A tap only listens: it changes and
+// answers nothing, and what it cannot read it records as data.
+#pragma once
+
+#include "honeynet/core/channel.h"
+
+struct tap;
+
+// The flow must outlive them. The first records the channel's command.
+struct tap *tap_for_channel(const struct channel *channel);
+struct tap *tap_for_stream(struct decoy_flow *flow, bool is_postgres);
+void tap_feed(struct tap *tap, const void *bytes, size_t size);
+// Records what is unfinished. Accepts NULL.
+void tap_free(struct tap *tap);
