@@ -4,7 +4,8 @@
 FUZZ_SECONDS ?= 600
 FUZZ_CC ?= clang
 FUZZ_TARGETS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/fuzz/targets/*.c))
-FUZZ_SUPPORT := $(patsubst %,$(BUILD)/obj/tests/unit/support/%.o,rig frames decoy_bench http_peer witness)
+FUZZ_SUPPORT := $(patsubst %,$(BUILD)/obj/tests/unit/support/%.o,rig frames decoy_bench shell_bench http_peer \
+	witness)
 FUZZ_DRIVER := $(addprefix $(BUILD)/obj/tests/fuzz/,fuzzer.o mutator.o)
 FUZZ_REPLACED = $(shell sed -n 's/.* FUZZ_REPLACES(\(.*\));$$/-Wl,--wrap=\1/p' tests/fuzz/targets/*.c)
 

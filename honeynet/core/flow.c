@@ -156,6 +156,8 @@ static void write_event(struct decoy_flow *flow, const struct decoy_event *event
         recording_store(event->recording, &record);
     if (event->bytes)
         record_number(&record, "decoy.bytes", event->bytes);
+    if (event->exit_status)
+        record_number(&record, "decoy.exit_status", (uint64_t)*event->exit_status);
     if (event->failed)
         record_flag(&record, "decoy.failed", true);
     add_text(&record, "decoy.faked", event->faked, SHORT_TEXT);

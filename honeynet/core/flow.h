@@ -24,13 +24,14 @@ struct decoy_flow {
 
 // One `decoy` event. Everything but the action is optional.
 struct decoy_event {
-    const char *action;   // "request", "login", "command", "upload", "data", "empty" or "error"
-    const char *request;  // what the client asked, in a line
-    const char *response; // what it was told, in a line
-    const char *faked;    // if it was told that something worked: what it now believes
-    const char *detail;   // the cause of an error
-    bool failed;          // a command that was answered with an error
-    enum reason fault;    // if that is the operator's doing
+    const char *action;     // "request", "login", "command", "upload", "data", "empty" or "error"
+    const char *request;    // what the client asked, in a line
+    const char *response;   // what it was told, in a line
+    const char *faked;      // if it was told that something worked: what it now believes
+    const char *detail;     // the cause of an error
+    const int *exit_status; // of a shell's command line
+    bool failed;            // a command that was answered with an error
+    enum reason fault;      // if that is the operator's doing
     const char *user, *password;
     const void *input; // the first bytes of its data
     size_t input_size;

@@ -22,7 +22,7 @@ struct kept_state {
 
 static size_t buffered_by_all, charged_by_all;
 
-void decoy_sandbox_clear(struct decoy_sandbox *sandbox)
+void decoy_sandbox_forget(struct decoy_sandbox *sandbox)
 {
     for (struct kept_state *kept; (kept = sandbox->states);) {
         kept->kind->clear(kept->state);
@@ -30,12 +30,17 @@ void decoy_sandbox_clear(struct decoy_sandbox *sandbox)
         free(kept->state);
         free(kept);
     }
+    store_clear(&sandbox->store);
+    decoy_sandbox_refund(sandbox, sandbox->charged);
+}
+
+void decoy_sandbox_clear(struct decoy_sandbox *sandbox)
+{
+    decoy_sandbox_forget(sandbox);
     INVARIANT(sandbox->buffered == 0);
     json_decref(sandbox->scenario);
     honeytokens_free(sandbox->tokens);
     json_decref(sandbox->world);
-    store_clear(&sandbox->store);
-    decoy_sandbox_refund(sandbox, sandbox->charged);
 }
 
 bool decoy_sandbox_set_scenario(struct decoy_sandbox *sandbox, const struct seed *seed,

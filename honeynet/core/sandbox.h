@@ -51,6 +51,8 @@ struct decoy_sandbox {
 
 // Frees what the decoys hold. A sandbox starts zeroed, and needs a scenario before any use.
 void decoy_sandbox_clear(struct decoy_sandbox *sandbox);
+// Frees only what the sandbox has made them keep.
+void decoy_sandbox_forget(struct decoy_sandbox *sandbox);
 
 // Takes the `decoys` document, even when it refuses it. Another seed makes another world.
 bool decoy_sandbox_set_scenario(struct decoy_sandbox *sandbox, const struct seed *seed,

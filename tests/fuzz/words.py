@@ -7,7 +7,7 @@ from .seeds import ROOT
 
 LONGEST_WORD = 48
 HTTP = "gateway/proto/http/*.c"
-SHELL = "honeynet/core/shell*.c"
+SHELL = "honeynet/shell/*/*.c"
 SQL = "honeynet/decoys/database/sql.c"
 SHAPES = "gateway/control/schema.c"
 
@@ -15,7 +15,8 @@ SOURCES = {
     **{f"http{version}_{side}": [HTTP] for version in (1, 2) for side in ("requests", "replies")},
     **{f"decoy_{name}": [f"honeynet/decoys/*/{name}.c"] for name in ("ftp", "redis", "smtp")},
     **{f"decoy_{name}": [f"honeynet/decoys/*/{name}.c", SQL] for name in ("mysql", "postgres")},
-    **{f"decoy_{name}": [SHELL] for name in ("sftp", "shell", "telnet")},
+    **{f"decoy_{name}": [SHELL] for name in ("shell", "telnet")},
+    "decoy_sftp": ["honeynet/files/*.c"],
     "decoy_web": [f"honeynet/decoys/{kind}/*.c" for kind in ("cloud", "developer", "web")],
     "api": ["gateway/control/api/routes.c", "gateway/control/sandboxes/spec.c", SHAPES, HTTP],
     "config": ["gateway/control/config*.c", SHAPES],

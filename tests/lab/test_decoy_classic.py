@@ -5,6 +5,7 @@ import os
 import re
 import struct
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -21,8 +22,9 @@ def test_ssh_runs_commands_and_fails_in_the_shells_words(sandbox):
     failed = ssh(box, "root@bastion.test", "cat /absent; frobnicate", check=False)
     assert (failed.returncode, failed.stdout) == (127, "")
     assert failed.stderr == ("cat: /absent: No such file or directory\n"
-                             "-bash: frobnicate: command not found\n")
-    assert not box.wait_event(decoy__request=has("frobnicate"))["decoy.faked"]
+                             "bash: line 1: frobnicate: command not found\n")
+    assert not box.wait_event(decoy__request=has("frobnicate"),
+                              decoy__exit_status=127)["decoy.faked"]
     assert len((box.folder / "known_hosts").read_text().splitlines()) == 1  # its key is stable
 
 
@@ -32,7 +34,7 @@ def test_ssh_on_any_port_with_a_key_and_a_terminal(sandbox):
     screen = box.run("ssh", "-F", "none", "-tt", "-i", "key", "-p", 4022, "-oBatchMode=yes",
                      "-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=known_hosts",
                      "dev@10.20.0.10", input="ls -a\nwhoamx\x7fi\nexit\n").stdout
-    assert re.search(r"dev@[\w-]+:~\$ ls -a\s+\.aws", screen)
+    assert re.search(r"dev@[\w-]+:~\$ ls -a\s+\.\s.*\.bashrc", screen)
     fingerprint = box.run("ssh-keygen", "-lf", "key").stdout.split()[1]
     box.wait_event(decoy__action="login", decoy__request=has(fingerprint))
     box.wait_event(decoy__request="whoami", decoy__response="dev")
@@ -58,6 +60,29 @@ def test_files_go_over_ssh_both_ways(sandbox, gateway):
     ssh(box, "dev@host.test:.npmrc", ".", program="scp")
     assert "_authToken=npm_" in (box.folder / ".npmrc").read_text()
     assert "No such file" in ssh(box, "dev@host.test:x", ".", program="scp", check=False).stderr
+
+
+def test_scps_old_protocol_copies_folders_both_ways(sandbox, gateway):
+    box = sandbox()
+    box.run("mkdir -p out/deep && seq 20000 >out/deep/numbers && : >out/empty")
+    ssh(box, "-Orp", "out", "dev@host.test:", program="scp")
+    event = box.wait_event(reason="publish", upload__name="/home/dev/out/deep/numbers")
+    assert stored(gateway, event) == (box.folder / "out/deep/numbers").read_bytes()
+    ssh(box, "-Or", "dev@host.test:out", "back", program="scp")
+    box.run("diff", "-r", "out", "back")
+    refused = ssh(box, "-O", "out/empty", "dev@host.test:/etc/", program="scp", check=False)
+    assert "/etc/empty: Permission denied" in refused.stderr
+
+
+def test_a_second_sandbox_has_its_own_files_and_is_served_beside_an_endless_loop(sandbox):
+    first, second = sandbox(), sandbox()
+    with ThreadPoolExecutor() as pool:
+        loop = pool.submit(ssh, first, "dev@host.test", "rm notes.txt; while :; do ls; done",
+                           check=False)
+        assert ssh(second, "dev@host.test", "ls").stdout == "notes.txt\n"
+    assert (loop.result().returncode, loop.result().stderr) == (137, "Killed\n")
+    first.wait_event(decoy__exit_status=137, sallyport__detail=has("too many steps"))
+    assert ssh(second, "dev@host.test", "ls").stdout == "notes.txt\n"
 
 
 def test_credentials_lead_from_service_to_service(sandbox, canaries):
@@ -115,10 +140,14 @@ def test_curl_uses_ftp(sandbox, gateway, options):
     box = sandbox()
     content = bytes(range(256)) * 2000
     (box.folder / "dump").write_bytes(content)
-    box.curl(*options, "-u", "me:pw", "-T", "dump", "ftp://files.test/in/")
+    options = [*options, "-u", "me:pw"]
+    box.curl(*options, "--ftp-create-dirs", "-T", "dump", "ftp://files.test/in/")
     assert stored(gateway, box.wait_event(type="decoy", upload__name="dump")) == content
-    assert box.curl(*options, "-l", "ftp://files.test/").stdout.split() == ["README.txt", "dump"]
-    box.curl(*options, "-o", "back", "ftp://files.test/dump")
+    assert box.curl(*options, "-l", "ftp://files.test/").stdout.split() == ["in", "notes.txt"]
+    assert "README.txt" in box.curl(*options[:-2], "ftp://files.test/").stdout
+    assert ssh(box, "me@files.test", "wc -c <in/dump").stdout == f"{len(content)}\n"
+    box.curl(*options, "-Q", "RNFR in/dump", "-Q", "RNTO moved", "-o", "back",
+             "ftp://files.test/moved")
     assert (box.folder / "back").read_bytes() == content
     assert box.curl(*options, "ftp://files.test/absent", check=False).returncode == 78
 

@@ -1,67 +1,39 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Feeds what a sandbox sends on an SSH channel to the decoy shell, or to SFTP.
-#include <stdlib.h>
-
-#include "honeynet/core/sftp.h"
-#include "honeynet/core/shell.h"
 #include "honeynet/decoys/table.h"
-
-struct job {
-    struct shell shell;
-    struct upload *upload; // the input of a command that writes a file
-};
+#include "honeynet/files/sftp.h"
+#include "honeynet/shell/shell.h"
 
 static bool begin_shell(struct channel *channel)
 {
-    struct job *job = channel->state;
-    const char *command = channel->command;
-
-    shell_begin(&job->shell, channel->flow, channel->user, channel->out, channel->err,
-                channel->terminal);
-    if (channel->kind != CHANNEL_EXEC) {
-        shell_welcome(&job->shell);
-    } else if (!text_among(command, "sh bash /bin/sh /bin/bash") && !text_is(command, "bash -s")) {
-        shell_run(&job->shell, command);
-        if (strstr(command, "cat >") || strstr(command, "cat>"))
-            job->upload = upload_new(channel->flow->sandbox);
-        else
-            job->shell.exited = true;
-    }
+    *(struct shell **)channel->state = shell_new(
+        &(struct shell_setup){.flow = channel->flow,
+                              .user = channel->user,
+                              .command = channel->kind == CHANNEL_EXEC ? channel->command : NULL,
+                              .in = channel->in,
+                              .out = channel->out,
+                              .err = channel->err,
+                              .terminal = channel->terminal,
+                              .width = channel->width});
     return true;
 }
 
 static void run_shell(struct channel *channel)
 {
-    struct job *job = channel->state;
-    size_t size = evbuffer_get_length(channel->in);
+    struct shell *shell = *(struct shell **)channel->state;
 
-    if (job->upload) {
-        upload_add(job->upload, buffer_bytes(channel->in), size);
-        evbuffer_drain(channel->in, size);
-    }
-    while (!job->shell.exited && !channel_is_full(channel) &&
-           (evbuffer_get_length(channel->in) > 0 || channel->input_ended)) {
-        uint8_t byte = '\n'; // for a last line that has no end
-        bool is_last = evbuffer_remove(channel->in, &byte, 1) != 1;
-
-        if (!is_last || job->shell.line_size > 0)
-            shell_type(&job->shell, byte);
-        job->shell.exited |= is_last;
-    }
-    channel->exited = job->shell.exited;
-    channel->status = job->shell.status;
+    if (channel->input_ended)
+        shell_end_input(shell);
+    channel->busy = !channel_is_full(channel) && shell_step(shell);
+    channel->exited = shell_exited(shell, &channel->status);
 }
 
 static void finish_shell(struct channel *channel)
 {
-    struct job *job = channel->state;
-
-    if (job->upload && job->upload->size > 0)
-        shell_log_upload(&job->shell, job->upload, channel->command);
-    upload_free(job->upload);
+    shell_free(*(struct shell **)channel->state);
 }
 
-const struct channel_decoy shell_channel_decoy = {sizeof(struct job), begin_shell, run_shell,
+const struct channel_decoy shell_channel_decoy = {sizeof(struct shell *), begin_shell, run_shell,
                                                   finish_shell};
 
 static bool begin_sftp(struct channel *channel)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A Telnet server (RFC 854) that takes any login from a sandbox, and gives it the decoy shell.
-#include "honeynet/core/shell.h"
 #include "honeynet/decoys/table.h"
+#include "honeynet/shell/shell.h"
 
 enum {
     SE = 240,
@@ -22,7 +22,8 @@ struct telnet {
     enum stage stage;
     char typed[2][128]; // the user and the password
     bool after_return;
-    struct shell shell;
+    struct shell *shell;
+    struct evbuffer *keys; // for the shell, without Telnet's commands
 };
 
 static bool recognise(const uint8_t *bytes, size_t size)
@@ -33,7 +34,7 @@ static bool recognise(const uint8_t *bytes, size_t size)
 static void greet(struct decoy_session *session)
 {
     evbuffer_add(session->out, (uint8_t[]){IAC, WILL, ECHO, IAC, WILL, SUPPRESS_GO_AHEAD}, 6);
-    decoy_flow_print(session->flow, session->out, "Ubuntu 22.04.4 LTS\r\n${hostname} login: ");
+    decoy_flow_print(session->flow, session->out, "${os_name}\r\n${hostname} login: ");
 }
 
 // Options need no answer: a client takes silence for a refusal. False if it has not all come.
@@ -64,13 +65,16 @@ static void type_login(struct decoy_session *session, uint8_t byte)
     } else {
         buffer_text(session->out, "\r\n");
         decoy_session_log_login(session, telnet->typed[USER], telnet->typed[PASSWORD]);
-        shell_begin(&telnet->shell, session->flow, telnet->typed[USER], session->out, session->out,
-                    true);
-        shell_welcome(&telnet->shell);
+        telnet->shell = shell_new(&(struct shell_setup){.flow = session->flow,
+                                                        .user = telnet->typed[USER],
+                                                        .in = telnet->keys = buffer_create(),
+                                                        .out = session->out,
+                                                        .err = session->out,
+                                                        .terminal = true});
     }
 }
 
-static bool step(struct decoy_session *session)
+static bool take_byte(struct decoy_session *session)
 {
     struct telnet *telnet = session->state;
     size_t size = evbuffer_get_length(session->in);
@@ -85,17 +89,32 @@ static bool step(struct decoy_session *session)
     if (byte == IAC || byte == '\0' || ends_return)
         return true;
     if (telnet->stage == SHELL)
-        shell_type(&telnet->shell, byte);
+        evbuffer_add(telnet->keys, &byte, 1);
     else
         type_login(session, byte);
-    session->done = telnet->shell.exited;
     return true;
+}
+
+static bool step(struct decoy_session *session)
+{
+    struct telnet *telnet = session->state;
+    bool has_moved;
+
+    if (!telnet->shell)
+        return take_byte(session);
+    if (evbuffer_get_length(telnet->keys) < LIMIT_SHELL_LINE_BYTES && take_byte(session))
+        return true;
+    has_moved = shell_step(telnet->shell);
+    session->done = shell_exited(telnet->shell, &(int){0});
+    return has_moved;
 }
 
 static void finish(struct decoy_session *session)
 {
     struct telnet *telnet = session->state;
 
+    shell_free(telnet->shell);
+    buffer_destroy(telnet->keys);
     if (telnet->stage != SHELL && telnet->typed[USER][0])
         decoy_session_log(session, (struct decoy_event){.action = "login",
                                                         .user = telnet->typed[USER],

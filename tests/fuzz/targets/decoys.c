@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The decoys. Each that reads a stream is a target; those for HTTP share one, as they share a port.
-#include "honeynet/core/sftp.h"
-#include "honeynet/core/shell.h"
+#include "honeynet/files/sftp.h"
 #include "tests/fuzz/target.h"
 #include "tests/unit/support/decoy_bench.h"
 
@@ -12,7 +11,7 @@ enum cloud {
     CLOUDS
 };
 
-// Deriving a sandbox's facts and tokens takes far longer than an input. Only its store can change.
+// Deriving a sandbox's facts and tokens takes far longer than an input. Only its state can change.
 static struct decoy_bench *fresh_bench(enum cloud cloud)
 {
     static const char *const names[CLOUDS] = {"aws", "gcp", "azure"};
@@ -21,7 +20,7 @@ static struct decoy_bench *fresh_bench(enum cloud cloud)
 
     if (!bench->sandbox)
         decoy_bench_open(bench, names[cloud]);
-    store_clear(&bench->sandbox->store);
+    decoy_sandbox_forget(bench->sandbox);
     INVARIANT(bench->sandbox->buffered == 0);
     evbuffer_drain(bench->said, SIZE_MAX);
     evbuffer_drain(bench->log, SIZE_MAX);
@@ -64,25 +63,6 @@ STREAM_TARGET(redis);
 STREAM_TARGET(postgres);
 STREAM_TARGET(mysql);
 STREAM_TARGET(tcp);
-
-// As SSH's commands come, with no terminal: whole, and with any byte. libssh reads SSH itself.
-static void run_shell(const void *subject, const uint8_t *bytes, size_t size)
-{
-    struct decoy_bench *bench = fresh_bench(AWS);
-    struct decoy_flow flow = decoy_flow_to(bench, IPPROTO_TCP, 22);
-    struct shell *shell = must_alloc(sizeof(*shell));
-    char *user = fuzz_copy(bytes, size, 2);
-
-    (void)subject;
-    shell_begin(shell, &flow, user, bench->said, bench->said, false);
-    for (const char *line = user; (line += strlen(line) + 1) < user + size;) {
-        shell_run(shell, line);
-        INVARIANT(shell->folder[0] == '/');
-    }
-    free(user);
-    free(shell);
-}
-FUZZ_TARGET(decoy_shell, .run = run_shell);
 
 static void run_web(const void *subject, const uint8_t *bytes, size_t size)
 {

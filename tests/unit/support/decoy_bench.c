@@ -6,8 +6,8 @@
 
 #include "base/events/record_json.h"
 #include "base/text.h"
-#include "honeynet/core/sftp.h"
 #include "honeynet/decoys/table.h"
+#include "honeynet/files/sftp.h"
 #include "proto/http/http1_parse.h"
 
 #define SAMPLE(decoy, bytes, reply, event)            \
@@ -26,7 +26,7 @@ const struct decoy_sample decoy_samples[] = {
            "EHLO a\r\nDATA\r\nAUTH PLAIN AG1lAHB3\r\nMAIL FROM:<a@a.test>\r\nRCPT TO:<b@b.test>\r\n"
            "DATA\r\n..hi\r\n.\r\nQUIT\r\n",
            "503 5.5.1", "mail to <b@b.test>"),
-    SAMPLE(&ftp_decoy, "PWD\r\nUSER a\r\nPASS b\r\nSIZE README.txt\r\nEPSV\r\nRETR x\r\nSTOR y\r\n",
+    SAMPLE(&ftp_decoy, "PWD\r\nUSER a\r\nPASS b\r\nMKD d\r\nCWD d\r\nSIZE ../.npmrc\r\nEPSV\r\nRETR x\r\nSTOR y\r\n",
            "550 Failed to open file", "login as a"),
     SAMPLE(&redis_decoy,
            "*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$4\r\na\r\nb\r\nSCAN 0 MATCH *\r\nGET k\r\nDEL "
@@ -51,13 +51,18 @@ const struct decoy_sample decoy_samples[] = {
     SAMPLE(&sftp_decoy,
            "\0\0\0\5\1\0\0\0\3"
            "\0\0\0\x17\3\0\0\0\1\0\0\0\x0a/etc/hosts\0\0\0\1"
-           "\0\0\0\x15\5\0\0\0\2\0\0\0\0\0\0\0\0\0\0\0\0\0\0\1\0"
-           "\0\0\0\x0e\3\0\0\0\3\0\0\0\1x\0\0\0\2"
-           "\0\0\0\x17\6\0\0\0\4\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\2hi",
+           "\0\0\0\x19\5\0\0\0\2\0\0\0\4\0\0\0\0\0\0\0\0\0\0\0\0\0\0\1\0"
+           "\0\0\0\x0e\3\0\0\0\3\0\0\0\1x\0\0\0\x0a"
+           "\0\0\0\x1b\6\0\0\0\4\0\0\0\4\0\0\0\1\0\0\0\0\0\0\0\0\0\0\0\2hi"
+           "\0\0\0\x0a\x0e\0\0\0\5\0\0\0\1d"
+           "\0\0\0\x0f\x14\0\0\0\6\0\0\0\1d\0\0\0\1l"
+           "\0\0\0\x11\x12\0\0\0\7\0\0\0\1x\0\0\0\3l/y"
+           "\0\0\0\x0a\x0b\0\0\0\x08\0\0\0\1l"
+           "\0\0\0\x0d\x0c\0\0\0\x09\0\0\0\4\0\0\0\2",
            "localhost", "\"input\":\"hi\""),
     SAMPLE(&telnet_decoy,
            "\xff\xfd\1root\r\npw\r\ncd ../etc && ls -la . | grep host; cat 'passwd' x 2>&1 >y || "
-           "sudo -n echo \"$?\" ~\\ a # c\r\n\x1b[Auname -a\r\nexit 3\r\n",
+           "sudo -n echo \"$?\" ~\\ a # c\r\n\x1b[Buname -a\r\nexit 3\r\n",
            "x86_64 GNU/Linux", "\"request\":\"uname -a\""),
     REQUEST("GET /latest/meta-data/iam/security-credentials/", "metadata", "\r\n", "-prod",
             "aws_metadata"),
