@@ -13,10 +13,11 @@
 //
 // The read event stays added until it fires with nowhere to put the bytes, and the write event is
 // added only when the socket is full, so a request and its reply cost no epoll_ctl().
+//
+// Reading and work are done in the turns of the sandbox that the tag names (base/turns.h).
 #include "base/stream.h"
 
 #include <errno.h>
-#include <malloc.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -24,29 +25,7 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/limit.h"
-#include "base/stream_io.h"
-
-static TAILQ_HEAD(, stream) closing_streams = TAILQ_HEAD_INITIALIZER(closing_streams);
-static size_t closing_count;
-
-static void destroy(struct stream *stream)
-{
-    event_free(stream->read_event);
-    event_free(stream->write_event);
-    event_free(stream->work_event);
-    if (stream->timer)
-        event_free(stream->timer);
-    fd_close(&stream->fd);
-    SSL_free(stream->ssl);
-    evbuffer_free(stream->input);
-    evbuffer_free(stream->output);
-    if (stream->early)
-        evbuffer_free(stream->early);
-    if (stream->unsent)
-        evbuffer_free(stream->unsent);
-    free(stream->failure);
-    free(stream);
-}
+#include "base/stream_closing.h"
 
 static void schedule(struct stream *stream)
 {
@@ -81,8 +60,22 @@ static void resume_reading(struct stream *stream)
         watch(stream, stream->read_event, &stream->reading, true);
 }
 
+static void arm(struct event *timer, uint64_t delay)
+{
+    event_add(timer, &(struct timeval){(time_t)(delay / SECOND), (long)(delay % SECOND)});
+}
+
 static void transmit(struct stream *stream)
 {
+    uint64_t now = stream->send_after ? clock_steady() : 0;
+
+    if (now < stream->send_after) {
+        watch(stream, stream->write_event, &stream->blocked, false);
+        arm(stream->latency_timer, stream->send_after - now);
+        return;
+    }
+    stream->send_after = 0;
+
     bool done = stream_transmit(stream);
 
     watch(stream, stream->write_event, &stream->blocked, !done && !stream->failure);
@@ -115,7 +108,7 @@ static void dispatch(struct stream *stream)
     }
     stream->in_callback = false;
     if (stream->released) {
-        destroy(stream);
+        stream_destroy(stream);
     } else if (stream->closing) {
         evbuffer_drain(stream->input, evbuffer_get_length(stream->input));
         if (stream->failure || (stream->shut_down && stream->end != STREAM_OPEN))
@@ -123,15 +116,14 @@ static void dispatch(struct stream *stream)
     }
 }
 
-static void on_readable(evutil_socket_t fd, short what, void *context)
+static void receive(struct stream *stream)
 {
-    struct stream *stream = context;
-
-    (void)fd, (void)what;
     if (!may_read(stream)) {
         watch(stream, stream->read_event, &stream->reading, false);
         return;
     }
+    if (stream->latency && !stream->send_after)
+        stream->send_after = clock_steady() + stream->latency;
     if (stream->early)
         stream_begin_handshake(stream);
     else
@@ -157,13 +149,51 @@ static void work(struct stream *stream)
     dispatch(stream);
 }
 
+static void on_readable(evutil_socket_t fd, short what, void *context)
+{
+    struct stream *stream = context;
+
+    (void)fd, (void)what;
+    if (turn_begin(stream->tag, &stream->turn)) {
+        receive(stream);
+        turn_end();
+    } else {
+        stream->read_put_off = true;
+        watch(stream, stream->read_event, &stream->reading, false);
+    }
+}
+
+static void work_in_turn(struct stream *stream)
+{
+    if (turn_begin(stream->tag, &stream->turn)) {
+        work(stream);
+        turn_end();
+    } else {
+        stream->work_put_off = true;
+        watch(stream, stream->write_event, &stream->blocked, stream->connecting);
+    }
+}
+
+// Either part may free the stream, so the work follows the reading as an event of its own.
+static void on_turn(struct turn_wait *turn)
+{
+    struct stream *stream = CONTAINER_OF(turn, struct stream, turn);
+    bool reads = stream->read_put_off && may_read(stream);
+
+    if (reads && stream->work_put_off)
+        schedule(stream);
+    stream->read_put_off = stream->work_put_off = false;
+    resume_reading(stream);
+    (reads ? receive : work)(stream);
+}
+
 static void on_work(evutil_socket_t fd, short what, void *context)
 {
     struct stream *stream = context;
 
     (void)fd, (void)what;
     stream->work_due = false;
-    work(stream);
+    work_in_turn(stream);
 }
 
 static void on_writable(evutil_socket_t fd, short what, void *context)
@@ -182,14 +212,7 @@ static void on_writable(evutil_socket_t fd, short what, void *context)
         stream->ready_pending = !cause && !stream->ssl;
         resume_reading(stream);
     }
-    work(stream);
-}
-
-static void arm_timer(struct stream *stream, uint64_t delay)
-{
-    struct timeval time = {.tv_sec = (time_t)(delay / SECOND), .tv_usec = (long)(delay % SECOND)};
-
-    evtimer_add(stream->timer, &time);
+    work_in_turn(stream);
 }
 
 // Moving the timer on every read would cost more than checking the time when it fires.
@@ -200,7 +223,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 
     (void)fd, (void)what;
     if (idle < stream->timeout) {
-        arm_timer(stream, stream->timeout - idle);
+        arm(stream->timer, stream->timeout - idle);
         return;
     }
     stream_fail(stream, STREAM_FAULT_TIMEOUT, "timed out");
@@ -225,28 +248,16 @@ static void on_output_change(struct evbuffer *buffer, const struct evbuffer_cb_i
         schedule(stream);
 }
 
-// Each read of a bulk transfer takes and frees large blocks. By default malloc would hand them back
-// to the kernel each time, at three system calls and a page fault for every 4 KB.
-static void keep_freed_blocks(void)
-{
-    static bool done;
-
-    if (done)
-        return;
-    done = true;
-    mallopt(M_MMAP_THRESHOLD, 8 * LIMIT_STREAM_BUFFER_BYTES);
-    mallopt(M_TRIM_THRESHOLD, 32 * LIMIT_STREAM_BUFFER_BYTES);
-}
-
 static struct stream *allocate(struct event_base *base, int fd,
                                const struct stream_handler *handler, void *context)
 {
     struct stream *stream = must_alloc(sizeof(*stream));
 
-    keep_freed_blocks();
+    stream_keep_freed_blocks();
     stream->fd = fd;
     stream->handler = handler;
     stream->context = context;
+    stream->turn.resume = on_turn;
     stream->input = evbuffer_new();
     stream->output = evbuffer_new();
     stream->read_event = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, stream);
@@ -370,7 +381,20 @@ void stream_set_timeout(struct stream *stream, uint64_t microseconds)
         stream->timer = evtimer_new(stream_base(stream), on_timer, stream);
     INVARIANT(stream->timer);
     stream->last_progress = clock_steady();
-    arm_timer(stream, microseconds);
+    arm(stream->timer, microseconds);
+}
+
+void stream_set_latency(struct stream *stream, uint32_t microseconds)
+{
+    stream->latency = microseconds;
+    if (microseconds && !stream->latency_timer)
+        INVARIANT((stream->latency_timer = evtimer_new(stream_base(stream), on_work, stream)));
+}
+
+void stream_call_again(struct stream *stream)
+{
+    stream->readable_pending = true;
+    schedule(stream);
 }
 
 void stream_shutdown(struct stream *stream)
@@ -415,11 +439,8 @@ void stream_close(struct stream *stream)
         stream_free(stream);
         return;
     }
-    if (closing_count == LIMIT_STREAMS_CLOSING)
-        stream_free(TAILQ_FIRST(&closing_streams));
-    TAILQ_INSERT_TAIL(&closing_streams, stream, closing_link);
-    closing_count++;
-    stream->closing = true;
+    stream_free(closing_surplus());
+    closing_add(stream);
     stream->wants_shutdown = true;
     // Closing with input unread would send a reset, and the peer could lose what it was sent.
     resume_reading(stream);
@@ -431,15 +452,12 @@ void stream_free(struct stream *stream)
 {
     if (!stream)
         return;
-    if (stream->closing) {
-        TAILQ_REMOVE(&closing_streams, stream, closing_link);
-        closing_count--;
-        stream->closing = false;
-    }
+    if (stream->closing)
+        closing_remove(stream);
     if (stream->in_callback)
         stream->released = true;
     else
-        destroy(stream);
+        stream_destroy(stream);
 }
 
 void stream_abort(struct stream *stream)
@@ -458,11 +476,8 @@ void stream_set_tag(struct stream *stream, uint64_t tag)
 
 void streams_abort_closing(uint64_t tag)
 {
-    struct stream *next;
-
-    for (struct stream *stream = TAILQ_FIRST(&closing_streams); stream; stream = next) {
-        next = TAILQ_NEXT(stream, closing_link);
-        if (tag == 0 || stream->tag == tag)
-            stream_abort(stream);
+    for (struct stream *stream = closing_next(NULL, tag), *next; stream; stream = next) {
+        next = closing_next(stream, tag);
+        stream_abort(stream);
     }
 }

@@ -65,6 +65,13 @@ bool stream_flushed(const struct stream *stream); // the kernel has all of the o
 // Fails the stream once no byte has moved either way for this long; 0, the default, is never.
 void stream_set_timeout(struct stream *stream, uint64_t microseconds);
 
+// Holds each answer back until this long after the first bytes that it answers, as a far peer
+// would. Reading is never delayed.
+void stream_set_latency(struct stream *stream, uint32_t microseconds);
+
+// Asks for one more `readable`, for work that was cut short by turn_is_over().
+void stream_call_again(struct stream *stream);
+
 // Half-close: after the output, sends close_notify and FIN. Reading goes on. Repeats do nothing.
 void stream_shutdown(struct stream *stream);
 
@@ -86,7 +93,8 @@ void stream_free(struct stream *stream);
 // The same with a reset, which also drops what the kernel has not sent.
 void stream_abort(struct stream *stream);
 
-// Streams that are still closing belong to nobody, so they carry a tag, 0 by default: a sandbox's
-// id, say. This aborts those with the tag, or with 0 all of them, as a process must before it ends.
+// The id of the sandbox in whose turns it works, or 0, the default.
 void stream_set_tag(struct stream *stream, uint64_t tag);
+// Streams that are still closing belong to nobody. This aborts those with the tag, or with 0 all of
+// them, as a process must before it ends.
 void streams_abort_closing(uint64_t tag);

@@ -8,7 +8,9 @@
 #include "base/stream_io.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <openssl/err.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
@@ -379,4 +381,39 @@ bool stream_transmit(struct stream *stream)
         shutdown(stream->fd, SHUT_WR);
     stream->drained_pending = true;
     return true;
+}
+
+void stream_destroy(struct stream *stream)
+{
+    turn_cancel(&stream->turn);
+    event_free(stream->read_event);
+    event_free(stream->write_event);
+    event_free(stream->work_event);
+    if (stream->timer)
+        event_free(stream->timer);
+    if (stream->latency_timer)
+        event_free(stream->latency_timer);
+    fd_close(&stream->fd);
+    SSL_free(stream->ssl);
+    evbuffer_free(stream->input);
+    evbuffer_free(stream->output);
+    if (stream->early)
+        evbuffer_free(stream->early);
+    if (stream->unsent)
+        evbuffer_free(stream->unsent);
+    free(stream->failure);
+    free(stream);
+}
+
+// Each read of a bulk transfer takes and frees large blocks. By default malloc would hand them back
+// to the kernel each time, at three system calls and a page fault for every 4 KB.
+void stream_keep_freed_blocks(void)
+{
+    static bool done;
+
+    if (done)
+        return;
+    done = true;
+    mallopt(M_MMAP_THRESHOLD, 8 * LIMIT_STREAM_BUFFER_BYTES);
+    mallopt(M_TRIM_THRESHOLD, 32 * LIMIT_STREAM_BUFFER_BYTES);
 }

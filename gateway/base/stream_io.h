@@ -7,7 +7,7 @@
 #include <sys/queue.h>
 
 #include "base/stream_status.h"
-#include "base/util.h"
+#include "base/turns.h"
 
 struct stream {
     int fd;
@@ -26,6 +26,13 @@ struct stream {
     struct event *timer;       // or NULL
     uint64_t timeout;
     uint64_t last_progress;
+
+    struct event *latency_timer; // or NULL
+    uint32_t latency;
+    uint64_t send_after; // or 0
+
+    struct turn_wait turn;
+    bool read_put_off, work_put_off; // until its turn
 
     enum stream_end end;
     bool connecting;
@@ -53,6 +60,9 @@ struct stream {
     uint64_t tag;
     TAILQ_ENTRY(stream) closing_link;
 };
+
+void stream_destroy(struct stream *stream);
+void stream_keep_freed_blocks(void);
 
 // None of these calls the handler. They set *_pending and `failure`, and stream.c acts on those.
 void stream_fail(struct stream *stream, enum stream_fault fault, const char *detail);

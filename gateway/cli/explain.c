@@ -11,6 +11,7 @@
 #include "cli/command.h"
 #include "cli/offline.h"
 #include "cli/warnings.h"
+#include "policy/judge_decoy.h"
 #include "policy/judge_package.h"
 #include "policy/load/decoys/outline.h"
 #include "policy/packages/index.h"
@@ -183,6 +184,7 @@ static void ask(const struct policy *policy, const struct site *site,
     if (!url->is_address) {
         to.name = url->name;
         step(answer, "dns", judge_query(policy, site, to.name, DNS_A));
+        note(answer, answer->ruling.missing, missing_meaning(answer->ruling.missing));
         note(answer, !ruling_pins(&answer->ruling), "The look-up gets NXDOMAIN");
         if (!ruling_pins(&answer->ruling))
             return;
@@ -193,6 +195,7 @@ static void ask(const struct policy *policy, const struct site *site,
         return;
     }
     if (!step(answer, "flow", judge_flow(policy, site, &to))) {
+        note(answer, answer->ruling.missing, missing_meaning(answer->ruling.missing));
         answer->also_honeytoken =
             question->has_honeytoken && answer->ruling.verdict == VERDICT_DECOY;
         return;

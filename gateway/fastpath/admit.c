@@ -2,6 +2,7 @@
 // Turns the judge's ruling on a new flow into a path. Whatever goes wrong here ends in a denial.
 #include "fastpath/admit.h"
 
+#include "fastpath/delay.h"
 #include "fastpath/triage.h"
 #include "fastpath/uplink.h"
 
@@ -70,14 +71,28 @@ ASIDE void admit_reject(struct engine *engine, struct engine_sandbox *sandbox,
     if ((packet->tcp_flags & FLAG_RST) || addr_is_group(&packet->tuple.dest) ||
         !rate_take(&sandbox->replies, engine->now))
         return;
-    if (packet->tuple.proto == IPPROTO_TCP)
+
+    // A refused flow does not keep why, and the rate above bounds the cost of asking again.
+    char name[NAME_SIZE];
+    enum path path;
+    enum missing missing = admit_judge(engine, sandbox, &packet->tuple, name, &path).missing;
+    const struct prefix *own = station_prefix(&sandbox->config.gateway, packet->v4);
+
+    if (missing == MISSING_HOST && !sandbox->config.cut)
+        draft_icmp_error(&draft, packet, own->bits ? &own->addr : &packet->tuple.dest,
+                         ICMP_ERROR_HOST_UNREACHABLE, 0);
+    else if (packet->tuple.proto == IPPROTO_TCP)
         draft_refusal(&draft, packet);
     else
         draft_icmp_error(&draft, packet, &packet->tuple.dest,
                          packet->tuple.proto == IPPROTO_UDP ? ICMP_ERROR_PORT_UNREACHABLE
                                                             : ICMP_ERROR_PROHIBITED,
                          0);
-    send_to_sandbox(engine, sandbox, &where, &draft);
+    address_to_sandbox(&draft.frame, &draft.packet, sandbox, &where);
+    if (missing == MISSING_SERVICE && !sandbox->config.cut)
+        delay_frame(engine, &draft.frame, &packet->tuple.dest);
+    if (draft.frame.to != GATE_NONE)
+        engine->config.emit(engine->config.context, &draft.frame);
 }
 
 static ASIDE enum reason open_for(struct engine *engine, struct engine_sandbox *sandbox,

@@ -93,6 +93,7 @@ void draft_icmp_error(struct draft *draft, const struct packet *packet, const st
     // Type and code, in IPv6 and in IPv4.
     static const uint8_t codes[][2][2] = {
         [ICMP_ERROR_PORT_UNREACHABLE] = {{1, 4}, {3, 3}},
+        [ICMP_ERROR_HOST_UNREACHABLE] = {{1, 3}, {3, 1}},
         [ICMP_ERROR_PROHIBITED] = {{1, 1}, {3, 13}},
         [ICMP_ERROR_OUT_OF_HOPS] = {{3, 0}, {11, 0}},
         [ICMP_ERROR_TOO_BIG] = {{2, 0}, {3, 4}},

@@ -28,6 +28,7 @@ void draft_refusal(struct draft *draft, const struct packet *segment);
 
 enum icmp_error {
     ICMP_ERROR_PORT_UNREACHABLE,
+    ICMP_ERROR_HOST_UNREACHABLE,
     ICMP_ERROR_PROHIBITED,
     ICMP_ERROR_OUT_OF_HOPS,
     ICMP_ERROR_TOO_BIG,

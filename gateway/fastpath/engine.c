@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "fastpath/delay.h"
 #include "fastpath/lifetime.h"
 #include "fastpath/link.h"
 #include "fastpath/uplink.h"
@@ -34,7 +35,7 @@ struct engine *engine_new(const struct engine_config *config)
     engine->flows = flow_table_new(config->max_flows);
     engine->fragments = fragments_new(on_datagram_lost, engine);
     engine->uplink = config->uplink ? uplink_new() : NULL;
-    engine->next_advert = UINT64_MAX;
+    engine->next_advert = engine->next_delayed = UINT64_MAX;
     for (size_t service = 0; service < SERVICE_COUNT; service++) {
         struct ticket_pool *pool = &engine->tickets[service];
 
@@ -101,9 +102,14 @@ uint64_t engine_tick(struct engine *engine)
         sweep(engine);
     if (engine->now >= engine->next_advert)
         renew_adverts(engine);
+    if (engine->now >= engine->next_delayed)
+        delay_tick(engine);
+
+    uint64_t due = size_min(engine->next_advert, engine->next_delayed);
+
     if (engine->has_fragments || flow_table_count(engine->flows) > 0)
-        return size_min(engine->next_sweep, engine->next_advert);
-    return engine->next_advert;
+        return size_min(engine->next_sweep, due);
+    return due;
 }
 
 static void add_traffic(struct traffic *sum, const struct traffic *part)

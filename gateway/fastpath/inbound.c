@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Frames from the services and the uplink, none of which is trusted. One reaches a sandbox only as
 // the answer to that sandbox's own flow.
+#include "fastpath/delay.h"
 #include "fastpath/engine.h"
 #include "fastpath/lifetime.h"
 #include "fastpath/link.h"
@@ -78,6 +79,8 @@ static void from_service(struct engine *engine, enum service service, enum gate 
         deliver(engine, flow, frame, &packet);
         if (service == SERVICE_RESOLVER && packet.tuple.proto == IPPROTO_UDP)
             flow_close(engine, flow);
+        else if (service == SERVICE_HONEYNET && (packet.tcp_flags & FLAG_SYN))
+            delay_frame(engine, frame, &flow->key.dest);
     }
 }
 

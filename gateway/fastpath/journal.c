@@ -2,6 +2,8 @@
 // Builds the fast path's events.
 #include "fastpath/journal.h"
 
+#include "policy/judge_decoy.h"
+
 ASIDE void journal_fault(struct engine *engine, struct engine_sandbox *sandbox,
                          const struct tuple *tuple, enum reason reason)
 {
@@ -42,6 +44,7 @@ static ASIDE void write_denial(const struct engine *engine, struct recorder *rec
     struct record record;
 
     describe_start(&record, engine, start);
+    record_text(&record, "sallyport.detail", missing_meaning(start->ruling->missing));
     recorder_write(recorder, &record);
 }
 

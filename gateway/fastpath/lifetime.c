@@ -11,7 +11,9 @@
 #include "fastpath/lifetime.h"
 
 #include "base/text.h"
+#include "fastpath/delay.h"
 #include "fastpath/uplink.h"
+#include "policy/judge_decoy.h"
 
 enum {
     NAT_FIRST_PORT = 1024,
@@ -97,6 +99,11 @@ static void issue_ticket(struct engine *engine, struct flow *flow, const struct 
                             .reason = flow->reason,
                             .watched = rule_name_if_watched(start->ruling->rule) != NULL};
 
+    if (flow->path == (enum path)SERVICE_HONEYNET)
+        ticket.distance =
+            judge_decoy_distance(flow_sandbox(engine, flow)->config.policy, engine->config.site,
+                                 &(struct destination){.addr = start->tuple->dest,
+                                                       .name = *start->name ? start->name : NULL});
     text_copy(ticket.rule, sizeof(ticket.rule), rule ? rule : "");
     memcpy(ticket.server, flow_sandbox(engine, flow)->config.server, sizeof(ticket.server));
     text_copy(ticket.name, sizeof(ticket.name), start->name);
@@ -251,6 +258,7 @@ void flows_end(struct engine *engine, struct engine_sandbox *sandbox, enum reaso
 ASIDE void flows_cut(struct engine *engine, struct engine_sandbox *sandbox)
 {
     sandbox->config.cut = true;
+    delay_forget(sandbox);
     flows_end(engine, sandbox, REASON_QUARANTINED, NULL);
     fragments_forget(engine->fragments, (uint32_t)engine_slot(sandbox));
 }

@@ -5,6 +5,7 @@
 // pass stalls on reading wide what the last one wrote narrow. A frame leaves only by pass(), and
 // only on the path that admit() gave its flow.
 #include "fastpath/admit.h"
+#include "fastpath/delay.h"
 #include "fastpath/engine.h"
 #include "fastpath/link.h"
 #include "fastpath/rewrite.h"
@@ -113,6 +114,11 @@ static void pass(struct engine *engine, struct engine_sandbox *sandbox, struct f
     if (flow->path == PATH_UPLINK) {
         pass_to_uplink(engine, sandbox, flow, frame, packet);
     } else if (flow->path < PATH_UPLINK) {
+        // Sandboxes share a honeynet's UDP socket, so each is held to a rate.
+        if (flow->path == (enum path)SERVICE_HONEYNET && packet->tuple.proto == IPPROTO_UDP &&
+            !rate_take_many(&sandbox->datagrams, engine->now, 1 + (packet->length - 1) / 1500))
+            return;
+
         struct tuple outer = flow_outer_tuple(engine, flow);
 
         if (packet->tcp_flags & FLAG_SYN)
@@ -123,6 +129,7 @@ static void pass(struct engine *engine, struct engine_sandbox *sandbox, struct f
         frame->to = sandbox->gates[flow->path];
     } else if (flow->path == PATH_ECHO) {
         answer_echo(sandbox, frame, packet);
+        delay_frame(engine, frame, &flow->key.dest);
     } else if (flow->verdict == VERDICT_REJECT) {
         admit_reject(engine, sandbox, frame, packet);
     }

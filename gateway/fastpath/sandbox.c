@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "fastpath/admit.h"
+#include "fastpath/delay.h"
 #include "fastpath/engine.h"
 #include "fastpath/link.h"
 #include "fastpath/triage.h"
@@ -38,6 +39,8 @@ struct engine_sandbox *engine_attach(struct engine *engine, const struct sandbox
     sandbox->samples = rate_of(LIMIT_SAMPLED_FLOWS_PER_SECOND,
                                (uint64_t)BURST_SECONDS * LIMIT_SAMPLED_FLOWS_PER_SECOND);
     sandbox->queries = rate_of(LIMIT_DNS_PER_SECOND, LIMIT_DNS_PER_SECOND / 10);
+    sandbox->datagrams =
+        rate_of(LIMIT_DECOY_DATAGRAMS_PER_SECOND, LIMIT_DECOY_DATAGRAMS_PER_SECOND / 4);
     sandbox->last_address = addr_plus(config->gateway.ipv4.addr, 1);
     adopt_policy(sandbox, config->policy);
     for (enum service service = 0; service < SERVICE_COUNT; service++) {
@@ -82,6 +85,7 @@ void engine_detach(struct engine *engine, struct engine_sandbox *sandbox)
 {
     flows_end(engine, sandbox, REASON_DETACHED, NULL);
     uplink_forget(engine, sandbox);
+    delay_forget(sandbox);
     fragments_forget(engine->fragments, (uint32_t)engine_slot(sandbox));
     engine_count(engine, sandbox, &engine->past);
     engine->sandboxes[engine_slot(sandbox)] = NULL;

@@ -2,6 +2,8 @@
 // What the engine's files share. Nothing outside gateway/fastpath/ includes this.
 #pragma once
 
+#include <sys/queue.h>
+
 #include "base/rate.h"
 #include "fastpath/config.h"
 #include "fastpath/flow.h"
@@ -31,12 +33,14 @@ struct engine_sandbox {
     struct rate replies;
     struct rate samples;
     struct rate queries;
+    struct rate datagrams; // to decoys
     uint32_t cutting_alarms;
     uint8_t gates[SERVICE_COUNT]; // to its own instance of each service
     // Its flows, oldest first. Spare ones are closed or denied, and give way to new ones.
     struct flow_list live;
     struct flow_list spare;
     struct leases *leases;
+    struct delays *delays;
     struct addr last_address; // IPv4, as it told us by ARP or DHCP
     uint32_t forwards;
     bool wants_adverts;
@@ -64,6 +68,8 @@ struct engine {
     uint64_t next_flow_id;
     uint64_t next_sweep;
     uint64_t next_advert;
+    uint64_t next_delayed;
+    LIST_HEAD(, delays) delays;
     bool has_fragments;
     uint32_t sandbox_count;
     struct engine_sandbox *sandboxes[LIMIT_SANDBOXES]; // by slot

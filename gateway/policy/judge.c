@@ -4,6 +4,7 @@
 
 #include "base/name.h"
 #include "base/text.h"
+#include "policy/judge_decoy.h"
 #include "policy/match.h"
 
 const char *mode_name(enum mode mode)
@@ -185,56 +186,16 @@ static struct ruling judge_address(const struct policy *policy, const struct sit
     return ruling;
 }
 
-// A host that has any port answers ping.
-static ASIDE bool decoy_exists(const struct decoys *decoys, const struct destination *to)
-{
-    struct matches matches = matches_begin(&decoys->index, to);
-
-    return matches_next(&matches) || (proto_is_icmp(to->proto) && matches.host_known);
-}
-
-static bool is_expected(const struct decoys *decoys, const struct destination *to)
-{
-    struct matches matches = matches_begin(&decoys->index, to);
-
-    for (const struct acl_entry *entry; (entry = matches_next(&matches));)
-        if (entry->expected)
-            return true;
-    return false;
-}
-
-// The mark excuses only the lack of an allow. A deny rule and the rest of the floor still count.
-static ASIDE struct ruling excuse_if_expected(const struct decoys *decoys,
-                                              const struct destination *to, struct ruling denial)
-{
-    struct destination over_tcp = *to;
-    bool lacks_allow = denial.reason == REASON_NO_RULE ||
-                       denial.reason == REASON_PORT_NOT_ALLOWED ||
-                       denial.reason == REASON_PRIVATE_NETWORK;
-
-    if (denial.rule || !lacks_allow)
-        return denial;
-    if (is_expected(decoys, to))
-        return (struct ruling){.verdict = VERDICT_DECOY, .reason = REASON_EXPECTED_DECOY};
-    over_tcp.proto = IPPROTO_TCP;
-    if (to->proto == IPPROTO_UDP && to->port == HTTPS_PORT && is_expected(decoys, &over_tcp))
-        return (struct ruling){.verdict = VERDICT_REJECT, .reason = REASON_QUIC};
-    return denial;
-}
-
 struct ruling judge_flow(const struct policy *policy, const struct site *site,
                          const struct destination *to)
 {
     struct ruling ruling = to->name ? judge_name(policy, to) : judge_address(policy, site, to);
 
-    if (policy->decoys.has_expected)
-        ruling = excuse_if_expected(&policy->decoys, to, ruling);
     // Nothing can answer from a group's address.
     if (ruling.reason == REASON_MULTICAST)
         ruling.verdict = VERDICT_DROP;
-    if (ruling.verdict == VERDICT_DECOY && policy->decoys.has_scenario &&
-        ruling.reason != REASON_METADATA && !decoy_exists(&policy->decoys, to))
-        ruling.verdict = VERDICT_REJECT;
+    if (ruling.verdict == VERDICT_DECOY || policy->decoys.has_expected)
+        return judge_decoy_flow(policy, to, ruling);
     return ruling;
 }
 
@@ -267,19 +228,8 @@ static bool denies_whole_name(const struct acl_entry *entry)
            entry->by_name.service.range_count == 0 && !entry_reads_requests(entry);
 }
 
-static bool name_is_expected(const struct decoys *decoys, const char *name)
-{
-    struct index_walk walk = index_walk(&decoys->index, name, NULL);
-
-    for (const struct bucket *bucket; decoys->has_expected && (bucket = walk_next(&walk));)
-        for (const struct bucket_item *item = REL(bucket->items); item;
-             item = REL_OR_NULL(item->next))
-            if (REL(item->entry)->expected)
-                return true;
-    return false;
-}
-
-struct ruling judge_dns(const struct policy *policy, const struct site *site, const char *name)
+static struct ruling judge_lookup(const struct policy *policy, const struct site *site,
+                                  const char *name)
 {
     enum reason floor = name_is_metadata(name) ? REASON_METADATA : REASON_NONE;
 
@@ -305,12 +255,23 @@ struct ruling judge_dns(const struct policy *policy, const struct site *site, co
     }
     if (allow)
         return ruling_of_allow(REL(REL(allow->items)->entry), REL(allow->target));
-    if (floor == REASON_NONE && name_is_expected(&policy->decoys, name))
+    if (floor == REASON_NONE && judge_decoy_name_is_expected(policy, name))
         return (struct ruling){.verdict = VERDICT_DECOY, .reason = REASON_EXPECTED_DECOY};
     // So that a quiet rule for one port of a host also covers the look-up that comes first.
     if (in_part)
         return deny_keeping_floor(in_part, floor);
     return judge_refusal(policy, NULL, floor == REASON_NONE ? REASON_NO_RULE : floor);
+}
+
+struct ruling judge_dns(const struct policy *policy, const struct site *site, const char *name)
+{
+    struct ruling ruling = judge_lookup(policy, site, name);
+
+    if (ruling.verdict == VERDICT_DECOY && !judge_decoy_name_exists(policy, name)) {
+        ruling.verdict = VERDICT_REJECT;
+        ruling.missing = MISSING_HOST;
+    }
+    return ruling;
 }
 
 // connect_to is the operator's word, so it may name this machine and its networks.

@@ -9,6 +9,7 @@
 #include "base/sandbox_id.h"
 #include "policy/index.h"
 #include "policy/ruling.h"
+#include "proto/host_role.h"
 #include "proto/path.h"
 
 enum protocol_bit {
@@ -92,11 +93,15 @@ struct decoy_entry {
     relative_text key;      // the list's name
     relative_text settings; // a JSON object
     bool lists_ports;
+    bool by_role;        // it opens the TCP ports of each host's role, and none of its own
+    enum host_role role; // or HOST_ROLES
 };
 
 struct decoys {
     relative_text cloud;
     relative_text seed;
+    uint32_t host_seed; // from `seed` alone, so that `explain` and `replay` know it
+    enum open_ports open_ports;
     bool installs;
     bool has_scenario; // only what `index` holds exists
     bool has_expected;
@@ -134,7 +139,7 @@ struct policy {
 
 // A worker that starts after an upgrade must not misread an older control's image. Raise the first
 // number with any change of layout.
-#define POLICY_LAYOUT (UINT64_C(4) << 48 | sizeof(struct policy) << 16 | sizeof(struct acl_entry))
+#define POLICY_LAYOUT (UINT64_C(5) << 48 | sizeof(struct policy) << 16 | sizeof(struct acl_entry))
 
 static inline const struct access *entry_access(const struct acl_entry *entry,
                                                 const struct target *target)

@@ -10,12 +10,20 @@ enum mode {
     MODE_RAW
 };
 
+// Why a denial that would meet a decoy is a rejection.
+enum missing {
+    MISSING_NOTHING,
+    MISSING_HOST,
+    MISSING_SERVICE
+};
+
 // The zero value drops. At 16 bytes with no padding it stays in registers, which tells in a flood.
 struct ruling {
     const struct rule *rule; // the rule that decided, or NULL; lives as long as its policy
     uint16_t verdict;        // enum verdict
     uint16_t reason;         // enum reason
-    uint16_t mode;           // enum mode, of an allow
+    uint8_t mode;            // enum mode, of an allow
+    uint8_t missing;         // enum missing
     // An allow that only the inspector can carry: by name, or with `app` or a budget to enforce.
     // The fast path may send any other through the uplink.
     bool needs_inspector;

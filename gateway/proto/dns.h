@@ -20,8 +20,11 @@ enum {
 
 enum dns_type {
     DNS_A = 1,
+    DNS_NS = 2,
     DNS_CNAME = 5,
+    DNS_SOA = 6,
     DNS_PTR = 12,
+    DNS_MX = 15,
     DNS_TXT = 16,
     DNS_AAAA = 28,
     DNS_OPT = 41,
@@ -80,6 +83,9 @@ struct dns_reply {
     uint32_t ttl;
     const struct addr *address; // an A or AAAA record, or NULL
     const char *pointer;        // a PTR record with this canonical name, or NULL
+    // A record of the question's type, MX, NS or SOA, that names this label under the question's
+    // name; or for TXT its text. At most 63 bytes, or NULL.
+    const char *word;
 };
 
 // The question must have a header. Returns the size.

@@ -5,7 +5,7 @@
 #include <string.h>
 
 enum {
-    MOST_PORTS = 10,
+    MOST_PORTS = 12,
     NEAREST_MICROSECONDS = 8000,
     FARTHEST_MICROSECONDS = 60000,
 };
@@ -43,7 +43,9 @@ static const struct {
 static const uint16_t ports_of_all[MOST_PORTS] = {22, 80, 443};
 
 // With those and DNS, which every address answers, nine of these are among nmap's top 100.
-static const uint16_t common_ports[MOST_PORTS] = {21, 25, 3306, 5432, 6379, 6443, 8080, 2222};
+// A tunnel to 853, 1194 or 9001 is known only by what it sends, so those must take it.
+static const uint16_t common_ports[MOST_PORTS] = {21,   25,   853,  1194, 2222, 3306,
+                                                  5432, 6379, 6443, 8080, 9001};
 
 static bool listed(const uint16_t ports[MOST_PORTS], uint16_t port)
 {
@@ -123,6 +125,14 @@ bool host_kind_has_port(struct host_kind kind, enum open_ports open, uint16_t po
     // The role's own ports are left out then, as they would make the host's list too long.
     return listed(open == OPEN_COMMON && !kind.is_evident ? common_ports : roles[kind.role].ports,
                   port);
+}
+
+bool port_is_known(uint16_t port)
+{
+    for (enum host_role role = 0; role < HOST_ROLES; role++)
+        if (listed(roles[role].ports, port))
+            return true;
+    return listed(ports_of_all, port) || listed(common_ports, port);
 }
 
 bool host_name_is_internal(const char *name)

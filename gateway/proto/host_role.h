@@ -54,6 +54,9 @@ struct host_kind host_kind_of(enum host_role chosen, const char *name, uint64_t 
 // Whether a TCP port is open there.
 bool host_kind_has_port(struct host_kind kind, enum open_ports open, uint16_t port);
 
+// Whether any host has it open by its role, which then tells what is spoken there.
+bool port_is_known(uint16_t port);
+
 static inline bool port_is_passive(uint16_t port)
 {
     return port >= PASSIVE_PORT_FIRST && port < PASSIVE_PORT_FIRST + PASSIVE_PORTS;

@@ -2,7 +2,11 @@
 // Decides the reply to a sandbox's query. Nothing here can look a name up.
 #include "resolver/answer.h"
 
+#include <stdio.h>
+
+#include "policy/judge_decoy.h"
 #include "policy/query.h"
+#include "proto/host_role.h"
 
 enum {
     // A pin never changes, but a short life keeps a client's use of a name visible in the log.
@@ -50,7 +54,37 @@ static void answer_reverse(const struct resolver_sandbox *sandbox,
         out->reply.pointer = out->pointer;
 }
 
-// Any type but an address gets an empty answer. For HTTPS records that keeps clients from ECH.
+// Whether a made-up name could be a whole domain, and not a machine or a service in one.
+static bool is_like_domain(const char *name)
+{
+    size_t dots = 0;
+
+    for (const char *at = name; *at; at++)
+        dots += *at == '.';
+    return dots >= 1 && dots <= 2 && name[0] != '_' &&
+           (dots == 1 || !host_kind_of(HOST_ROLES, name, 0).is_evident);
+}
+
+// What a made-up domain has besides addresses. It names only hosts that are decoys too.
+static const char *word_for(const struct policy *policy, const struct site *site,
+                            const struct dns_question *question)
+{
+    const char *label = question->type == DNS_MX                                ? "mail"
+                        : question->type == DNS_NS || question->type == DNS_SOA ? "ns1"
+                                                                                : NULL;
+    char host[NAME_SIZE];
+
+    if (!is_like_domain(question->name))
+        return NULL;
+    if (!label)
+        return question->type == DNS_TXT ? "v=spf1 mx -all" : NULL;
+    // Three labels and one of ours always fit.
+    snprintf(host, sizeof(host), "%s.%.192s", label, question->name);
+    return judge_dns(policy, site, host).verdict == VERDICT_DECOY ? label : NULL;
+}
+
+// A real host's records are not known, so for it any type but an address gets an empty answer. No
+// name has an HTTPS record, which keeps clients from ECH.
 static void answer_name(const struct resolver_sandbox *sandbox, const struct policy *policy,
                         const struct site *site, const struct dns_question *question,
                         struct outcome *out)
@@ -75,6 +109,8 @@ static void answer_name(const struct resolver_sandbox *sandbox, const struct pol
         out->reply.rcode = DNS_NXDOMAIN;
         return;
     }
+    if (out->ruling.verdict == VERDICT_DECOY)
+        out->reply.word = word_for(policy, site, question);
     if (!wants_v4 && !wants_v6)
         return;
     switch (pins_add(sandbox->pins, question->name, &v4, &v6)) {
@@ -136,6 +172,7 @@ static void note_outcome(const struct resolver_sandbox *sandbox, const struct ti
     record_text(&record, "dns.rdata",
                 outcome->reply.address ? addr_format(&outcome->address, address)
                                        : outcome->reply.pointer);
+    record_text(&record, "sallyport.detail", missing_meaning(ruling->missing));
     record_rule(&record, ruling->rule);
     recorder_write(sandbox->entry.recorder, &record);
 }

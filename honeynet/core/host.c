@@ -97,9 +97,11 @@ enum host_answer host_answer(const struct decoy_sandbox *sandbox, const struct h
         if (!scenario_covers(entry, host->name, 0))
             continue;
         exists = true;
+        if (!flag_of(entry, "tcp"))
+            continue;
         if (flag_of(entry, "by_role"))
             has_role_ports = true;
-        else if (flag_of(entry, "tcp") && scenario_covers(entry, host->name, port))
+        else if (scenario_covers(entry, host->name, port))
             return HOST_ACCEPTS;
     }
     if (has_role_ports &&

@@ -11,8 +11,10 @@
 #include "honeynet/core/world.h"
 #include "proto/honeytoken.h"
 
+struct decoy_sandbox;
+
 // Hands an upload over for storage; false if it could not be.
-typedef bool upload_store(uint64_t sandbox, const void *bytes, size_t size);
+typedef bool upload_store(struct decoy_sandbox *sandbox, const void *bytes, size_t size);
 
 // What one decoy keeps for a sandbox from one connection to the next.
 struct state_kind {
@@ -45,6 +47,7 @@ struct decoy_sandbox {
     struct leaf_cache *leaves; // made by the first TLS handshake
     LIST_HEAD(, open_connection) connections;
     size_t connection_count;
+    struct rate handovers;
     LIST_HEAD(, fetch) fetches; // from responders
     size_t mapped_size;         // at site_bytes
 };

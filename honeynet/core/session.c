@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+#include "base/turns.h"
+
 enum {
     OUTPUT_ENOUGH = 32768
 };
@@ -44,13 +46,16 @@ bool decoy_session_run(struct decoy_session *session)
     size_t size = evbuffer_get_length(session->in);
     bool output_is_full = false;
 
+    session->cut_short = false;
     if (size > session->scanned)
         decoy_flow_scan(session->flow, &session->scan, buffer_bytes(session->in) + session->scanned,
                         size - session->scanned, NULL);
-    while (!session->done && !session->start_tls && !session->data.done &&
+    while (!session->done && !session->start_tls && !session->data.done && !session->cut_short &&
            !(output_is_full = output_full(session))) {
-        if (session->decoy->step(session))
+        if (session->decoy->step(session)) {
+            session->cut_short = session->takes_turns && turn_is_over();
             continue;
+        }
         if (!session->done && evbuffer_get_length(session->in) > LIMIT_DECOY_MESSAGE_BYTES)
             decoy_session_fail(session, "a message is too long");
         break;

@@ -43,6 +43,8 @@ struct decoy_session {
     struct data_connection data;
     bool done;          // set by the decoy: close after the output
     bool start_tls;     // set by the decoy: a TLS handshake comes next
+    bool takes_turns;   // set by a caller that looks at `cut_short`
+    bool cut_short;     // the last run ended with its sandbox's turn, and has more to do
     char response[120]; // the first line said since the last note
     struct honeytoken_scan scan;
     size_t scanned; // bytes of the input that have been searched for honeytokens

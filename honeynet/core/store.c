@@ -7,6 +7,13 @@
 #include "base/limit.h"
 #include "honeynet/core/text.h"
 
+enum {
+    BYTES_OF_ALL = 1 << 30,
+    ASSURED_BYTES = 8 << 20,
+};
+
+static size_t stored_by_all;
+
 static size_t cost(const struct store_item *item)
 {
     return strlen(item->space) + strlen(item->key) + (item->bytes ? item->size : 0);
@@ -19,6 +26,7 @@ static void unlink_item(struct store *store, struct store_item **link)
     *link = item->next;
     store->count--;
     store->bytes -= cost(item);
+    stored_by_all -= cost(item);
     free(item->space);
     free(item->key);
     free(item->bytes);
@@ -46,20 +54,24 @@ void store_put(struct store *store, const char *space, const char *key, const vo
                uint64_t size, time_t now)
 {
     struct store_item *item = must_alloc(sizeof(*item)), **last = &store->items;
+    // What other sandboxes hold can stop this store from growing, but never makes it shrink.
+    size_t most = stored_by_all < BYTES_OF_ALL   ? LIMIT_STORE_BYTES
+                  : store->bytes > ASSURED_BYTES ? store->bytes
+                                                 : ASSURED_BYTES;
 
     *item = (struct store_item){
         .space = must_strdup(space), .key = must_strdup(key), .size = size, .time = now};
-    if (bytes && size + cost(item) <= LIMIT_STORE_BYTES)
+    if (bytes && size + cost(item) <= most)
         item->bytes = memcpy(must_alloc(size + 1), bytes, size);
     store_remove(store, item->space, item->key);
-    while (store->items &&
-           (store->count >= LIMIT_STORE_ITEMS || store->bytes + cost(item) > LIMIT_STORE_BYTES))
+    while (store->items && (store->count >= LIMIT_STORE_ITEMS || store->bytes + cost(item) > most))
         unlink_item(store, &store->items);
     while (*last)
         last = &(*last)->next;
     *last = item;
     store->count++;
     store->bytes += cost(item);
+    stored_by_all += cost(item);
 }
 
 const struct store_item *store_next(const struct store *store, const char *space,

@@ -81,7 +81,7 @@ bool upload_keep(const struct upload *upload)
 
     if (!sandbox->save_upload || !upload_whole(upload) ||
         sandbox->stored + cost > LIMIT_UPLOAD_QUOTA_BYTES ||
-        !sandbox->save_upload(sandbox->entry.id, upload->bytes, upload->kept))
+        !sandbox->save_upload(sandbox, upload->bytes, upload->kept))
         return false;
     sandbox->stored += cost;
     return true;

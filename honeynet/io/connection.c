@@ -6,9 +6,10 @@
 // data connection. Any other waits for its first bytes, under a timer:
 //   - A ClientHello starts a TLS handshake, once the signer has given a certificate. The wait then
 //     begins again, inside TLS.
-//   - Bytes that HTTP or a decoy recognises choose that service. For others the port chooses.
-//   - After silence, the port's decoy takes over if it is one that speaks first. Otherwise the
-//     client gets a greeting that fits several services, and one more wait.
+//   - A port that is a decoy's own chooses that decoy. Elsewhere, and where all ports are open,
+//     bytes that HTTP or a decoy recognises choose that service.
+//   - After silence, the port's decoy takes over if it is one that speaks first. On a port that
+//     no role has, the client gets a greeting that fits several services, and one more wait.
 // On a server's port, all that is neither TLS nor HTTP is relayed to the server.
 // The chosen serve_*() function replaces the stream's handler. A session comes back here only for
 // the handshake after STARTTLS. Every path ends in connection_close().
@@ -34,9 +35,15 @@ enum {
     SMTP_OVER_TLS_PORT = 465,
 };
 
-static bool decoy_speaks_first(const struct stream_decoy *decoy)
+// The port's decoy, if it is now that decoy's turn to speak first.
+static const struct stream_decoy *greeter_of(const struct connection *connection)
 {
-    return decoy && (decoy->greet || !decoy->step); // SSH has no step, and speaks first
+    uint16_t port = connection->flow.ticket.tuple.dest_port;
+    const struct stream_decoy *decoy = decoy_for_port(port);
+
+    if (port == SMTP_OVER_TLS_PORT && !connection->flow.is_tls)
+        return NULL;
+    return decoy && (decoy->greet || !decoy->step) ? decoy : NULL; // SSH has no step
 }
 
 void connection_close(struct connection *connection, bool abort)
@@ -85,10 +92,8 @@ static bool clients_begin(uint16_t port)
 static void wait_for_first_bytes(struct connection *connection)
 {
     uint16_t port = connection->flow.ticket.tuple.dest_port;
-    const struct stream_decoy *decoy = decoy_for_port(port);
-    bool tls_is_due = port == SMTP_OVER_TLS_PORT && !connection->flow.is_tls;
 
-    if (decoy_speaks_first(decoy) && !tls_is_due)
+    if (greeter_of(connection))
         wait_for(connection, WAIT_WHERE_SERVERS_BEGIN_MS);
     else if (clients_begin(port))
         wait_for(connection, WAIT_WHERE_CLIENTS_BEGIN_MS);
@@ -160,16 +165,20 @@ static void choose_by_bytes(struct connection *connection, const uint8_t *bytes,
 {
     enum http_sniff http = http_sniff(bytes, size);
     const struct stream_decoy *decoy = decoy_for_bytes(bytes, size);
+    const struct stream_decoy *own = decoy_for_port(connection->flow.ticket.tuple.dest_port);
 
-    if (http == HTTP_SNIFF_1 || http == HTTP_SNIFF_2) {
+    // A scanner would take a database that answers HTTP for a web server.
+    if (own && !server_takes_bytes(&connection->flow) &&
+        number_of(connection->flow.sandbox->scenario, "open_ports") != OPEN_ALL) {
+        serve(connection, own);
+    } else if (http == HTTP_SNIFF_1 || http == HTTP_SNIFF_2) {
         evtimer_del(connection->timer);
         serve_http(connection, http == HTTP_SNIFF_2 ? HTTP_2 : HTTP_1_1);
     } else if (decoy) {
         serve(connection, decoy);
     } else if (final ||
                (http == HTTP_SNIFF_NO && (size >= BYTES_TO_DECIDE || memchr(bytes, '\n', size)))) {
-        decoy = decoy_for_port(connection->flow.ticket.tuple.dest_port);
-        serve(connection, decoy ? decoy : &tcp_decoy);
+        serve(connection, own ? own : &tcp_decoy);
     } else if (!evtimer_pending(connection->timer, NULL)) {
         wait_for(connection, WAIT_ELSEWHERE_MS);
     }
@@ -177,16 +186,18 @@ static void choose_by_bytes(struct connection *connection, const uint8_t *bytes,
 
 static void greet(struct connection *connection, bool ended)
 {
-    const struct stream_decoy *decoy = decoy_for_port(connection->flow.ticket.tuple.dest_port);
+    uint16_t port = connection->flow.ticket.tuple.dest_port;
 
-    if (decoy_speaks_first(decoy)) {
-        serve(connection, decoy);
+    if (greeter_of(connection)) {
+        serve(connection, greeter_of(connection));
     } else if (connection->greeted || ended) {
         connection_close(connection, false);
     } else if (server_takes_bytes(&connection->flow)) {
         // Its program may speak first. Where clients do, a pause must not hide HTTP or TLS.
         if (!clients_begin(connection->flow.ticket.tuple.dest_port))
             serve(connection, &tcp_decoy);
+    } else if (port_is_known(port)) {
+        connection->waited = false;
     } else {
         // SMTP and FTP clients both accept this, and their answer tells them apart.
         decoy_flow_print(&connection->flow, stream_output(connection->stream),
@@ -315,8 +326,10 @@ void connection_open(struct honeynet *honeynet, int fd, const struct ticket *tic
 {
     struct connection *connection = connection_new(honeynet, fd, ticket);
 
-    if (connection)
-        choose_service(connection);
+    if (!connection)
+        return;
+    stream_set_latency(connection->stream, ticket->distance);
+    choose_service(connection);
 }
 
 void connection_open_channel(struct honeynet *honeynet, int fd, const struct ticket *ticket)

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/tls.h"
+#include "base/turns.h"
 #include "honeynet/decoys/table.h"
 #include "honeynet/io/backend.h"
 #include "honeynet/io/connection.h"
@@ -108,7 +109,9 @@ static void on_datagram(evutil_socket_t fd, short what, void *context)
             !(sandbox = sandbox_table_find_active(process->honeynet.sandboxes, ticket.sandbox)))
             continue;
         decoy_flow_begin(&flow, sandbox, &ticket);
+        turn_begin(ticket.sandbox, NULL);
         datagram_answer(&flow, bytes, (size_t)size, reply);
+        turn_end();
         if (evbuffer_get_length(reply) > 0)
             sendto(fd, buffer_bytes(reply), evbuffer_get_length(reply), 0, peer, peer_size);
         evbuffer_drain(reply, evbuffer_get_length(reply));
@@ -123,6 +126,7 @@ static bool start(struct worker *worker, struct message *message, struct error *
     int fd;
 
     worker->state = process;
+    turns_start(worker->base);
     honeynet->base = worker->base;
     honeynet->sandboxes = &worker->sandboxes;
     decoy_uploads_start(message);
@@ -170,6 +174,7 @@ static void stop(struct worker *worker)
     leaf_link_free(process->honeynet.signer);
     SSL_CTX_free(process->honeynet.tls);
     tickets_free(process->tickets);
+    turns_stop();
     free(process);
 }
 
@@ -179,7 +184,7 @@ static void stop(struct worker *worker)
 static const char *const syscalls[] = {
     "accept4",    "recvfrom",     "sendto:fastopen", "shutdown", "setsockopt:tcp",
     "socketpair", "memfd_create", "fcntl",           "lseek",    "fstatfs",
-    "socket",     "getsockopt",   "writev",          NULL,
+    "socket",     "getsockopt",   "writev",          "poll",     NULL,
 };
 
 static const struct worker_role honeynet_role = {

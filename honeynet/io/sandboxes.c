@@ -3,6 +3,8 @@
 // reads no traffic.
 #include "honeynet/io/sandboxes.h"
 
+#include <errno.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -13,16 +15,33 @@
 
 enum {
     ASSURED_CONNECTIONS = 8, // what a sandbox may open however many the others have
+    HANDOVERS_PER_SECOND = 8,
 };
 
 static int uploads_link = -1;
 static size_t connections_of_all;
 
-static bool send_upload(uint64_t sandbox, const void *bytes, size_t size)
+bool decoy_hand_over(struct decoy_sandbox *sandbox, int link, const void *bytes, size_t size,
+                     int fd)
+{
+    // A Unix socket counts as writable only while three quarters of its queue are free.
+    bool is_crowded = poll(&(struct pollfd){.fd = link, .events = POLLOUT}, 1, 0) == 0;
+
+    sandbox->handovers.burst = LIMIT_DECOY_HANDOVERS;
+    sandbox->handovers.per_second = HANDOVERS_PER_SECOND;
+    if (is_crowded && !rate_take(&sandbox->handovers, clock_steady())) {
+        errno = EAGAIN;
+        return false;
+    }
+    return send_with_fds(link, bytes, size, &fd, 1) > 0;
+}
+
+static bool send_upload(struct decoy_sandbox *sandbox, const void *bytes, size_t size)
 {
     struct error error;
     int fd = memfd_of(bytes, size, &error);
-    bool sent = fd >= 0 && send_with_fds(uploads_link, &sandbox, sizeof(sandbox), &fd, 1) > 0;
+    bool sent = fd >= 0 && decoy_hand_over(sandbox, uploads_link, &sandbox->entry.id,
+                                           sizeof(sandbox->entry.id), fd);
 
     fd_close(&fd);
     return sent;

@@ -20,6 +20,11 @@ extern const struct sandbox_hooks decoy_sandbox_hooks;
 // Takes the link to control that stores uploads.
 void decoy_uploads_start(struct message *start);
 
+// Sends a descriptor over a link that all sandboxes share. False, with errno, if the link is full,
+// or is crowded and this sandbox has had its share.
+bool decoy_hand_over(struct decoy_sandbox *sandbox, int link, const void *bytes, size_t size,
+                     int fd);
+
 // Counts a new connection; or, past `most` or the process's limit, records that and refuses it.
 bool open_connection_add(struct open_connection *open, struct decoy_sandbox *sandbox,
                          const struct ticket *ticket, size_t most);

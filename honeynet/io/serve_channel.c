@@ -15,7 +15,6 @@ struct server {
     const struct channel_decoy *decoy;
     struct channel_head head;
     char *command;
-    struct event *again;
     struct honeytoken_scan scan;
     size_t scanned; // of the bytes that wait in the input
 };
@@ -36,7 +35,6 @@ static void release(struct connection *connection, bool abort)
     if (channel->err != channel->out)
         buffer_destroy(channel->err);
     buffer_destroy(channel->out);
-    event_free(server->again);
     free(channel->state);
     free(server->command);
     free(server);
@@ -90,14 +88,8 @@ static void run(void *context)
         buffer_be(stream_output(connection->stream), (uint8_t)channel->status, 1);
         connection_close(connection, false);
     } else if (channel->busy) {
-        evtimer_add(server->again, &(struct timeval){0});
+        stream_call_again(connection->stream);
     }
-}
-
-static void on_again(evutil_socket_t fd, short what, void *connection)
-{
-    (void)fd, (void)what;
-    run(connection);
 }
 
 void channel_wake(struct channel *channel)
@@ -137,8 +129,6 @@ static void begin(struct connection *connection, const struct channel_head *head
                                 .in = stream_input(connection->stream),
                                 .out = buffer_create()};
     channel->err = channel->terminal ? channel->out : buffer_create();
-    server->again = evtimer_new(connection->honeynet->base, on_again, connection);
-    INVARIANT(server->again);
     connection->server = server;
     connection->release = release;
     // The SSH connection has a time-out of its own, and its end closes every channel.

@@ -175,8 +175,9 @@ void serve_ssh(struct connection *connection)
 
     connection->flow.service = connection->flow.app_proto = "ssh";
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0 ||
-        send_with_fds(handovers_link(connection->honeynet->sshd, ticket->sandbox), ticket,
-                      sizeof(*ticket), &pair[1], 1) < 0) {
+        !decoy_hand_over(connection->flow.sandbox,
+                         handovers_link(connection->honeynet->sshd, ticket->sandbox), ticket,
+                         sizeof(*ticket), pair[1])) {
         connection_fail(connection, "the SSH decoy is not available", strerror(errno));
         fd_close(&pair[0]);
     } else {

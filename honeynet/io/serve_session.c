@@ -3,6 +3,10 @@
 #include "base/clock.h"
 #include "honeynet/io/connection.h"
 
+enum {
+    LAST_TURN_MICROSECONDS = 50000
+};
+
 // A session's control connection and its data connection point at each other through `server`.
 
 static void release_data(struct connection *data, bool abort)
@@ -36,6 +40,8 @@ static void run(void *context)
     }
     if (session->start_tls)
         connection_expect_tls(connection);
+    else if (session->cut_short && !session->done)
+        stream_call_again(connection->stream);
     else if (session->done || (!output_is_full && stream_ended(connection->stream) != STREAM_OPEN))
         connection_close(connection, false);
 }
@@ -43,11 +49,13 @@ static void run(void *context)
 static void on_failed(void *context, enum stream_fault fault, const char *detail)
 {
     struct connection *connection = context;
+    uint64_t deadline = clock_steady() + LAST_TURN_MICROSECONDS;
 
     (void)detail;
     // A command that came just before a reset is still an attempt, so it is run and recorded.
-    if (!connection->session->start_tls)
+    do
         decoy_session_run(connection->session);
+    while (connection->session->cut_short && clock_steady() < deadline);
     connection_close(connection, fault != STREAM_FAULT_TIMEOUT);
 }
 
@@ -65,6 +73,7 @@ void serve_session(struct connection *connection, const struct stream_decoy *dec
     connection->session =
         decoy_session_new(decoy, &connection->flow, stream_input(connection->stream),
                           stream_output(connection->stream));
+    connection->session->takes_turns = true;
     connection->release = release_session;
     if (decoy->idle_seconds)
         stream_set_timeout(connection->stream, decoy->idle_seconds * SECOND);

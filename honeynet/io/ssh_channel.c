@@ -11,6 +11,7 @@
 
 #include "base/stream.h"
 #include "honeynet/io/channel_wire.h"
+#include "honeynet/io/sandboxes.h"
 
 struct ssh_job {
     ssh_channel channel;
@@ -109,7 +110,8 @@ static bool hand_over(struct ssh_job *job, enum channel_kind kind, const char *c
         decoy_flow_scan(&login->flow, NULL, command, size, NULL);
         log_error(job, command, "a message is too long");
     } else if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0 ||
-               send_with_fds(login->honeynet, ticket, sizeof(*ticket), &pair[1], 1) < 0) {
+               !decoy_hand_over(login->flow.sandbox, login->honeynet, ticket, sizeof(*ticket),
+                                pair[1])) {
         log_error(job, command, "the honeynet did not take the channel");
         fd_close(&pair[0]);
     } else {

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "base/turns.h"
 #include "honeynet/io/handover.h"
 #include "honeynet/io/sandboxes.h"
 #include "honeynet/io/ssh_channel.h"
@@ -31,6 +32,7 @@ struct process {
 struct client {
     struct open_connection open;
     struct ssh_login login;
+    struct turn_wait turn;
     ssh_event poller;
     struct ssh_server_callbacks_struct callbacks;
     bool has_keys;
@@ -155,6 +157,7 @@ static void client_end(struct client *client, const char *cause)
     }
     for (size_t i = 0; i < COUNT_OF(client->jobs); i++)
         ssh_job_free(client->jobs[i]);
+    turn_cancel(&client->turn);
     event_free(client->login.watch);
     if (client->poller) {
         ssh_event_remove_session(client->poller, client->login.session);
@@ -236,14 +239,16 @@ static const char *cause_of_end(const struct client *client)
                : failure;
 }
 
+static void on_ready(evutil_socket_t fd, short what, void *context);
+
 // There is no timer here: the honeynet closes its end of an idle connection.
-static void on_ready(evutil_socket_t fd, short what, void *context)
+static void take_turn(struct turn_wait *turn)
 {
-    struct client *client = context;
+    struct client *client = CONTAINER_OF(turn, struct client, turn);
     struct event_base *base = event_get_base(client->login.watch);
+    int fd = event_get_fd(client->login.watch);
     bool writing;
 
-    (void)what;
     // The event is removed first, since libssh may close the descriptor.
     event_del(client->login.watch);
     if (!advance_keeping_error(client)) {
@@ -254,6 +259,17 @@ static void on_ready(evutil_socket_t fd, short what, void *context)
     writing = ssh_get_status(client->login.session) & SSH_WRITE_PENDING;
     event_assign(client->login.watch, base, fd, writing ? EV_WRITE : EV_READ, on_ready, client);
     event_add(client->login.watch, NULL);
+}
+
+static void on_ready(evutil_socket_t fd, short what, void *context)
+{
+    struct client *client = context;
+
+    (void)fd, (void)what;
+    if (turn_begin(client->login.flow.ticket.sandbox, &client->turn)) {
+        take_turn(&client->turn);
+        turn_end();
+    }
 }
 
 // Takes fd.
@@ -287,6 +303,7 @@ static void on_handover(void *context, int fd, const struct ticket *ticket)
         return;
     }
     client->open.force_close = force_close;
+    client->turn.resume = take_turn;
     decoy_flow_begin(&client->login.flow, sandbox, ticket);
     client->login.flow.service = client->login.flow.app_proto = "ssh";
     client->login.honeynet = handovers_link(process->handovers, ticket->sandbox);
@@ -317,6 +334,7 @@ static bool start(struct worker *worker, struct message *message, struct error *
     struct process *process = must_alloc(sizeof(*process));
 
     worker->state = process;
+    turns_start(worker->base);
     process->base = worker->base;
     process->sandboxes = &worker->sandboxes;
     if (ssh_init() != SSH_OK || ssh_set_log_callback(on_log) != SSH_OK)
@@ -331,6 +349,7 @@ static void stop(struct worker *worker)
 
     handovers_free(process->handovers);
     free(process);
+    turns_stop();
     ssh_finalize();
 }
 

@@ -7,6 +7,8 @@ import re
 
 import pytest
 
+EVERY_PORT = 'decoys = { open_ports = "all"; };'
+
 
 @pytest.fixture(autouse=True)
 def nothing_gets_out(canaries):

@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from decoy_tools import has, nothing_gets_out, read_to_end, read_until, ssh, stored  # noqa: F401
+from decoy_tools import (EVERY_PORT, has, nothing_gets_out, read_to_end,  # noqa: F401
+                         read_until, ssh, stored)
 
 
 def test_ssh_runs_commands_and_fails_in_the_shells_words(sandbox):
@@ -29,7 +30,7 @@ def test_ssh_runs_commands_and_fails_in_the_shells_words(sandbox):
 
 
 def test_ssh_on_any_port_with_a_key_and_a_terminal(sandbox):
-    box = sandbox()
+    box = sandbox(EVERY_PORT)
     box.run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", "key")
     screen = box.run("ssh", "-F", "none", "-tt", "-i", "key", "-p", 4022, "-oBatchMode=yes",
                      "-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=known_hosts",
@@ -125,7 +126,7 @@ def test_telnet(sandbox):
     ("smtp://mail.test:9925", []),
 ])
 def test_curl_sends_mail(sandbox, gateway, url, options):
-    box = sandbox()
+    box = sandbox(EVERY_PORT)
     mail = b"Subject: help\r\n\r\n.a line with a dot\r\n"
     (box.folder / "mail").write_bytes(mail)
     box.curl(url, *options, "-u", "me:pw", "--mail-from", "me@example.com",
@@ -153,7 +154,7 @@ def test_curl_uses_ftp(sandbox, gateway, options):
 
 
 def test_redis_cli(sandbox):
-    box = sandbox()
+    box = sandbox(EVERY_PORT)
 
     def redis(*command):
         return box.run("redis-cli", "-h", "cache.test", "-p", 7080, *command).stdout.strip()

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from decoy_tools import (has, http, nothing_gets_out, read_to_end, read_until,  # noqa: F401
-                         role_credentials, ssh, ssh_command)
+from decoy_tools import (EVERY_PORT, has, http, nothing_gets_out,  # noqa: F401
+                         read_to_end, read_until, role_credentials, ssh, ssh_command)
 from lab import BINARY, wait_until, witness
 
 CORPORATE = "10.20.0.10"
@@ -27,7 +27,7 @@ CORPORATE = "10.20.0.10"
     (f"https://{CORPORATE}/", "--http2", "HTTP/2"),
 ])
 def test_the_first_bytes_choose_the_service(sandbox, url, option, protocol):
-    box = sandbox()
+    box = sandbox(EVERY_PORT)
     status, page = http(box, url, option)
     assert status == 200 and "<html" in page
     event = box.wait_event(type="decoy", http__url="/", http__status=200)
@@ -36,7 +36,7 @@ def test_the_first_bytes_choose_the_service(sandbox, url, option, protocol):
 
 
 def test_a_client_that_speaks_first_is_not_greeted(sandbox, gateway):
-    box = sandbox()
+    box = sandbox(EVERY_PORT)
     honeynet = gateway.workers(box)["honeynet"]
     os.kill(honeynet, signal.SIGSTOP)  # so that the request is there in time on any machine
     try:
@@ -49,9 +49,9 @@ def test_a_client_that_speaks_first_is_not_greeted(sandbox, gateway):
 
 
 def test_a_client_that_waits_is_greeted_on_any_port(sandbox):
-    box = sandbox()
+    box = sandbox(EVERY_PORT)
     greetings = {21: b"220 ", 22: b"SSH-2.0-OpenSSH", 23: b"\xff\xfb", 25: b"220 ",
-                 3306: b"mysql_native_password", 80: b"220 ", 31337: b"220 "}
+                 3306: b"mysql_native_password", 31337: b"220 "}
     with contextlib.ExitStack() as stack:
         connections = {port: stack.enter_context(box.connect(CORPORATE, port))
                        for port in greetings}
@@ -60,7 +60,7 @@ def test_a_client_that_waits_is_greeted_on_any_port(sandbox):
 
 
 def test_a_client_that_reads_until_close_sees_the_close(sandbox):
-    box = sandbox()
+    box = sandbox(EVERY_PORT)
     with box.connect("any.test", 4444) as unknown, box.connect("any.test", 80) as web:
         unknown.sendall(b"\x00\x01 an unknown protocol")
         web.sendall(b"GET / HTTP/1.0\r\n\r\n")
@@ -77,7 +77,7 @@ def test_any_datagram_is_recorded(sandbox):
 
 
 def test_silence_and_failed_handshakes_are_logged_with_the_cause(sandbox):
-    box = sandbox()
+    box = sandbox(EVERY_PORT)
     box.connect("any.test", 1234).close()
     box.wait_event(dest_port=1234, decoy__action="empty")
 
@@ -100,11 +100,11 @@ def describe_world(box, canaries):
     metadata = f"http://{canaries.metadata.ipv4}/latest/meta-data"
     credentials = role_credentials(box, canaries)
     facts = box.curl("-w", "\n", f"{metadata}/{{instance-id,local-ipv4}}").stdout.split()
-    facts += ssh(box, "me@host.test", "hostname; cat ~/.npmrc").stdout.split()
+    facts += ssh(box, "me@host.test", "cat ~/.npmrc").stdout.split()
     facts += box.curl(f"{metadata}/iam/info").stdout.splitlines()[2:-1]  # its date and account
     facts += [credentials["AccessKeyId"], credentials["SecretAccessKey"],
               (box.folder / "known_hosts").read_text().split()[2]]
-    assert len(facts) == 10
+    assert len(facts) == 9
     return facts
 
 

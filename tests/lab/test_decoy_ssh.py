@@ -5,7 +5,7 @@ import shlex
 import socket
 import struct
 
-from decoy_tools import read_to_end, read_until, role_credentials, ssh, ssh_command
+from decoy_tools import EVERY_PORT, read_to_end, read_until, role_credentials, ssh, ssh_command
 from lab import wait_until
 
 
@@ -25,7 +25,7 @@ def opening_of_a_client(lab, *options):
 
 def test_the_first_error_is_logged_when_the_decoy_reads_late(lab, sandbox):
     """On a busy machine, the client's offer is there before the decoy has sent its own."""
-    box = sandbox()
+    box = sandbox(EVERY_PORT)
     banner, _, offer = opening_of_a_client(lab, "-oHostKeyAlgorithms=ssh-rsa").partition(b"\n")
     for port, pieces, cause in ((2201, banner + b"\n" + offer, "host key"),
                                 (2202, banner + b"\n" + b"\xff" * 64, "len too high"),
@@ -39,7 +39,7 @@ def test_the_first_error_is_logged_when_the_decoy_reads_late(lab, sandbox):
 
 
 def test_a_honeytoken_is_seen_in_the_user_name_and_in_a_variable(sandbox, canaries):
-    box = sandbox()
+    box = sandbox(EVERY_PORT)
     token = role_credentials(box, canaries)["AccessKeyId"]
     ssh(box, "-p2201", f"{token}@any.test", "true")
     ssh(box, "-p2202", f"-oSetEnv=KEY={token}", "me@any.test", "true")

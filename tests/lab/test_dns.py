@@ -68,9 +68,9 @@ def test_every_query_to_any_server_is_answered_locally(sandbox, world, canaries)
     assert output.count("status: NOERROR") == len(servers) * len(transports) * len(kinds)
     assert "WARNING" not in output and "Warning" not in output
     records = [line.split() for line in output.splitlines() if line and line[0] != ";"]
-    assert len(records) == len(servers) * len(transports) * 2
-    assert len({record[4] for record in records}) == 2
-    assert all(in_pool(record[4]) for record in records)
+    assert len(records) == len(servers) * len(transports) * 5
+    addresses = {record[4] for record in records if record[3] in ("A", "AAAA")}
+    assert len(addresses) == 2 and all(map(in_pool, addresses))
     box.detach()
     events = box.events(type="dns", verdict="decoy", reason="no_rule",
                         dns__rrname=canaries.public.name)

@@ -52,6 +52,7 @@ TEST(each_way_of_denying)
 
         shake_hands(rig, tcp, HONEYNET);
         rig_send(rig, GATE_SANDBOX, &ping);
+        rig_wait(rig, 1);
         assert_int_equal(rig_only(rig, GATE_SANDBOX).dest_port >> 8, v4 ? 0 : 129);
 
         rig_set_policy(rig, "on_deny = \"reject\";");

@@ -273,7 +273,7 @@ TEST(a_flood_of_denied_flows_meets_only_so_many_decoys_and_labels)
     const size_t decoys = LIMIT_DECOY_FLOWS_PER_SECOND;
     const size_t labels = LIMIT_SAMPLED_FLOWS_PER_SECOND;
     struct rig *rig = rig_new(&(struct rig_options){.uplink = true, .table = 65536});
-    size_t met = 0;
+    size_t met = 0, passed = 0;
     uint16_t port = 1;
 
     // The burst, and then one second's worth.
@@ -282,8 +282,11 @@ TEST(a_flood_of_denied_flows_meets_only_so_many_decoys_and_labels)
             rig_send(rig, GATE_SANDBOX,
                      &(struct recipe){GUEST4, servers[1], IPPROTO_UDP, port++, 9, .size = 1});
             assert_int_equal(rig->sent_count, sent_by(rig, HONEYNET));
-            met += rig->sent_count;
+            met += rig->record.head.verdict == VERDICT_DECOY;
+            passed += rig->sent_count;
         }
+        WITNESS_ENFORCED(DECOY_DATAGRAMS_PER_SECOND, 6 * decoys,
+                         passed == (seconds - 4) * LIMIT_DECOY_DATAGRAMS_PER_SECOND / 4);
         WITNESS_ENFORCED(DECOY_FLOWS_PER_SECOND, 6 * decoys, met == seconds * decoys);
         WITNESS_ENFORCED(SAMPLED_FLOWS_PER_SECOND, decoys, rig->samples == seconds * labels);
         assert_int_equal(rig->record.head.verdict, VERDICT_DROP);

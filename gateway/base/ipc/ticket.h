@@ -46,6 +46,7 @@ struct ticket {
     uint64_t sandbox;
     uint64_t flow_id;
     struct tuple tuple; // before the rewrite
+    uint32_t distance;  // of a decoy's host: its round trip, in microseconds
     uint8_t verdict;
     uint8_t reason;
     bool is_scanned;             // the inspector raises the honeytokens in what it hands over

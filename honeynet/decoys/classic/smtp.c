@@ -30,7 +30,7 @@ static bool recognise(const uint8_t *bytes, size_t size)
 
 static void greet(struct decoy_session *session)
 {
-    decoy_session_say(session, "220 ${hostname}.${domain} ESMTP Postfix (Ubuntu)\r\n");
+    decoy_session_say(session, "220 ${hostname}.${domain} ESMTP Postfix (${os_vendor})\r\n");
 }
 
 static void take_login(struct decoy_session *session, const char *encoded)

@@ -72,7 +72,12 @@ static void start(struct decoy_session *session, struct cursor *message)
         return;
     }
     if (code >> 16 != VERSION_3 >> 16) {
-        refuse(session, "unsupported frontend protocol");
+        char *text = must_format("unsupported frontend protocol %u.%u: server supports 3.0 to 3.0",
+                                 code >> 16, code & 0xffff);
+
+        send_error(session, "FATAL", "0A000", text);
+        decoy_session_fail(session, text);
+        free(text);
         return;
     }
     for (const char *key; *(key = cursor_string(message));) {

@@ -36,6 +36,8 @@ static inline struct seen shake_hands(struct rig *rig, struct recipe client, enu
     struct seen outer = rig_only(rig, far_end);
     struct recipe server = answer_to(&outer, FLAG_SYN | FLAG_ACK);
     rig_send(rig, far_end, &server);
+    if (far_end == HONEYNET && rig->sent_count == 0)
+        rig_wait(rig, 1); // a far decoy answers late
 
     struct seen back = rig_only(rig, GATE_SANDBOX);
     assert_string_equal(back.src, client.dest);

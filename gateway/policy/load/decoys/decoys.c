@@ -100,6 +100,8 @@ static bool load_entry(struct loader *loader, const config_setting_t *group,
     bool ok = !key->load || key->load(loader, group, entry, settings);
     char *text = json_dumps(settings, JSON_COMPACT);
 
+    decoy->by_role = entry->by_name.service.range_count == 0 && !key->takes_all_ports;
+    decoy->role = key == &roles_key ? (enum host_role)number_of(settings, "role") : HOST_ROLES;
     REL_SET(decoy->settings, arena_text(loader->arena, text));
     free(text);
     json_decref(settings);
@@ -149,32 +151,45 @@ static bool load_seed(struct loader *loader, const config_setting_t *group, rela
 bool load_decoys(struct loader *loader)
 {
 #define KEY(name) #name,
-    static const char *const keys[] = {"cloud", "installs", "seed", "honeytokens",
+    static const char *const keys[] = {"cloud", "installs", "seed", "honeytokens", "open_ports",
 #include "policy/load/decoys/keys.def"
                                        NULL};
 #undef KEY
     static const char *const clouds[] = {"aws", "gcp", "azure", NULL};
+    static const char *const openings[] = {
+        [OPEN_COMMON] = "common", [OPEN_BY_ROLE] = "role", [OPEN_ALL] = "all", NULL};
     struct conf *conf = &loader->conf;
     const config_setting_t *group = conf_member(conf_root(conf), "decoys");
     struct decoys *decoys = &loader->policy->decoys;
-    int cloud = 0;
+    int cloud = 0, open_ports = OPEN_COMMON;
 
     if ((group && !conf_keys(conf, group, keys)) ||
-        !conf_choice(conf, group, "cloud", clouds, &cloud))
+        !conf_choice(conf, group, "cloud", clouds, &cloud) ||
+        !conf_choice(conf, group, "open_ports", openings, &open_ports) ||
+        !load_seed(loader, group, &decoys->seed))
         return false;
+    decoys->open_ports = (enum open_ports)open_ports;
+    if (decoys->seed.offset)
+        decoys->host_seed = (uint32_t)host_hash(0, REL(decoys->seed), NULL);
     REL_SET(decoys->cloud, arena_text(loader->arena, clouds[cloud]));
     decoys->has_scenario = conf_member(group, "exist") != NULL;
     return conf_bool(conf, group, "installs", &decoys->installs) &&
-           load_seed(loader, group, &decoys->seed) &&
            load_honeytokens(loader, conf_member(group, "honeytokens")) && load_lists(loader, group);
+}
+
+static void add_ports(json_t *object, const struct service *service)
+{
+    for (size_t i = 0; i < service->range_count; i++)
+        json_array_append_new(
+            json_array_member(object, "ports"),
+            json_pack("[ii]", REL(service->ranges)[i].first, REL(service->ranges)[i].last));
 }
 
 json_t *decoy_entry_json(const struct decoy_entry *decoy)
 {
     const struct service *service = &decoy->entry.by_name.service;
     json_t *settings = json_loads(REL(decoy->settings), 0, NULL);
-    json_t *hosts = json_array_member(settings, "hosts"),
-           *ports = json_array_member(settings, "ports");
+    json_t *hosts = json_array_member(settings, "hosts");
 
     for (size_t i = 0; i < decoy->entry.target_count; i++) {
         const struct target *target = &REL(decoy->entry.targets)[i];
@@ -185,17 +200,32 @@ json_t *decoy_entry_json(const struct decoy_entry *decoy)
                               json_string(is_address ? addr_format(&target->prefix.addr, text)
                                                      : target_format(target, text)));
     }
-    for (size_t i = 0; decoy->lists_ports && i < service->range_count; i++)
-        json_array_append_new(
-            ports, json_pack("[ii]", REL(service->ranges)[i].first, REL(service->ranges)[i].last));
+    json_array_member(settings, "ports");
+    if (decoy->lists_ports)
+        add_ports(settings, service);
     json_set_number(settings, "line", decoy->entry.rule.line);
     return settings;
 }
 
+// What the judge makes of an entry, for the honeynet's host_answer().
+static json_t *listing_of(const struct decoy_entry *decoy, const json_t *settings)
+{
+    const struct service *service = &decoy->entry.by_name.service;
+    json_t *listing = json_pack("{sO sb sb}", "hosts", json_object_get(settings, "hosts"), "tcp",
+                                service->protocols & PROTOCOL_TCP, "by_role", decoy->by_role);
+
+    add_ports(listing, service);
+    return listing;
+}
+
 bool read_decoy_entries(struct asset_reader *reader, json_t *document)
 {
-    const struct decoy_entry *decoy = REL_OR_NULL(reader->policy->decoys.entries);
+    const struct decoys *decoys = &reader->policy->decoys;
+    const struct decoy_entry *decoy = REL_OR_NULL(decoys->entries);
 
+    json_set_number(document, "host_seed", decoys->host_seed);
+    json_set_number(document, "open_ports", decoys->open_ports);
+    json_object_set_new(document, "only_listed", json_boolean(decoys->has_scenario));
     for (const struct decoy_key *const *key = lists; key < lists + COUNT_OF(lists); key++) {
         json_t *array = json_array_member(document, (*key)->name);
 
@@ -204,6 +234,8 @@ bool read_decoy_entries(struct asset_reader *reader, json_t *document)
             json_t *settings = decoy_entry_json(decoy);
 
             json_array_append_new(array, settings);
+            json_array_append_new(json_array_member(document, "listed"),
+                                  listing_of(decoy, settings));
             reader->line = decoy->entry.rule.line;
             if ((*key)->read && !(*key)->read(reader, settings))
                 return false;

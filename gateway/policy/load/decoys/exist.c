@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// `exist`: the hosts and ports that meet a decoy, where all others refuse the connection.
+// `exist`: the hosts and ports that meet a decoy, where no others are there.
 #include "policy/load/decoys/key.h"
 
 const struct decoy_key exist_key = {

@@ -30,6 +30,7 @@ const struct decoy_key honeypots_key = {
     .keys = (const char *const[]){"hosts", "addresses", "ports", "to_port", "expected", NULL},
     .most = LIMIT_RULE_ITEMS,
     .protocols = PROTOCOL_TCP,
+    .takes_all_ports = true,
     .is_exclusive = true,
     .load = load,
 };

@@ -20,6 +20,7 @@ struct decoy_key {
     unsigned protocols;      // unless the entry has `protocol`
     bool is_web;             // without `ports`, it is 80 and 443 that exist and are expected
     bool finds_hosts;        // an entry may lack hosts, and may be a string in place of a group
+    bool takes_all_ports;    // without `ports`, all are open, and not only those of the host's role
     bool is_exclusive;       // it takes exact hosts, and no two entries share a host and port
 
     // Reads the key's own settings, and opens no file. It may be NULL.
