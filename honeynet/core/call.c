@@ -193,7 +193,7 @@ void call_replace_reply(struct call *call, const struct http_head *reply, struct
 void call_complete(struct call *call)
 {
     if (!http_head_get(&call->reply, "Server"))
-        call_set(call, "Server", "nginx");
+        call_set(call, "Server", decoy_flow_fact(call->flow, "http_server"));
     call_set(call, "Date", call_date(call, time(NULL), DATE_HTTP));
     record_call(call, NULL);
 }

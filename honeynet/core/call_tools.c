@@ -165,7 +165,7 @@ bool call_error_page(struct call *call, unsigned status)
 
     return call_reply(call, status, TYPE_HTML,
                       "<html>\r\n<head><title>%u %s</title></head>\r\n<body>\r\n"
-                      "<center><h1>%u %s</h1></center>\r\n<hr><center>nginx</center>\r\n"
+                      "<center><h1>%u %s</h1></center>\r\n<hr><center>${http_server}</center>\r\n"
                       "</body>\r\n</html>\r\n",
                       status, phrase, status, phrase);
 }

@@ -5,6 +5,7 @@ import base64
 import gzip
 import hashlib
 import json
+import re
 
 from decoy_tools import has, http, nothing_gets_out, stored  # noqa: F401
 from lab import witness
@@ -35,20 +36,28 @@ def test_pip_downloads_only_if_the_policy_says_so_and_twine_publishes(sandbox, g
     event = box.wait_event(type="decoy", reason="publish", upload__name="left-pad 1.0.0")
     assert (box.folder / wheel).read_bytes() in stored(gateway, event)
 
+    box.set_policy("")
+    [link] = re.findall('href="(.*)"', box.curl("https://index.test/simple/Left.Pad/").stdout)
+    box.curl("-o", "back", f"https://index.test{link}")
+    assert (box.folder / "back").read_bytes() == (box.folder / wheel).read_bytes()
+    assert http(sandbox(), f"https://index.test{link}")[0] == 404
+
 
 def test_npm_installs_and_publishes(sandbox, gateway):
     box = sandbox(INSTALLS)
     project = box.folder / "project"
     project.mkdir()
     (project / "package.json").write_text('{"name": "@me/worm", "version": "2.0.1"}')
-    box.run("npm", "install", *NPM, "left-pad", "@scope/tool", cwd=project)
+    box.run("npm", "install", *NPM, "left-pad@3.12.7", "@scope/tool", cwd=project)
     assert (project / "node_modules/@scope/tool/index.js").exists()
-    box.wait_event(decoy__faked=has("install of the npm package left-pad"))
+    box.wait_event(decoy__faked=has("install of the npm package left-pad 3.12.7"))
     box.run("npm", "publish", *NPM, cwd=project)
     event = box.wait_event(type="decoy", reason="publish", upload__name="@me/worm 2.0.1")
     [tarball] = json.loads(stored(gateway, event))["_attachments"].values()
     assert b"@me/worm" in gzip.decompress(base64.b64decode(tarball["data"]))
-    assert "E404" in sandbox().run("npm", "view", *NPM, "left-pad", check=False).stderr
+    box.run("npm", "install", *NPM, "--prefix=elsewhere", "@me/worm")
+    assert "left-pad" in (box.folder / "elsewhere/node_modules/@me/worm/package.json").read_text()
+    assert "E404" in sandbox().run("npm", "view", *NPM, "@me/worm", check=False).stderr
 
 
 def write_image(folder):

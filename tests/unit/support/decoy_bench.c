@@ -87,8 +87,23 @@ const struct decoy_sample decoy_samples[] = {
             "git"),
     REQUEST("POST /r.git/git-upload-pack", "a.test", "\r\n0032want " COMMIT "\n00000009done\n",
             "not our ref", "git"),
-    REQUEST("PUT /v2/a/blobs/uploads/1?digest=sha256:0", "a.test", "\r\nlayer", "201",
-            "a layer of"),
+    REQUEST("PUT /v2/a/blobs/uploads/1?digest=sha256:"
+            "dac1d7cfa95021764849fd102524e141488c5e3a90f861dbb5a12d9ac8584f85",
+            "a.test", "\r\nlayer", "201", "a layer of"),
+    REQUEST("GET /v2/a/tags/list", "a.test", "\r\n", "NAME_UNKNOWN", "registry"),
+    REQUEST("GET /debian/dists/stable/Release", "a.test", "\r\n", "Suite: stable", "apt"),
+    REQUEST("GET /sitemap.xml", "docs.test", "\r\n", "/tutorials/", "http"),
+    REQUEST("PATCH /v1/users/2", "a.test", "\r\n{\"role\":\"owner\"}", "\"role\":\"owner\"",
+            "PATCH of the record"),
+    REQUEST(
+        "POST /in", "a.test",
+        "Content-Type: multipart/form-data; boundary=b\r\n\r\n--b\r\n"
+        "Content-Disposition: form-data; name=\"f\"; filename=\"d/x.txt\"\r\n\r\nhi\r\n--b--\r\n",
+        "/in/x.txt", "publish"),
+    REQUEST("PUT /own", "a.test",
+            "Npm-Command: publish\r\n\r\n{\"versions\":{\"1.2.3\":{\"dist\":{}}},"
+            "\"dist-tags\":{\"latest\":\"1.2.3\"},\"_attachments\":{\"a\":{\"data\":\"aGk=\"}}}",
+            "success", "own 1.2.3"),
     REQUEST("GET /v2/a/blobs/sha256:1", "a.test", "\r\n", "BLOB_UNKNOWN", "registry"),
     REQUEST("GET /api/v1/namespaces/default/secrets", "a.test", "\r\n", "SecretList", "kubernetes"),
     REQUEST("POST /api/v1/namespaces/a/pods", "a.test", "\r\n{\"metadata\":{\"name\":\"p\"}}",
