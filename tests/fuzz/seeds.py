@@ -234,6 +234,9 @@ def seeds() -> dict[str, list[bytes]]:
         "paths": [b"/open/a/./b;c?d", b"/open/%2e%2e/a//b%2f", b"https://u:p@[::1]:8/a", b"a.b:1"],
         "capture": captures,
         "replay": captures,
+        "server_tap": [b"\0\3ls\n", b"\1\3lx\x7fs\r", b"\2\7C0644 3 a\nabc\0", b"\3\1" b"0000",
+                       b"\4\7\0\0\0\x19\6\0\0\0\2\0\0\0\1h" + bytes(11) + b"\3abc",
+                       b"\5\7\0\0\0\x10\0\3\0\0user\0a\0\0Q\0\0\0\6x\0"],
         "decoy_udp": [b"\x23" + bytes(47), b"hello"],
         "decoy_web": web_requests(),
     }

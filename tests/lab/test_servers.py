@@ -2,6 +2,7 @@
 """`servers` under `run`: what reaches one, what it can reach, who may have one, and its end."""
 
 import contextlib
+import json
 import os
 import re
 import signal
@@ -10,12 +11,15 @@ from pathlib import Path
 
 import pytest
 
-from decoy_tools import has, nothing_gets_out, read_to_end, ssh, stored  # noqa: F401
+from decoy_tools import has, nothing_gets_out, read_to_end, ssh, ssh_command, stored  # noqa: F401
 from lab import new_folder, wait_until, witness
+from lab.canaries import Canaries
 from running import ALLOW, AS_USER, USER, processes, public_binary
 
 PASSWORD = "planted-password"
-ON = 'isolation = ["run"]; run_behind = ["netns"]; cgroup = "/";'
+# Under version 2, the lab's other processes keep its own cgroup from having controllers.
+PLACE = 'cgroup = "/";' if Path("/sys/fs/cgroup/cgroup.controllers").exists() else ""
+ON = f'isolation = ["run"]; run_behind = ["netns"]; {PLACE}'
 PROGRAM = """#!/usr/bin/python3
 import http.server, socket, threading
 
@@ -176,6 +180,47 @@ def test_a_halt_stops_a_servers_traffic_and_a_release_restores_it(private_gatewa
     assert not box.events(http__url="/halted")
 
 
+def test_what_a_server_does_raises_its_sandboxes_alarms_and_is_in_its_receipt(hosting, folder):
+    box = hosting.sandbox(SHELL + 'alarms = ({ on = ["metadata"]; do = ["quarantine"]; });')
+    on(box, "true")
+    hosting.cli("exec", f"{box.name}/box.test", "--", "curl", "-m", "0.2",
+                f"http://{Canaries.metadata.ipv4}/", check=False)
+    box.wait_event(type="alert", alarm="metadata", sallyport__server="box.test")
+    assert box.info()["state"] == "quarantined"
+    (folder / "receipt").write_text(json.dumps(box.detach()["receipt"]))
+    log = (hosting.state / "events.jsonl").read_text().splitlines(keepends=True)
+    for lines, holds in (log, True), ([line for line in log if '"metadata"' not in line], False):
+        (folder / "log").write_text("".join(lines))
+        done = hosting.cli("verify", "--receipt", folder / "receipt", "--key",
+                           hosting.state / "receipt.pub", folder / "log", check=False)
+        assert (done.returncode == 0) == holds, done
+
+
+def test_the_gateways_and_the_policys_files_are_hidden_even_among_the_systems(lab):
+    place = Path("/usr/local/src")
+    lab.host.run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", place)
+    try:
+        (place / "token").write_text(PASSWORD)
+        (place / "public").touch()
+        (place / "gateway.conf").write_text(f"servers = {{ {ON} }};")
+        (place / "policy.conf").write_text(SHELL.replace(
+            "servers", 'honeytokens = ({ name = "t"; file = "token"; }); servers'))
+        (place / "state").mkdir()
+        done = lab.run(*ssh_command("root@box.test", f"ls {place}"), policy=place / "policy.conf",
+                       flags=["--config", place / "gateway.conf", "--state", place / "state"])
+        assert done.stdout == "public\n"
+    finally:
+        lab.host.run("umount", "--lazy", place)
+
+
+def test_a_server_that_is_ended_from_inside_stays_ended(hosting):
+    hosting.expect("the server box.test of")
+    box = hosting.sandbox(SHELL)
+    assert on(box, "kill -9 -1", check=False).returncode == 255
+    box.wait_event(control__action="server_stop", control__ok=False)
+    assert on(box, "true", check=False).returncode == 255
+
+
 def test_a_server_outlasts_a_change_of_policy_unless_it_is_changed(hosting):
     box = hosting.sandbox(SHELL)
     on(box, "touch /mark")
@@ -195,11 +240,14 @@ def test_nothing_is_left_of_a_server(private_gateway, end):
     gateway, before = private_gateway(f"servers = {{ {ON} }};"), traces()
     box = gateway.sandbox(SHELL)
     on(box, "nohup sleep 777 >/dev/null 2>&1 &")
-    assert traces()[1]
+    sleeper, = (pid for pid, line in processes().items() if line == "sleep 777 ")
+    cgroups = [Path("/sys/fs/cgroup", name, path) for name, path in re.findall(
+        r"\d+:(.*):/(.*sallyport-[0-9a-f]+)\n", Path(f"/proc/{sleeper}/cgroup").read_text())]
+    assert cgroups and all(map(Path.exists, cgroups))
     getattr(box if end == "detach" else gateway, end)()
     if end == "kill":
         wait_until(lambda: traces() == before)
-    assert traces() == before
+    assert traces() == before and not any(map(Path.exists, cgroups))
 
 
 @pytest.mark.parametrize("server, cause", [

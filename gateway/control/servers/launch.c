@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/ipc/channel.h"
+#include "base/ipc/server_wire.h"
 #include "base/os/program.h"
 #include "control/servers/permit.h"
 
@@ -96,4 +97,36 @@ bool launcher_start(struct launcher *launcher, const struct sandbox *sandbox, co
     while (arguments.count > 0)
         free(arguments.words[--arguments.count]);
     return launcher->child != NULL;
+}
+
+static bool is_blank(char byte)
+{
+    return (uint8_t)byte <= ' ' && byte != SERVER_READY[0];
+}
+
+static void add_said(struct launcher *launcher, char byte)
+{
+    size_t size = strlen(launcher->said);
+
+    if (size == LAUNCHER_SAID_BYTES)
+        memmove(launcher->said, launcher->said + 1, --size);
+    launcher->said[size] = byte;
+    launcher->said[size + 1] = '\0';
+}
+
+ssize_t launcher_read(struct launcher *launcher)
+{
+    char fresh[LAUNCHER_SAID_BYTES / 2];
+    ssize_t size = read(launcher->output, fresh, sizeof(fresh));
+
+    for (ssize_t i = 0; i < size; launcher->last = fresh[i++]) {
+        if (launcher->last == SERVER_PROGRESS)
+            launcher->said[0] = '\0';
+        if (is_blank(fresh[i]))
+            continue;
+        if (is_blank(launcher->last) && launcher->said[0])
+            add_said(launcher, ' ');
+        add_said(launcher, fresh[i]);
+    }
+    return size;
 }

@@ -9,7 +9,6 @@
 #include "control/servers/server.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/ipc/channel.h"
 #include "base/ipc/server_wire.h"
@@ -18,8 +17,7 @@
 #include "control/servers/permit.h"
 
 enum {
-    OUTPUT_BYTES = 600, // the end of it is quoted in a failure
-    STOP_SECONDS = 10,
+    STOP_SECONDS = 10
 };
 
 enum server_state {
@@ -49,9 +47,6 @@ struct server {
     struct launcher launcher;
     struct sandbox *link;
     struct event *asked, *printed, *deadline;
-    char output[OUTPUT_BYTES + 1];
-    size_t output_size;
-    bool output_is_progress;
 
     struct contact *waiting;
     size_t contact_count; // those that wait, and those being connected
@@ -120,14 +115,11 @@ static void stop_reading(struct server *server)
 static void end_server(struct server *server, const char *cause, const char *failure)
 {
     bool started = server->state == SERVER_RUNNING;
+    const char *said = failure && !started ? server->launcher.said : "";
 
     if (!started && server->state != SERVER_STARTING)
         return;
-    while (server->output_size > 0 && server->output[server->output_size - 1] == ' ')
-        server->output[--server->output_size] = '\0';
-    fail(&server->failure, "%s%s%s", failure ? failure : "it was stopped",
-         failure && !started && server->output_size ? ": " : "",
-         failure && !started ? server->output : "");
+    fail(&server->failure, "%s%s%s", failure ? failure : "it was stopped", *said ? ": " : "", said);
     server->state = SERVER_ENDED;
     log_server(server, started || !failure ? "server_stop" : "server_start", cause,
                failure ? server->failure.text : NULL);
@@ -142,36 +134,15 @@ static void end_server(struct server *server, const char *cause, const char *fai
     serve_waiting(server);
 }
 
-// Keeps the end of the output, as one line. Returns whether there may be more.
-static bool read_output(struct server *server)
-{
-    char fresh[OUTPUT_BYTES / 2];
-    ssize_t size = read(server->launcher.output, fresh, sizeof(fresh));
-
-    if (size == 0)
-        event_del(server->printed);
-    for (ssize_t i = 0; i < size; i++) {
-        bool is_blank = (uint8_t)fresh[i] <= ' ' && fresh[i] != SERVER_READY[0];
-
-        if (server->output_is_progress) {
-            memset(server->output, 0, sizeof(server->output));
-            server->output_size = 0;
-        }
-        server->output_is_progress = fresh[i] == SERVER_PROGRESS;
-        if (server->output_size == OUTPUT_BYTES)
-            memmove(server->output, server->output + 1, --server->output_size);
-        server->output[server->output_size++] = (char)(is_blank ? ' ' : fresh[i]);
-    }
-    return size > 0;
-}
-
 static void on_printed(evutil_socket_t fd, short what, void *context)
 {
     struct server *server = context;
 
     (void)fd, (void)what;
-    read_output(server);
-    if (!server->link || !sandbox_is_live(server->link) || !strstr(server->output, SERVER_READY))
+    if (launcher_read(&server->launcher) == 0)
+        event_del(server->printed);
+    if (!server->link || !sandbox_is_live(server->link) ||
+        !strstr(server->launcher.said, SERVER_READY))
         return;
     server->state = SERVER_RUNNING;
     stop_reading(server);
@@ -190,11 +161,12 @@ static void on_exited(void *context, int status)
     if (server->state == SERVER_ENDED) {
         sandbox_unref(server->sandbox);
     } else {
-        while (server->state == SERVER_STARTING && read_output(server))
+        while (server->state == SERVER_STARTING && launcher_read(&server->launcher) > 0)
             continue;
         end_server(server, "process_ended",
-                   server->state == SERVER_STARTING && server->output_size ? "it could not start"
-                                                                           : failure);
+                   server->state == SERVER_STARTING && server->launcher.said[0]
+                       ? "it could not start"
+                       : failure);
     }
     server_unref(server);
 }
