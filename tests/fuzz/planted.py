@@ -61,6 +61,7 @@ BUGS = {
     "replay": ("gateway/replay/reassembly.c", "sizeof(*segment) + held", "sizeof(*segment)"),
     "record": ("gateway/base/events/record.c", " || !key_is_valid(field.key, field.key_size)", ""),
     "decoy_sftp": ("honeynet/files/sftp.c", "size != request->packet.left", "false"),
+    "server_tap": ("honeynet/servers/tap_step.c", "upload_free(tap->upload);", ""),
     "decoy_telnet": ("honeynet/decoys/classic/telnet.c",
                      "size + 1 < sizeof(telnet->typed[0])", "true"),
     "decoy_smtp": unbounded("classic/smtp", "smtp->recipient", "rest + 3"),
