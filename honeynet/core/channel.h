@@ -27,6 +27,9 @@ struct channel {
     bool input_ended;
     struct evbuffer *out, *err; // one buffer, on a terminal
 
+    // Set by a decoy that stands before the shell, and given to it as `ask` in shell.h.
+    bool (*ask)(void *channel, const char *command);
+
     bool busy;   // set by the decoy: it has more to do, in a later turn of the loop
     bool exited; // set by the decoy: the channel closes after the output
     int status;

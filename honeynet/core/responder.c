@@ -93,3 +93,26 @@ bool responder_accept(struct call *call, struct http_head *reply)
     remove_own_fields(reply);
     return true;
 }
+
+json_t *responder_read_output(const struct http_head *reply, struct evbuffer *body,
+                              const char **failure)
+{
+    size_t size = evbuffer_get_length(body);
+
+    if ((*failure = http_head_get(reply, PREFIX "-Error")) || reply->status == 404 ||
+        http_head_get(reply, PREFIX "-Decline"))
+        return NULL;
+    json_t *output = reply->status == 200 && size <= LIMIT_DECOY_JSON_BYTES
+                         ? json_loadb((const char *)buffer_bytes(body), size, JSON_ALLOW_NUL, NULL)
+                         : NULL;
+    const char *text;
+    size_t length;
+    int status;
+
+    if (output && json_unpack(output, "{s?s%s?s%s?i}", "stdout", &text, &length, "stderr", &text,
+                              &length, "status", &status) == 0)
+        return output;
+    json_decref(output);
+    *failure = "its reply to a command is not 404, nor 200 with up to 1 MiB of the right JSON";
+    return NULL;
+}

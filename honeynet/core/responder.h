@@ -19,3 +19,9 @@ void responder_log_failure(struct decoy_flow *flow, const char *request, const c
 // Acts on the gateway's headers in a reply to an HTTP request, and removes them. False if the
 // built-in decoy is to answer after all.
 bool responder_accept(struct call *call, struct http_head *reply);
+
+// The reply to a command, as a new object with "stdout", "stderr" and "status", which are all
+// optional. NULL if the built-in shell is to run it; and then *failure is set, unless the responder
+// declined.
+json_t *responder_read_output(const struct http_head *reply, struct evbuffer *body,
+                              const char **failure);

@@ -12,6 +12,7 @@
 
 #include "honeynet/core/tree.h"
 #include "honeynet/files/account.h"
+#include "honeynet/files/repositories.h"
 
 EMBED(contents_text, "honeynet/files/contents.txt");
 
@@ -195,6 +196,7 @@ static void fill(const struct files *root)
     set_time(root, USERS_FILE, true);
     set_time(root, GROUPS_FILE, true);
     node_filled(flow);
+    repositories_plant(root);
     free(lists);
     free(accounts);
     free(env);
@@ -207,6 +209,7 @@ void files_login(struct files *files, struct decoy_flow *flow, const char *user)
     *files = (struct files){.flow = flow, .umask = 022, .folder = "/"};
     if (!node_root(flow))
         fill(files);
+    repositories_show(files);
     text_copy(account.name, sizeof(account.name),
               text_plain(user, "._-") && *user != '.' ? user : decoy_flow_host(flow)->login);
     add_home(files, account.name);

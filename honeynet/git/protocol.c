@@ -241,6 +241,8 @@ const char *git_push_finish(const struct git_push *push, struct decoy_flow *flow
                                          : NULL;
     struct evbuffer *report = buffer_create();
 
+    if (!cause)
+        repository->pushed = time(NULL);
     packet_print(report, "unpack ok\n");
     for (const struct git_command *command = push->commands; command < push->commands + push->count;
          command++) {

@@ -21,6 +21,7 @@ struct repository {
     char host[NAME_SIZE], path[GIT_NAME_SIZE];
     struct ref *refs;
     size_t ref_count;
+    time_t pushed;    // or 0
     bool is_in_files; // the host's tree of files has it as it is now
 };
 

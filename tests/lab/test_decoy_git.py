@@ -5,7 +5,7 @@ import os
 import shlex
 
 import pytest
-from decoy_tools import has, nothing_gets_out, ssh_command, stored  # noqa: F401
+from decoy_tools import has, nothing_gets_out, ssh, ssh_command, stored  # noqa: F401
 from lab import witness
 
 TOKEN = "tok_4f9a1c77d2e0"
@@ -108,3 +108,22 @@ def test_a_repository_has_only_so_many_refs(developer):
     box.git(f"-C mine push {HTTPS}me/many trunk")
     listed = box.git(f"ls-remote {HTTPS}me/many")
     witness.enforced("GIT_REFS", most + 1, len(listed.splitlines()) == most)
+
+
+def test_a_hosts_repositories_are_among_its_files_and_can_be_copied(developer):
+    box = developer()
+    host = "ops@git.corp.test"
+    assert "infra.git" in ssh(box, host, "ls /srv/git/platform").stdout
+    box.git(f"clone {HTTPS}platform/infra")
+    commit(box, "infra", "note", b"text")
+    box.git("-C infra push")
+    ssh(box, "-r", f"{host}:/srv/git/platform/infra.git", "copy.git", program="scp")
+    box.git("-C copy.git fsck")
+    assert box.git("-C copy.git log") == box.git("-C infra log")
+
+    app = ssh(box, "deploy@app.corp.test", "ls /opt").stdout.strip()
+    ssh(box, "-r", f"deploy@app.corp.test:/opt/{app}", "checkout", program="scp")
+    box.git(f"clone {box.git('-C checkout remote get-url origin')} origin")
+    assert box.git("-C checkout log") == box.git("-C origin log")
+    assert (box.folder / "checkout/src/main.py").read_text() == box.git(
+        "-C origin show HEAD:src/main.py")

@@ -10,13 +10,13 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from decoy_tools import has, http, nothing_gets_out, stored  # noqa: F401
+from decoy_tools import has, http, nothing_gets_out, ssh, stored  # noqa: F401
 from lab import wait_until, witness
 from lab.settings import REPOSITORY
 
 SOURCE = REPOSITORY / "integrations/python/src"
 sys.path.append(str(SOURCE))
-from sallyport.responder import Reply, Responder, Server  # noqa: E402
+from sallyport.responder import Output, Reply, Responder, Server  # noqa: E402
 
 TOKEN = "tok_4f9a1c77d2e0"
 
@@ -45,6 +45,13 @@ def wiki(folder):
                 return Reply(bytes(int(request.path[6:])))
             if request.path != "/declined":
                 return Reply(f"page {self.count}", headers={"Set-Cookie": "s=1"})
+
+        def command(self, command):
+            self.asked.append(command)
+            if command.line.startswith("broken"):
+                return Output(status="one")
+            if command.line.startswith("wikictl"):
+                return Output(f"for {command.user}\n", "a warning\n", 3)
 
     with Server(Wiki, Wiki.path) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
@@ -97,6 +104,23 @@ def test_honeytokens_uploads_and_recording_still_work(sandbox, gateway, wiki):
     box.detach()
     archive, = (gateway.state / "warc").rglob(f"*{box.name}*")
     assert b"page 1" in box.run("zcat", "-f", archive).stdout.encode(errors="ignore")
+
+
+def test_shell_commands_go_to_it_and_the_rest_to_the_built_in_shell(sandbox, gateway, wiki):
+    box, host = sandbox(policy(wiki.path)), "dev@wiki.corp.test"
+    done = ssh(box, host, f"wikictl login {TOKEN}", check=False)
+    assert (done.stdout, done.stderr, done.returncode) == ("for dev\n", "a warning\n", 3)
+    assert (wiki.asked[0].origin.sandbox, wiki.asked[0].origin.port) == (box.name, 22)
+    box.wait_event(reason="honeytoken", honeytoken__name="planted")
+    box.wait_event(decoy__service="responder", decoy__request=has("wikictl login"),
+                   decoy__response="for dev", decoy__exit_status=3)
+
+    screen = ssh(box, "-tt", host, input="wikictl\necho status $?\nbroken\nexit 0\n").stdout
+    assert "for dev" in screen and "status 3" in screen and "broken: command not found" in screen
+    box.wait_event(reason="responder_failed", decoy__request=has("broken"))
+
+    ssh(box, host, "cat >notes", input="some notes")
+    assert stored(gateway, box.wait_event(type="decoy", reason="publish")) == b"some notes"
 
 
 def test_a_failure_falls_back_and_is_the_operators_fault(sandbox, gateway, wiki, folder, canaries):

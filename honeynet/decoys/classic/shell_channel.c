@@ -14,7 +14,9 @@ static bool begin_shell(struct channel *channel)
                               .out = channel->out,
                               .err = channel->err,
                               .terminal = channel->terminal,
-                              .width = channel->width});
+                              .width = channel->width,
+                              .ask = channel->ask,
+                              .context = channel});
     return true;
 }
 
