@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "honeynet/core/encoding.h"
+#include "honeynet/core/scenario.h"
 
 // How much of each text an event keeps, so that a long one does not crowd out the rest.
 enum {
@@ -62,6 +63,9 @@ bool decoy_flow_onward(struct decoy_flow *flow, const struct decoy_flow *from, c
         }
     }
     decoy_flow_begin(flow, from->sandbox, &ticket);
+    if (ticket.reason == REASON_EXPECTED_DECOY &&
+        !scenario_expects(flow->sandbox->scenario, flow->host, port))
+        flow->ticket.reason = REASON_NO_RULE;
     return addr_is_v4(&ticket.tuple.dest) == addr_is_v4(&from->ticket.tuple.dest) &&
            host_answer(flow->sandbox, decoy_flow_host(flow), port) == HOST_ACCEPTS;
 }
@@ -123,7 +127,7 @@ static void write_event(struct decoy_flow *flow, const struct decoy_event *event
     const struct ticket *ticket = &flow->ticket;
     enum reason reason = token           ? REASON_HONEYTOKEN
                          : event->upload ? REASON_PUBLISH
-                         : event->fault  ? event->fault
+                         : event->reason ? event->reason
                                          : ticket->reason;
     // The inspector has raised any honeytoken in a request that it sent here.
     bool follow_up = reason == ticket->reason || (token && ticket->is_scanned);

@@ -31,7 +31,7 @@ struct decoy_event {
     const char *detail;     // the cause of an error
     const int *exit_status; // of a shell's command line
     bool failed;            // a command that was answered with an error
-    enum reason fault;      // if that is the operator's doing
+    enum reason reason;     // if it has one of its own, and is no follow-up of the ticket's
     const char *user, *password;
     const void *input; // the first bytes of its data
     size_t input_size;

@@ -70,7 +70,7 @@ void responder_log_failure(struct decoy_flow *flow, const char *request, const c
 
     flow->service = "responder";
     decoy_flow_log(flow, &(struct decoy_event){.action = "error",
-                                               .fault = REASON_RESPONDER_FAILED,
+                                               .reason = REASON_RESPONDER_FAILED,
                                                .request = request,
                                                .detail = cause});
     flow->service = service;

@@ -3,6 +3,7 @@
 #include "honeynet/core/scenario.h"
 
 #include "base/addr.h"
+#include "base/json.h"
 #include "base/name.h"
 #include "honeynet/core/text.h"
 
@@ -56,4 +57,16 @@ const json_t *scenario_find(const json_t *scenario, const char *list, const char
         if (scenario_covers(entry, host, port))
             return entry;
     return NULL;
+}
+
+bool scenario_expects(const json_t *scenario, const char *host, uint16_t port)
+{
+    json_t *listed = json_object_get(scenario, "listed"), *entry;
+    size_t index;
+
+    json_array_foreach (listed, index, entry)
+        if (flag_of(entry, "expected") && flag_of(entry, "tcp") &&
+            scenario_covers(entry, host, port))
+            return true;
+    return false;
 }

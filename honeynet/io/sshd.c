@@ -99,18 +99,41 @@ static ssh_channel on_channel(ssh_session session, void *context)
     return ssh_job_channel(add_job(context));
 }
 
+// Takes the request. `reason` is REASON_NONE unless the event is a verdict of its own.
+static void log_forward(struct client *client, struct decoy_flow *flow, char *request,
+                        bool accepted, enum reason reason)
+{
+    struct decoy_event event = {.action = "command",
+                                .request = request,
+                                .response = accepted ? "connected" : "refused",
+                                .faked = accepted ? request : NULL,
+                                .failed = !accepted,
+                                .user = client->login.user,
+                                .reason = reason};
+
+    decoy_flow_scan(&client->login.flow, NULL, request, strlen(request), &event);
+    decoy_flow_log(flow, &event);
+    free(request);
+}
+
 static bool forward(struct client *client, ssh_message message)
 {
     const char *host = ssh_message_channel_request_open_destination(message);
-    int port = ssh_message_channel_request_open_destination_port(message);
-    struct decoy_flow further;
-    struct ssh_job *job =
-        port > 0 && port <= UINT16_MAX &&
-                decoy_flow_onward(&further, &client->login.flow, host, (uint16_t)port)
-            ? add_job(client)
-            : NULL;
+    uint16_t port = (uint16_t)ssh_message_channel_request_open_destination_port(message);
+    struct decoy_flow *flow = &client->login.flow, further = *flow;
+    struct ssh_job *job = decoy_flow_onward(&further, flow, host, port) ? add_job(client) : NULL;
+    bool accepted = job && ssh_job_forward(job, message, host, port);
+    enum reason reason = REASON_NONE;
 
-    return job && ssh_job_forward(job, message, host, (uint16_t)port);
+    // The judge never sees this connection, so leaving the expected hosts is denied here.
+    if (further.ticket.reason != flow->ticket.reason) {
+        reason = further.ticket.reason;
+        further.ticket.reason = flow->ticket.reason;
+        further.service = flow->service;
+        flow = &further;
+    }
+    log_forward(client, flow, must_format("forward to %s port %u", host, port), accepted, reason);
+    return accepted;
 }
 
 // Gets each message that no other callback took. Returning 1 makes libssh refuse it.
@@ -118,28 +141,15 @@ static int on_other(ssh_session session, ssh_message message, void *context)
 {
     struct client *client = context;
     int type = ssh_message_type(message), subtype = ssh_message_subtype(message);
-    struct decoy_event event = {.action = "command", .user = client->login.user};
-    bool accepted = false;
-    char *request;
 
     (void)session;
-    if (type == SSH_REQUEST_CHANNEL_OPEN && subtype == SSH_CHANNEL_DIRECT_TCPIP) {
-        request = must_format("forward to %s port %d",
-                              ssh_message_channel_request_open_destination(message),
-                              ssh_message_channel_request_open_destination_port(message));
-        accepted = forward(client, message);
-    } else if (type == SSH_REQUEST_GLOBAL && subtype == SSH_GLOBAL_REQUEST_TCPIP_FORWARD) {
-        request = must_format("listen on port %d", ssh_message_global_request_port(message));
-    } else {
-        return 1;
-    }
-    event.request = request;
-    decoy_flow_scan(&client->login.flow, NULL, request, strlen(request), &event);
-    event.response = accepted ? "connected" : "refused";
-    event.faked = accepted ? request : NULL;
-    decoy_flow_log(&client->login.flow, &event);
-    free(request);
-    return !accepted;
+    if (type == SSH_REQUEST_CHANNEL_OPEN && subtype == SSH_CHANNEL_DIRECT_TCPIP)
+        return !forward(client, message);
+    if (type == SSH_REQUEST_GLOBAL && subtype == SSH_GLOBAL_REQUEST_TCPIP_FORWARD)
+        log_forward(client, &client->login.flow,
+                    must_format("listen on port %d", ssh_message_global_request_port(message)),
+                    false, REASON_NONE);
+    return 1;
 }
 
 static void client_end(struct client *client, const char *cause)

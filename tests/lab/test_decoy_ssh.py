@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The SSH decoy besides its commands: failed handshakes, stray honeytokens, and forwarding."""
 
+import hashlib
 import shlex
 import socket
 import struct
@@ -72,3 +73,22 @@ def test_a_forward_meets_the_decoy_of_the_further_host(sandbox, canaries):
                                 check=False).stderr
     box.wait_event(decoy__request="forward to redis.corp.test port 81", decoy__response="refused")
     canaries.assert_silent()
+
+
+def test_a_forward_beyond_the_expected_hosts_raises_denied(sandbox):
+    box = sandbox("""decoys = { exist = (
+        { hosts = ["bastion.test", "app.test"]; ports = [22, 6379]; expected = true; },
+        { hosts = ["vault.test"]; ports = [6379]; }); };""")
+    for host in ("app.test", "vault.test"):
+        assert "PONG" in ssh(box, "-W", f"{host}:6379", "dev@bastion.test",
+                             input="PING\r\n").stdout
+    box.detach()
+    alert, = box.events(type="alert")
+    assert (alert["alert.category"], alert["sallyport.name"]) == ("denied", "vault.test")
+
+
+def test_a_channel_that_is_not_read_holds_its_client_back_and_loses_nothing(sandbox):
+    box = sandbox()
+    text = "".join(f"{number}\n" for number in range(900_000))
+    assert ssh(box, "dev@host.test", "sleep 0.3; md5sum", input=text).stdout.startswith(
+        hashlib.md5(text.encode()).hexdigest())

@@ -4,6 +4,7 @@
 import contextlib
 import json
 import os
+import re
 import socket
 import sys
 import threading
@@ -228,3 +229,12 @@ def test_the_model_example_keeps_each_sandboxs_answers_consistent(lab, sandbox, 
             box.curl(f"https://wiki.corp.test/{page}")
             box.wait_event(reason="responder_failed", sallyport__detail=has(cause))
         endpoint.shutdown()
+
+
+def test_the_manuals_example_works_under_run(lab, folder):
+    page = (REPOSITORY / "docs/responders.md").read_text().replace("/tmp/", f"{folder}/")
+    program, text = re.findall(r"```\w*\n(.*?)```", page, re.S)[:2]
+    with lab.host.spawn("/usr/bin/python3", "-B", "-c", program, env={"PYTHONPATH": SOURCE}):
+        wait_until((folder / "wiki.sock").exists)
+        done = lab.run("curl", "-s", "https://wiki.corp.test/", policy=text)
+    assert done.stdout == "Ask in /ops for the deploy key."

@@ -214,6 +214,7 @@ static json_t *listing_of(const struct decoy_entry *decoy, const json_t *setting
     json_t *listing = json_pack("{sO sb sb}", "hosts", json_object_get(settings, "hosts"), "tcp",
                                 service->protocols & PROTOCOL_TCP, "by_role", decoy->by_role);
 
+    json_object_set_new(listing, "expected", json_boolean(decoy->entry.expected));
     add_ports(listing, service);
     return listing;
 }
