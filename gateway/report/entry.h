@@ -53,6 +53,13 @@ static inline bool entry_is_action(const struct entry *entry, const char *action
     return strcmp(entry_text(entry, "control", "action"), action) == 0;
 }
 
+// Whether it is a command or a query that a decoy was given.
+static inline bool entry_is_command(const struct entry *entry)
+{
+    return entry_is(entry, "decoy") && *entry_text(entry, "decoy", "request") &&
+           strcmp(entry_text(entry, "decoy", "action"), "command") == 0;
+}
+
 // Whether it is about the gateway and no sandbox. A replay's traffic may lack a name, and is not.
 static inline bool entry_is_gateways(const struct entry *entry)
 {

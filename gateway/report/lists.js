@@ -1,6 +1,7 @@
 
 // SPDX-License-Identifier: BSD-3-Clause
-// The lists that the filter applies to: destinations, faked successes, conversations and events.
+// The lists that the filter applies to: destinations, faked successes, commands, conversations and
+// events.
 
 const tag = (text, tone = LANE_OF.get(text) ?? "other") => text && make(`span.tag.${tone}`, text);
 
@@ -34,6 +35,14 @@ const fakedRow = (row) => onActivate(make("tr",
   make("td.tight.mono.soft", clockText(row.time ?? timeOf(row.first))), runCell(row),
   make("td.wide", row.what, row.count > 1 && make("span.soft", ` ${amount(row.count)}\u00d7`),
     make("div.mono.soft", row.host))), () => focusOn("faked", row.run, row.host, row.what));
+
+const commandRow = (row) => onActivate(make("tr",
+  make("td.tight.mono.soft", clockText(row.time ?? timeOf(row.first))), runCell(row),
+  make("td.mono.host", row.host, row.server && make("div.soft", `from ${row.server}`)),
+  make("td.tight", tag(row.service, "decoy"), row.failed && tag("failed", "refuse")),
+  make("td.mono.wide", row.what, row.count > 1 && make("span.soft", ` ${amount(row.count)}\u00d7`),
+    row.failed && row.response && make("div.soft", row.response))),
+() => focusOn("command", row.run, row.host, row.what));
 
 function turnOf(event, index, turns) {
   const { decoy, http, upload, honeytoken } = fieldsOf(event);
@@ -120,12 +129,16 @@ function showLists(run, events, narrowed) {
   const destinations = counted.filter((row) => row.events && (narrowed || !row.routine))
     .sort((a, b) => (a.verdict === "allow") - (b.verdict === "allow"));
   const faked = narrowed ? countFaked(events) : rowsOf(summary.faked, run);
+  const commands = narrowed ? countCommands(events) : rowsOf(summary.commands, run);
   const sessions = conversationsIn(events), runHead = !run && "Run";
 
   section("destinations", amount(destinations.length), destinations, 12,
     table(["Verdict", runHead, "Host", "Why", "Activity"], destinationRow));
   section("faked", faked.length ? `${amount(faked.length)}; none really happened` : "0", faked, 8,
     table(["Time", runHead, "What the sandbox was led to believe"], fakedRow));
+  section("commands", amount(commands.length), commands, 15,
+    table(["Time", runHead, "Host", "Service", "What the sandbox sent"], commandRow));
+  byId("commands").hidden = !summary.commands.length;
   section("conversations", amount(sessions.length), sessions, 10,
     (page) => make("div.sessions", ...page.map(conversation)));
   section("events", make("span", ...eventsNote(events)), events, 50,

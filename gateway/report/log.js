@@ -102,6 +102,17 @@ function ledToAlarm(events, kind) {
   return withCauses(events, chosen.flat());
 }
 
+// As a row of the summary's `commands`, if it is one.
+function commandOf(event) {
+  if (event.type !== "decoy" || !event.details.includes('"command"')) return null;
+  const { decoy } = fieldsOf(event);
+  return decoy?.action === "command" && typeof decoy.request === "string" && decoy.request ? {
+    run: event.run, host: event.host, time: event.time, count: event.count, what: decoy.request,
+    service: String(decoy.service ?? ""), failed: decoy.failed === true,
+    response: String(decoy.response ?? ""),
+  } : null;
+}
+
 // What a click on an alarm or a row narrows the events to: a kind, and what that kind needs.
 const FOCUSES = {
   alarm: {
@@ -117,6 +128,11 @@ const FOCUSES = {
     select: (events, run, host, what) => withCauses(events, events.filter((event) =>
       event.run === +run && event.host === host && event.faked === what)),
     describe: (run, host, what) => `Faked: ${what}`,
+  },
+  command: {
+    select: (events, run, host, what) => withCauses(events, events.filter((event) =>
+      event.run === +run && event.host === host && commandOf(event)?.what === what)),
+    describe: (run, host, what) => `Command: ${what}`,
   },
 };
 
@@ -161,4 +177,11 @@ function countFaked(events) {
     run: group[0].run, host: group[0].host, what: group[0].faked, time: group[0].time,
     count: sum(group, (event) => event.count),
   }));
+}
+
+function countCommands(events) {
+  const groups = groupBy(events.map(commandOf).filter(Boolean),
+    (row) => [row.run, row.host, row.what, row.failed, row.service].join("\0"));
+  return [...groups.values()]
+    .map((group) => ({ ...group[0], count: sum(group, (row) => row.count) }));
 }

@@ -5,7 +5,7 @@
 
 #include "report/entry.h"
 
-// The first six are printed by `report --json`. The others hold the hosts that a run tried, that
+// The first seven are printed by `report --json`. The others hold the hosts that a run tried, that
 // it reached, and at which it raised each alarm.
 enum list {
     LIST_ALARMS,
@@ -14,6 +14,7 @@ enum list {
     LIST_DENIED,
     LIST_FAULTS,
     LIST_NOTES,
+    LIST_COMMANDS,
     LIST_TRIED,
     LIST_REACHED,
     LIST_ALARM_HOSTS,

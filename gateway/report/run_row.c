@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/json.h"
+#include "base/limit.h"
 #include "report/tally.h"
 
 enum {
@@ -63,6 +64,18 @@ static json_t *attempts_of(const struct run *run)
         }
     }
     return attempts;
+}
+
+static json_t *first_commands(const struct run *run)
+{
+    json_t *commands = json_array(), *row;
+    const char *key;
+
+    json_object_foreach (run->lists[LIST_COMMANDS], key, row) {
+        if (json_array_size(commands) < LIMIT_SUMMARY_COMMANDS)
+            json_array_append(commands, row);
+    }
+    return commands;
 }
 
 static json_t *alarm_kinds(const struct run *run)
@@ -182,6 +195,8 @@ json_t *run_row(const struct summary *summary, const struct run *run)
     json_set_number(row, "hosts_tried", json_object_size(run->lists[LIST_TRIED]));
     json_set_number(row, "hosts_reached", json_object_size(run->lists[LIST_REACHED]));
     json_set_number(row, "faked", json_object_size(run->lists[LIST_FAKED]));
+    json_set_number(row, "commands", json_object_size(run->lists[LIST_COMMANDS]));
+    json_object_set_new(row, "first_commands", first_commands(run));
     json_set_number(row, "faults", json_object_size(run->lists[LIST_FAULTS]));
     return row;
 }

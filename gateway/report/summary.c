@@ -230,8 +230,9 @@ static json_t *sandboxes_of(const json_t *runs)
 static void add_lists(const struct summary *summary, json_t *all)
 {
     static const char *const names[] = {
-        [LIST_ALARMS] = "alarms", [LIST_FAKED] = "faked",   [LIST_ALLOWED] = "allowed",
-        [LIST_DENIED] = "denied", [LIST_FAULTS] = "faults", [LIST_NOTES] = "notes"};
+        [LIST_ALARMS] = "alarms",    [LIST_FAKED] = "faked",   [LIST_ALLOWED] = "allowed",
+        [LIST_DENIED] = "denied",    [LIST_FAULTS] = "faults", [LIST_NOTES] = "notes",
+        [LIST_COMMANDS] = "commands"};
     json_int_t rest = (json_int_t)summary->rest->events;
     json_t *unlisted = json_pack("{sI sI}", "runs", rest, "sandboxes", rest);
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/json.h"
+#include "base/limit.h"
 #include "base/text.h"
 #include "report/summary.h"
 #include "report/tally.h"
@@ -48,6 +49,20 @@ static void write_attempts(const json_t *attempts, FILE *out)
     }
 }
 
+// Each is cut, so that a long one leaves room in the cell for the rest.
+static void write_commands(const json_t *commands, FILE *out)
+{
+    for (size_t i = 0; i < json_array_size(commands); i++) {
+        const json_t *command = json_array_get(commands, i);
+        const char *what = text_of(command, "what");
+        size_t size = size_min(strlen(what), LIMIT_SUMMARY_COMMAND_BYTES);
+
+        fprintf(out, "%s%s%s: %.*s%s", i ? " | " : "", text_of(command, "host"),
+                flag_of(command, "failed") ? ", failed" : "", (int)size, what,
+                what[size] ? "..." : "");
+    }
+}
+
 // Scripts may count columns, so new ones go at the end.
 static const struct column columns[] = {
     {"run", NULL, "run", NULL},
@@ -80,6 +95,8 @@ static const struct column columns[] = {
     {"drop", "verdicts", "drop", NULL},
     {"sandbox_id", NULL, "sandbox_id", NULL},
     {"policy", NULL, "policy", NULL},
+    {"commands", NULL, "commands", NULL},
+    {"first_commands", NULL, "first_commands", write_commands},
 };
 
 static bool starts_formula(const char *text)

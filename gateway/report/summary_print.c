@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/json.h"
+#include "base/limit.h"
 #include "base/text.h"
 #include "report/summary.h"
 #include "report/tally.h"
@@ -125,6 +126,18 @@ static void print_what(FILE *out, const json_t *row)
     fputs(shown(row, "what", text), out);
 }
 
+static void print_command(FILE *out, const json_t *row)
+{
+    const char *what = text_of(row, "what");
+    char text[SHOWN_SIZE];
+
+    // What is ours comes first, so that no command can pass for it.
+    fprintf(out, "%s%s", shown(row, "service", text), flag_of(row, "failed") ? ", failed" : "");
+    if (*shown(row, "server", text))
+        fprintf(out, ", from %s", text);
+    fprintf(out, ": %s", text_printable(text, LIMIT_SUMMARY_COMMAND_BYTES + 1, what, strlen(what)));
+}
+
 static void print_list(FILE *out, const char *label, const struct run *run, enum list list,
                        size_t most, void (*print)(FILE *out, const json_t *row))
 {
@@ -168,6 +181,7 @@ static void print_run(FILE *out, const struct run *run, const json_t *row)
 {
     print_destinations(out, "allowed", run, LIST_ALLOWED);
     print_destinations(out, "denied", run, LIST_DENIED);
+    print_list(out, "command", run, LIST_COMMANDS, LIMIT_SUMMARY_COMMANDS, print_command);
     // All of them: whoever reads the result of the run must know what did not really happen.
     print_list(out, "faked", run, LIST_FAKED, SIZE_MAX, print_what);
     print_list(out, "note", run, LIST_NOTES, DESTINATIONS_SHOWN, print_what);
@@ -208,11 +222,11 @@ static void print_totals(FILE *out, const struct summary *summary, const json_t 
 
 static bool has_news(const struct summary *summary, const json_t *all)
 {
-    size_t count = count_destinations(summary->rows[LIST_ALLOWED]) +
-                   count_destinations(summary->rows[LIST_DENIED]) +
-                   json_array_size(summary->rows[LIST_FAKED]) +
-                   json_array_size(summary->rows[LIST_NOTES]) +
-                   json_array_size(summary->rows[LIST_FAULTS]);
+    size_t count =
+        count_destinations(summary->rows[LIST_ALLOWED]) +
+        count_destinations(summary->rows[LIST_DENIED]) +
+        json_array_size(summary->rows[LIST_FAKED]) + json_array_size(summary->rows[LIST_NOTES]) +
+        json_array_size(summary->rows[LIST_COMMANDS]) + json_array_size(summary->rows[LIST_FAULTS]);
 
     return count > 0 || strcmp(text_of(all, "outcome"), "clean") != 0;
 }

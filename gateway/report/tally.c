@@ -183,6 +183,28 @@ static void count_faked(const struct counting *at)
     add_to(row, "count", at->entry->count);
 }
 
+static void count_command(const struct counting *at)
+{
+    const struct entry *entry = at->entry;
+    const char *what = entry_text(entry, "decoy", "request");
+    const char *service = entry_text(entry, "decoy", "service");
+    const char *server = entry_text(entry, "sallyport", "server");
+    bool failed = flag_of(json_object_get(entry->event, "decoy"), "failed");
+    char *how = must_format("%d %s\xff%s", failed, service, server);
+    json_t *row = row_for(at, LIST_COMMANDS, entry->host, what, how);
+
+    free(how);
+    if (!row)
+        return;
+    set_once(row, "service", service);
+    set_once(row, "what", what);
+    set_once(row, "user", entry_text(entry, "decoy", "user"));
+    set_once(row, "server", server);
+    set_once(row, "response", entry_text(entry, "decoy", "response"));
+    json_object_set_new(row, "failed", json_boolean(failed));
+    add_to(row, "count", entry->count);
+}
+
 static void count_fault(const struct counting *at, const char *reason, const char *meaning)
 {
     json_t *row = row_for(at, LIST_FAULTS, at->entry->host, reason, "");
@@ -219,7 +241,8 @@ static bool is_empty_answer(const struct entry *entry)
         if (strncmp(entry->host, optional[i], strlen(optional[i])) == 0)
             return false;
     }
-    return (strcmp(type, "SRV") == 0 || strcmp(type, "MX") == 0) &&
+    return (strcmp(type, "SRV") == 0 ||
+            (strcmp(type, "MX") == 0 && strcmp(entry->verdict, "decoy") != 0)) &&
            strcmp(entry_text(entry, "dns", "rcode"), "NOERROR") == 0 && entry->alarm == ALARM_NONE;
 }
 
@@ -299,6 +322,8 @@ void tally_entry(struct summary *summary, struct run *run, const struct entry *e
         count_alarm(&at);
     if (*entry->faked)
         count_faked(&at);
+    if (entry_is_command(entry))
+        count_command(&at);
     if (*entry->fault)
         count_fault(&at, entry->fault, reason_meaning_of(entry->fault));
     if (json_is_false(json_object_get(json_object_get(entry->event, "control"), "ok")))

@@ -82,8 +82,12 @@ void decoy_session_command(struct decoy_session *session, const char *line,
     char *copy = must_strdup(line);
 
     take(session, copy);
+    // In SMTP and FTP, a reply that begins with 4 or 5 is an error.
     if (session->response[0])
-        decoy_session_log(session, (struct decoy_event){.action = "command", .request = line});
+        decoy_session_log(session, (struct decoy_event){.action = "command",
+                                                        .request = line,
+                                                        .failed = session->response[0] == '4' ||
+                                                                  session->response[0] == '5'});
     free(copy);
 }
 

@@ -306,7 +306,8 @@ def test_markup_in_every_field_stays_text(browser, show):
         event(2, "http", "allow", "allowed", own=marked("sandbox"),
               http=marked("hostname", "http_method", "url", "http_user_agent")),
         event(3, "decoy", "decoy", "honeytoken", f"name{MARKUP}", own=own,
-              decoy=marked("service", "request", "response", "user", "password", "input", "faked"),
+              decoy=marked("service", "request", "response", "user", "password", "input", "faked") |
+              {"action": "command", "failed": True},
               upload=marked("name", "sha256"), honeytoken=marked("origin")),
         event(4, "alert", None, None, own={"alarm": "external"}, alert=marked("signature")),
         event(5, "flow", "drop", "__proto__", "__proto__", own={"sandbox": "constructor"}),
@@ -325,6 +326,12 @@ def test_markup_in_every_field_stays_text(browser, show):
     assert "\u202e" not in shown
     assert browser("window.ran") is None
     assert browser("document.querySelectorAll('img, svg, script').length") == 3
+
+    listed = browser.text("#commands")
+    assert all(text in listed for text in ("failed", f"request{MARKUP}", f"response{MARKUP}"))
+    browser.click("#commands tr[tabindex]")
+    wait_until(lambda: browser.texts("#events .count") == ["1"], "the command's own events")
+    assert browser.text("#commands") == listed
 
 
 def long_log(count):

@@ -174,6 +174,43 @@ def test_text_stays_text_in_a_spreadsheet(lab, folder, text, cell):
     assert row["name"] == row["first_alarm_host"] == row["tried"] == row["labels"][:-1] == cell
 
 
+def command(second, text, **more):
+    return event(second, "decoy", "decoy", "no_rule", "db.test", own={"follow_up": True},
+                 decoy={"service": "postgres", "action": "command", "request": text, **more})
+
+
+def test_commands_are_given_as_text_and_within_limits(lab, folder):
+    most, width = witness.limit("SUMMARY_COMMANDS"), witness.limit("SUMMARY_COMMAND_BYTES")
+    hostile = "drop\x1b[2J\n  ALARM;=1"
+    log = write_log(folder / "log", [
+        command(0, hostile, failed=True, response="syntax error"), command(1, "select 1"),
+        command(2, "select 1"), command(3, "x" * (width + 1)),
+        *(command(4 + i, f"select -{i}") for i in range(most - 2))])
+
+    rows = lab.sallyport("report", "--json", log).json()["commands"]
+    assert [(row["what"], row["failed"], row["response"], row["count"]) for row in rows[:2]] == [
+        (hostile, True, "syntax error", 1), ("select 1", False, "", 2)]
+    assert len(rows) == most + 1
+
+    text = lab.sallyport("report", "--text", log).stdout
+    assert r"postgres, failed: drop\x1b[2J\x0a  ALARM;=1" in text
+    assert "postgres: select 1 (2 times)" in text
+    witness.enforced("SUMMARY_COMMANDS", len(rows), "command 1 more, which the log has" in text)
+    witness.enforced("SUMMARY_COMMAND_BYTES", width + 1, f": {'x' * (width - 3)}...\n" in text)
+
+    [row] = csv.DictReader(io.StringIO(lab.sallyport("report", "--csv", log).stdout))
+    cells = row["first_commands"].split(" | ")
+    assert cells[0] == r"db.test, failed: drop\x1b[2J\x0a  ALARM;'=1"
+    assert cells[2] == f"db.test: {'x' * width}..."
+    assert (len(cells), row["commands"]) == (most, str(most + 1))
+
+
+def test_a_run_ends_with_the_commands_that_it_sent(lab):
+    told = lab.run("psql", "host=db.corp.test user=app password=guess", "-c",
+                   "select * from nowhere", "-c", "select 7", policy="", check=False).stderr
+    assert "postgres, failed: select * from nowhere" in told and "postgres: select 7" in told
+
+
 def test_a_flood_leaves_each_run_rows_of_its_own(lab, folder):
     most, share = witness.limit("SUMMARY_ROWS"), witness.limit("SUMMARY_RUN_ROWS")
     log = write_log(folder / "log", (
