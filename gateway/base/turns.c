@@ -113,7 +113,7 @@ void turn_end(void)
     bool has_company = other_ended && began - other_ended < COMPANY_MICROSECONDS;
 
     running->paid_until = (running->paid_until > began ? running->paid_until : began) + length +
-                          (has_company ? length : length / LONE_REST_DIVISOR + 1);
+                          (has_company ? length : length / LONE_REST_DIVISOR);
     latest = running;
     latest_ended = now;
     running = NULL;

@@ -5,9 +5,11 @@ import csv
 import gzip
 import io
 import json
+import shlex
 
 import pytest
 
+from decoy_tools import ssh_command
 from lab import witness
 from made_up_events import event, write_log
 
@@ -206,9 +208,9 @@ def test_commands_are_given_as_text_and_within_limits(lab, folder):
 
 
 def test_a_run_ends_with_the_commands_that_it_sent(lab):
-    told = lab.run("psql", "host=db.corp.test user=app password=guess", "-c",
-                   "select * from nowhere", "-c", "select 7", policy="", check=False).stderr
-    assert "postgres, failed: select * from nowhere" in told and "postgres: select 7" in told
+    login = shlex.join(ssh_command("me@app.corp.test"))
+    told = lab.run("sh", "-c", f"{login} ls /nowhere; {login} id", policy="", check=False).stderr
+    assert "ssh, failed: ls /nowhere" in told and "ssh: id" in told
 
 
 def test_a_flood_leaves_each_run_rows_of_its_own(lab, folder):
