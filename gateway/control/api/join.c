@@ -26,7 +26,7 @@ void api_join(const struct request_view *request)
     const char *ifname = text_of(request->body, "ifname");
     struct fault fault = {.status = 400};
     struct identity unkept = {0}; // the kernel keeps the link, so a restart opens no namespace
-    size_t index;
+    size_t index = 0;
     int netns = -1;
 
     // This also keeps a runtime's restart from undoing a kill.
