@@ -1,14 +1,16 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Root file systems for `docker import`, made from this machine's own programs."""
+"""Root file systems for `docker import`, and images, made from this machine's own programs."""
 
 import hashlib
 import io
+import json
 import os
 import re
 import tarfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from .isolation import new_folder
 from .process import execute
 from .settings import REPOSITORY
 
@@ -78,3 +80,20 @@ def root_archive(name: str) -> Path:
             _write(archive, [BUSYBOX, *(_python_files() if name == "python" else ())])
         draft.rename(path)
     return path
+
+
+def image_archive(name: str) -> Path:
+    """The same as the image localhost/NAME:lab, for `ctr images import`. It sleeps."""
+    layer, folder = root_archive(name), new_folder("image")
+    with layer.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    (folder / "config.json").write_text(json.dumps({
+        "architecture": execute(["dpkg", "--print-architecture"]).stdout.strip(), "os": "linux",
+        "config": {"Cmd": ["sleep", "3600"], "Env": ["PATH=/usr/local/bin:/usr/bin:/usr/sbin"]},
+        "rootfs": {"type": "layers", "diff_ids": [f"sha256:{digest}"]}}))
+    (folder / "manifest.json").write_text(json.dumps([
+        {"Config": "config.json", "RepoTags": [f"localhost/{name}:lab"], "Layers": [layer.name]}]))
+    with tarfile.open(folder / "image.tar", "w") as archive:
+        for file_path in (folder / "config.json", folder / "manifest.json", layer):
+            archive.add(file_path, file_path.name)
+    return folder / "image.tar"
