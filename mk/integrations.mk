@@ -7,6 +7,7 @@ test-integrations:
 	@scripts/install-packages packages/build.txt packages/test.txt packages/integrations.txt \
 		packages/test-honeynet.txt packages/jobs.txt
 	@scripts/fetch-docker
+	@scripts/fetch-kubernetes
 	@scripts/build-venv
-	@$(FRESH_MAKE) SANITIZE=0 all
+	@$(FRESH_MAKE) kubernetes-image
 	@scripts/run-tests --integrations
