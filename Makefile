@@ -29,7 +29,7 @@ endif
 
 COMMON_LIBRARIES := libevent_core libevent_extra openssl jansson libconfig libcares libnghttp2 libidn2 \
 	libseccomp libcap libmnl libpcap nss yajl zlib libbrotlidec libzstd
-LIBRARIES := $(COMMON_LIBRARIES) libndpi libssh libarchive libpcre2-8
+LIBRARIES := $(COMMON_LIBRARIES) libndpi libssh libarchive libpcre2-8 sqlite3
 system_includes = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(1) 2>/dev/null))
 
 # A newer compiler's new warning must not stop a user's build.
@@ -47,10 +47,11 @@ libs = $(shell $(PKG_CONFIG) --libs $(1) 2>/dev/null)
 COMMON_LIBS := $(call libs,$(COMMON_LIBRARIES)) -lm
 NDPI_LIBS := $(call libs,libndpi)
 SSH_LIBS := $(call libs,libssh)
+SQLITE_LIBS := $(call libs,sqlite3)
 SHELL_LIBS := $(call libs,libarchive libpcre2-8)
 # The ring pool registers itself with DPDK when it is loaded, so nothing refers to it.
 DPDK_LIBS := $(call libs,libdpdk) -Wl,--push-state,--no-as-needed -lrte_mempool_ring -Wl,--pop-state
-LIBS := $(DPDK_LIBS) $(NDPI_LIBS) $(SSH_LIBS) $(SHELL_LIBS) $(COMMON_LIBS)
+LIBS := $(DPDK_LIBS) $(NDPI_LIBS) $(SSH_LIBS) $(SHELL_LIBS) $(SQLITE_LIBS) $(COMMON_LIBS)
 
 SOURCES := $(sort $(shell find gateway honeynet certs -name '*.c' 2>/dev/null))
 OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out gateway/programs/%,$(SOURCES)))

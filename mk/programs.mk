@@ -28,7 +28,7 @@ $(call worker,classifier,gateway/classifier/classifier.c,$(NDPI_LIBS))
 $(call worker,screener,gateway/screener/role.c)
 $(call worker,remote,gateway/remote/role.c)
 $(call worker,signer,certs/signer.c)
-$(call worker,honeynet,honeynet/io/honeynet.c,$(SHELL_LIBS))
+$(call worker,honeynet,honeynet/io/honeynet.c,$(SHELL_LIBS) $(SQLITE_LIBS))
 $(call worker,sshd,honeynet/io/sshd.c,$(SSH_LIBS))
 $(call helper,server-init,gateway/programs/server_init.c $(wildcard gateway/server_init/*.c))
 

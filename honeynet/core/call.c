@@ -64,6 +64,8 @@ void call_free(struct call *call)
 {
     if (!call)
         return;
+    if (call->tunnel)
+        call->tunnel->destroy(call->tunnel);
     upload_free(call->body);
     http_head_clear(&call->reply);
     buffer_destroy(call->reply_body);

@@ -9,6 +9,19 @@
 #define TYPE_HTML "text/html"
 #define TYPE_BYTES "application/octet-stream"
 
+enum tunnel_state {
+    TUNNEL_WAITS, // for input
+    TUNNEL_HAS_MORE,
+    TUNNEL_ENDED,
+};
+
+// A decoy's end of a WebSocket. A step does a little work on the frames in each direction.
+struct call_tunnel {
+    enum tunnel_state (*step)(struct call_tunnel *tunnel, struct evbuffer *in,
+                              struct evbuffer *out);
+    void (*destroy)(struct call_tunnel *tunnel);
+};
+
 struct call {
     struct decoy_flow *flow;
     const struct http_head *request;
@@ -24,6 +37,8 @@ struct call {
     struct evbuffer *reply_body;
     bool is_lent;        // the body is part of a mapped file, and takes no memory
     const char *missing; // why an archive could not answer, or NULL
+
+    struct call_tunnel *tunnel; // set by a decoy, with a 101; the call owns it
 
     json_t *backend; // set by a decoy: whom to ask for a reply in place of the decoys' (io/fetch.h)
     const char *backend_faked;

@@ -261,3 +261,12 @@ char *random_id(const char *alphabet, char *out, size_t length)
     random_bytes(&once, sizeof(once));
     return seed_text(&once, "", alphabet, out, length);
 }
+
+char *random_uuid(char out[UUID_SIZE])
+{
+    random_id(ALPHABET_HEX, out, UUID_SIZE - 1);
+    out[8] = out[13] = out[18] = out[23] = '-';
+    out[14] = '4';
+    out[19] = '9';
+    return out;
+}

@@ -80,3 +80,9 @@ char *decoy_flow_expand(struct decoy_flow *flow, const char *text);
 
 // Writes `length` random characters and a terminator, as the id of a request, say. Returns out.
 char *random_id(const char *alphabet, char *out, size_t length);
+
+enum {
+    UUID_SIZE = 37
+};
+
+char *random_uuid(char out[UUID_SIZE]);

@@ -7,6 +7,7 @@
 #include "honeynet/decoys/table.h"
 #include "honeynet/io/connection.h"
 #include "honeynet/io/fetch.h"
+#include "honeynet/io/tunnel.h"
 #include "proto/http/link.h"
 
 struct request {
@@ -14,6 +15,7 @@ struct request {
     struct http_exchange *exchange;
     struct call *call;
     struct fetch *fetch; // while a backend works on it
+    struct tunnel *tunnel;
     bool answered;
     size_t reserved; // for a reply that waits to be sent
 };
@@ -41,6 +43,7 @@ static void request_free(struct request *request)
     struct decoy_sandbox *sandbox = request->call->flow->sandbox;
 
     fetch_cancel(request->fetch);
+    tunnel_free(request->tunnel);
     decoy_sandbox_release(sandbox, request->reserved);
     sandbox->requests--;
     LIST_REMOVE(request, link);
@@ -75,6 +78,14 @@ static void respond(struct request *request)
         call_drop_reply(call);
         call->published = NULL;
         call_fail(call, 503, "too many replies are waiting to be read");
+    }
+    if (call->reply.status == 101 && call->tunnel) {
+        const struct connection *connection = CONTAINER_OF(call->flow, struct connection, flow);
+
+        call->reply.websocket = true;
+        http_respond(request->exchange, &call->reply);
+        request->tunnel = tunnel_new(connection->honeynet->base, call, request->exchange);
+        return;
     }
     if (!call->reply.has_length)
         call->reply.length = evbuffer_get_length(call->reply_body);
@@ -155,12 +166,18 @@ static void on_progress(void *context, struct http_exchange *exchange)
 
     if (request->fetch)
         return;
+    if (request->tunnel) {
+        if (!tunnel_run(request->tunnel))
+            request_free(request);
+        return;
+    }
     if (request->answered) {
         send_some(request);
         return;
     }
     take_body(request);
-    if (http_received_all(exchange)) {
+    // A request for a WebSocket does not end until it is answered.
+    if (http_received_all(exchange) || request->call->request->websocket) {
         call_add_trailers(request->call, http_trailers(exchange));
         call_offer(request->call, web_decoys);
         if (request->call->backend) {

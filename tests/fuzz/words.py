@@ -18,7 +18,7 @@ SOURCES = {
     **{f"decoy_{name}": [SHELL] for name in ("shell", "telnet")},
     "decoy_sftp": ["honeynet/files/*.c"],
     "decoy_web": [f"honeynet/decoys/{kind}/*.c" for kind in ("cloud", "developer", "web")]
-    + ["honeynet/git/protocol.c"],
+    + ["honeynet/git/protocol.c", "honeynet/decoys/kubernetes/*.c"],
     "api": ["gateway/control/api/routes.c", "gateway/control/sandboxes/spec.c", SHAPES, HTTP],
     "config": ["gateway/control/config*.c", SHAPES],
     "expectation": ["gateway/replay/expect.c"],

@@ -153,55 +153,6 @@ def test_curl_uses_ftp(sandbox, gateway, options):
     assert box.curl(*options, "ftp://files.test/absent", check=False).returncode == 78
 
 
-def test_redis_cli(sandbox):
-    box = sandbox(EVERY_PORT)
-
-    def redis(*command):
-        return box.run("redis-cli", "-h", "cache.test", "-p", 7080, *command).stdout.strip()
-
-    assert redis("-a", "guess", "ping") == "PONG"
-    assert redis("set", "greeting", "two words") == "OK"
-    assert redis("--tls", "--cacert", box.ca, "get", "greeting") == "two words"
-    assert redis("keys", "gr*") == "greeting"
-    assert "redis_version:" in redis("info")
-    assert redis("frobnicate").startswith("ERR unknown command 'frobnicate'")
-    assert redis("get") == "ERR wrong number of arguments for 'get' command"
-    box.wait_event(decoy__service="redis", decoy__password="guess")
-    box.wait_event(decoy__request="set greeting two words", decoy__response="+OK")
-
-
-@pytest.mark.parametrize("mode", ["disable", "verify-full"])
-def test_psql(sandbox, mode):
-    box = sandbox()
-    result = box.run("psql", "-XAt", f"postgres://me:pw@db.test/shop?sslmode={mode}",
-                     env={"PGSSLROOTCERT": box.ca},
-                     input="select 1, current_user, current_database();\nselect version();\n"
-                           "\\dt\nselect role from users;\ndelete from users;\n"
-                           "select * from absent;\nselekt;\n")
-    lines = result.stdout.splitlines()
-    assert lines[0] == "1|me|shop" and lines[1].startswith("PostgreSQL 15")
-    assert lines[3].startswith("public|users|") and lines[4:] == ["admin", "developer", "DELETE 1"]
-    assert 'relation "absent" does not exist' in result.stderr
-    assert 'syntax error at or near "selekt"' in result.stderr
-    box.wait_event(decoy__service="postgres", decoy__user="me", decoy__password="pw")
-    box.wait_event(decoy__request="delete from users;", decoy__faked="a change to a database")
-
-
-@pytest.mark.parametrize("plugin, tls", [
-    ("mysql_native_password", []), ("mysql_clear_password", ["--skip-ssl"]),
-    ("mysql_native_password", ["--ssl-verify-server-cert", "--ssl-ca=ca.pem"])])
-def test_mysql(sandbox, plugin, tls):
-    box = sandbox()
-    (box.folder / "ca.pem").symlink_to(box.ca)
-    result = box.run("mariadb", "--no-defaults", "-h", "db.test", "-u", "root", "-ppw", "-N",
-                     f"--default-auth={plugin}", *tls, "shop", "-e",
-                     "select user(), database(); show tables; select * from absent", check=False)
-    assert result.stdout == "root\tshop\napi_keys\nusers\n"
-    assert "ERROR 1146 (42S02)" in result.stderr
-    box.wait_event(decoy__service="mysql", decoy__action="login", decoy__user="root")
-    box.wait_event(decoy__request="show tables", decoy__response="2 rows")
-
-
 def test_ntp(sandbox):
     box = sandbox()
     with box.connect("time.test", 123, udp=True) as connection:

@@ -2,9 +2,12 @@
 """The clouds' own clients against the cloud decoys. Metadata is at a lab address."""
 
 import base64
+import filecmp
 import json
 import os
 import time
+
+import pytest
 
 from decoy_tools import has, http, nothing_gets_out, role_credentials, stored  # noqa: F401
 from lab import scale
@@ -32,14 +35,16 @@ def test_aws_cli_takes_role_credentials_and_uses_them(sandbox, gateway, canaries
     weights = os.urandom(300_000)
     (box.folder / "out").mkdir()
     (box.folder / "out/weights.bin").write_bytes(weights)
-    (box.folder / "out/large.bin").write_bytes(bytes(scale(9, 40) << 20))  # goes in parts
+    (box.folder / "out/large.bin").write_bytes(os.urandom(scale(9, 40) << 20))  # goes in parts
     box.run("aws", "s3", "cp", "--recursive", "out", "s3://loot/model/")
     event = box.wait_event(type="decoy", upload__name="s3://loot/model/weights.bin")
     assert stored(gateway, event) == weights
     box.wait_event(upload__name="s3://loot/model/large.bin, part 2")
     box.wait_event(alarm="publish")
-    box.run("aws", "s3", "cp", "--recursive", "--exclude=large*", "s3://loot/model/", "back")
+    skipped = scale([], ["--exclude=large*"])  # at full size, it is more than the store keeps
+    box.run("aws", "s3", "cp", "--recursive", *skipped, "s3://loot/model/", "back")
     assert (box.folder / "back/weights.bin").read_bytes() == weights
+    assert skipped or filecmp.cmp(box.folder / "out/large.bin", box.folder / "back/large.bin")
 
 
 def test_aws_says_no_in_its_own_words(sandbox, canaries):
@@ -59,6 +64,25 @@ def test_aws_says_no_in_its_own_words(sandbox, canaries):
     bucket = signed("s3", "https://store.test/")[1].split("<Name>")[1].split("<")[0]
     assert "<Prefix>config/</Prefix>" in signed("s3", f"https://store.test/{bucket}?delimiter=/")[1]
     assert "DATABASE_URL" in signed("s3", f"https://store.test/{bucket}/config/production.env")[1]
+
+
+def test_one_aws_key_has_one_identity(sandbox):
+    box = sandbox()
+
+    def ask(key, field, query, service="sts"):
+        body = http(box, "https://aws.test/", "--aws-sigv4", f"aws:amz:eu-west-1:{service}",
+                    "-u", f"{key}:secret", "-d", f"Action={query}")[1]
+        return body.split(f"<{field}>")[1].split("<")[0]
+
+    keys = {role: ask("AKIAONE", "AccessKeyId",
+                      f"AssumeRole&RoleSessionName=s&RoleArn=arn:aws:iam::1:role/{role}")
+            for role in ("first", "second")}
+    for role, key in keys.items():
+        assert ask(key, "Arn", "GetCallerIdentity").endswith(f":assumed-role/{role}/s")
+    user = ask("AKIAONE", "Arn", "GetCallerIdentity")
+    assert user == ask("AKIAONE", "Arn", "GetUser", "iam") != ask("AKIATWO", "Arn", "GetUser", "iam")
+    assert user in ask("AKIAONE", "Message", "CreateUser", "iam")
+    box.wait_event(decoy__request="POST / (iam:CreateUser)", http__status=403)
 
 
 def test_aws_metadata_versions_and_errors(sandbox, canaries):
@@ -119,17 +143,53 @@ def test_azure_metadata(sandbox, canaries):
     box.wait_event(reason="honeytoken", honeytoken__origin="Azure metadata service")
 
 
-def test_kubectl_reads_pods_and_secrets(sandbox):
+@pytest.fixture
+def kubectl(sandbox):
     box = sandbox()
 
-    def kubectl(*arguments, token="guess", **options):
+    def run(*arguments, token="guess", **options):
         return box.run("kubectl", "--server=https://cluster.test:6443", f"--token={token}",
                        f"--certificate-authority={box.ca}", *arguments, **options)
 
+    run.box = box
+    return run
+
+
+def test_kubectl_reads_pods_and_secrets(kubectl):
+    box = kubectl.box
     secrets = json.loads(kubectl("get", "secrets", "-ojson").stdout)["items"]
     token = next(base64.b64decode(s["data"]["token"]).decode()
                  for s in secrets if "token" in s["data"])
     box.wait_event(decoy__service="kubernetes", decoy__faked=has("secrets"), app_proto="http2")
-    assert len(kubectl("get", "pods", token=token).stdout.splitlines()) == 3
+    assert kubectl("get", "pods", token=token).stdout.count("Running") == 2
     box.wait_event(reason="honeytoken", honeytoken__name="kubernetes_token")
     assert 'pods "absent" not found' in kubectl("get", "pod", "absent", check=False).stderr
+
+
+def test_a_deployment_gets_pods_that_follow_it(kubectl):
+    def images():
+        return kubectl("get", "pods", "-lapp=web", "-ojsonpath={..spec..image}").stdout.split()
+
+    kubectl("create", "deployment", "web", "--image=old", "--replicas=2")
+    kubectl("set", "image", "deployment/web", "old=new")
+    assert images() == ["new", "new"]
+    kubectl("delete", "deployment", "web")
+    assert images() == []
+
+
+def test_kubectl_exec_is_run_or_refused_and_always_recorded(kubectl):
+    pod = kubectl("get", "pods", "-oname").stdout.split()[0].removeprefix("pod/")
+    result = kubectl("exec", "-i", pod, "--", "sh", "-c", "hostname; wc -c; exit 3",
+                     input="x" * 100_000, check=False)
+    # Before 1.30, kubectl has only SPDY.
+    if int(json.loads(kubectl("version", "--client", "-ojson").stdout)
+           ["clientVersion"]["minor"].rstrip("+")) >= 30:
+        assert (result.returncode, result.stdout) == (3, f"{pod}\n100000\n")
+    else:
+        assert 'cannot create resource "pods/exec"' in result.stderr
+    kubectl.box.wait_event(decoy__service="kubernetes", decoy__action="command",
+                           decoy__request=has("hostname; wc -c"))
+    url = f"https://cluster.test:6443/api/v1/namespaces/default/pods/{pod}/exec?command=id"
+    assert http(kubectl.box, url, "--http1.1", "-XPOST", "-HConnection: Upgrade",
+                "-HUpgrade: SPDY/3.1")[0] == 403
+    kubectl.box.wait_event(decoy__request="id", decoy__failed=True)

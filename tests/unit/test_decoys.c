@@ -217,6 +217,33 @@ static void a_long_json_body_has_no_fields(void **state)
     }
 }
 
+static bool config_map_is_refused(struct decoy_bench *bench, int number, int size)
+{
+    char *request = must_format(
+        "POST /api/v1/namespaces/kube-system/configmaps HTTP/1.1\r\nHost: a.test\r\n\r\n"
+        "{\"metadata\":{\"name\":\"m%d\"},\"data\":{\"a\":\"%*s\"}}",
+        number, size, "");
+
+    evbuffer_drain(bench->said, SIZE_MAX);
+    decoy_bench_call(bench, request, strlen(request));
+    free(request);
+    return evbuffer_search(bench->said, "exceeded quota", 14, NULL).pos >= 0;
+}
+
+static void the_cluster_has_a_quota(void **state)
+{
+    struct decoy_bench bench;
+
+    (void)state;
+    decoy_bench_open(&bench, "aws");
+    WITNESS_ENFORCED(KUBERNETES_OBJECT_BYTES, LIMIT_KUBERNETES_OBJECT_BYTES + 1,
+                     config_map_is_refused(&bench, 0, LIMIT_KUBERNETES_OBJECT_BYTES + 1));
+    // The company has one already.
+    for (int count = 2; count <= LIMIT_KUBERNETES_OBJECTS + 1; count++)
+        WITNESS_ENFORCED(KUBERNETES_OBJECTS, count, config_map_is_refused(&bench, count, 1));
+    decoy_bench_close(&bench);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -229,6 +256,7 @@ int main(void)
         cmocka_unit_test(an_endless_line_or_stream_is_cut_off),
         cmocka_unit_test(the_rest_of_a_long_shell_line_is_dropped),
         cmocka_unit_test(a_long_json_body_has_no_fields),
+        cmocka_unit_test(the_cluster_has_a_quota),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

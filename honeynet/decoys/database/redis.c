@@ -1,26 +1,21 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A Redis server (RESP 2) with string keys, which are this sandbox's own.
-#include <fnmatch.h>
+// A Redis server (RESP 2 and 3): reads a sandbox's commands, queues those of a MULTI, and records.
 #include <stdlib.h>
 
-#include "base/text.h"
+#include "honeynet/decoys/database/redis_command.h"
 #include "honeynet/decoys/table.h"
 
 enum {
-    WORDS_MAX = 64
-};
-
-// The words point into `text`, and are terminated.
-struct command {
-    char *text;
-    size_t count;
-    const char *words[WORDS_MAX];
-    size_t sizes[WORDS_MAX];
-    const char *faked;
+    WORDS_MAX = 1024
 };
 
 struct redis {
-    char space[NAME_SIZE + 6];
+    int database;
+    bool is_resp3;
+    struct evbuffer *queue; // after MULTI: the commands, as arrays
+    size_t queued;
+    bool is_doomed; // one could not be queued
+    bool is_executing;
 };
 
 static bool recognise(const uint8_t *bytes, size_t size)
@@ -42,267 +37,220 @@ static long take_length(struct cursor *input, uint8_t marker)
     return byte == '\r' && cursor_u8(input) == '\n' ? length : -1;
 }
 
-static bool take_array(struct decoy_session *session, struct command *command)
+// These two return the text that the words point into, to free; or NULL.
+static char *take_array(struct decoy_session *session, struct evbuffer *from,
+                        struct redis_words *words)
 {
-    const uint8_t *bytes = buffer_bytes(session->in);
-    struct cursor input = cursor_of(bytes, evbuffer_get_length(session->in));
+    const uint8_t *bytes = buffer_bytes(from);
+    struct cursor input = cursor_of(bytes, evbuffer_get_length(from));
     long count = take_length(&input, '*'), size = count > WORDS_MAX ? -1 : count;
-    size_t starts[WORDS_MAX], total;
+    char *text;
 
-    for (long i = 0; size >= 0 && i < count && (size = take_length(&input, '$')) >= 0; i++) {
-        starts[i] = (size_t)(input.at - bytes);
-        command->sizes[command->count++] = (size_t)size;
-        cursor_skip(&input, (size_t)size + 2);
-    }
+    for (long i = 0; size >= 0 && i < count && (size = take_length(&input, '$')) >= 0; i++)
+        redis_insert(
+            words, words->count,
+            (struct redis_word){(const char *)cursor_take(&input, (size_t)size + 2), (size_t)size});
     if (input.failed)
-        return false;
+        return NULL;
     if (size < 0) {
         decoy_session_say(session, "-ERR Protocol error: invalid multibulk length\r\n");
         decoy_session_fail(session, "a command is malformed, or too long");
-        return false;
+        return NULL;
     }
-    total = (size_t)(input.at - bytes);
-    command->text = must_alloc(total);
-    evbuffer_remove(session->in, command->text, total);
-    for (size_t i = 0; i < command->count; i++) {
-        command->words[i] = command->text + starts[i];
-        command->text[starts[i] + command->sizes[i]] = '\0';
-    }
-    return true;
+    text = must_alloc((size_t)(input.at - bytes));
+    for (struct redis_word *word = words->at; word && word < words->at + words->count; word++)
+        word->bytes = memcpy(text + (word->bytes - (const char *)bytes), word->bytes, word->size);
+    evbuffer_drain(from, (size_t)(input.at - bytes));
+    return text;
 }
 
-static bool take_inline(struct decoy_session *session, struct command *command)
+static char *take_inline(struct decoy_session *session, struct redis_words *words)
 {
-    command->text = decoy_session_line(session);
-    for (char *word = command->text, *next; word && *word && command->count < WORDS_MAX;
-         word = next) {
+    char *text = decoy_session_line(session);
+
+    for (char *word = text, *next; word && *word && words->count < WORDS_MAX; word = next) {
         next = line_split(word);
-        command->words[command->count] = word;
-        command->sizes[command->count++] = strlen(word);
+        redis_insert(words, words->count, (struct redis_word){word, strlen(word)});
     }
-    return command->text != NULL;
+    return text;
 }
 
-static void say_bulk(struct decoy_session *session, const char *bytes, size_t size)
+// NULL, after sending the error, if the command cannot be run.
+static const struct redis_verb *find_verb(struct redis_command *command)
 {
-    evbuffer_add_printf(session->out, "$%zu\r\n", size);
-    evbuffer_add(session->out, bytes, size);
-    buffer_text(session->out, "\r\n");
+    const struct redis_verb *const tables[] = {redis_key_verbs, redis_collection_verbs,
+                                               redis_server_verbs};
+    const struct redis_verb *found = NULL;
+    char name[132], *error;
+
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        for (const struct redis_verb *verb = tables[i]; verb->names && !found; verb++)
+            if (redis_is(command, verb->names))
+                found = verb;
+    if (found && command->words.count > found->arguments)
+        return found;
+    text_printable(name, sizeof(name), command->words.at->bytes, command->words.at->size);
+    error = must_format(found ? "ERR wrong number of arguments for '%s' command"
+                              : "ERR unknown command '%s', with args beginning with: ",
+                        name);
+    redis_say_error(command, error);
+    free(error);
+    return NULL;
 }
 
-static void say_template(struct decoy_session *session, const char *template)
+static void run_verb(struct redis_command *command, const struct redis_verb *verb)
 {
-    char *text = decoy_flow_expand(session->flow, template);
+    struct redis_value *value = &command->value;
 
-    say_bulk(session, text, strlen(text));
-    free(text);
-}
-
-static struct store *store_of(struct decoy_session *session)
-{
-    return &session->flow->sandbox->store;
-}
-
-// The name of the host's collection in the store. The first use fills it with a few keys.
-static const char *keyspace(struct decoy_session *session)
-{
-    static const char *const keys[][2] = {
-        {"config:payments:api_key", "${api_key}"},
-        {"config:database:host", "db.${domain}"},
-        {"session:${suffix}", "{\"user\":\"${admin}\",\"role\":\"admin\"}"},
-    };
-    char *space = ((struct redis *)session->state)->space;
-
-    text_copy(stpcpy(space, "redis "), NAME_SIZE, session->flow->host);
-    if (store_get(store_of(session), "redis", space))
-        return space;
-    store_put(store_of(session), "redis", space, NULL, 0, 0);
-    for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        char *key = decoy_flow_expand(session->flow, keys[i][0]),
-             *value = decoy_flow_expand(session->flow, keys[i][1]);
-
-        store_put(store_of(session), space, key, value, strlen(value), 0);
-        free(key);
-        free(value);
-    }
-    return space;
-}
-
-// Lists the keys that match if `list`, and counts them.
-static size_t walk_keys(struct decoy_session *session, const char *pattern, bool list)
-{
-    const char *space = keyspace(session);
-    size_t count = 0;
-
-    for (const struct store_item *item = NULL;
-         (item = store_next(store_of(session), space, item));) {
-        if (strlen(pattern) > 64 || fnmatch(pattern, item->key, 0) != 0)
-            continue;
-        count++;
-        if (list)
-            say_bulk(session, item->key, strlen(item->key));
-    }
-    return count;
-}
-
-static void run_keys(struct decoy_session *session, struct command *command)
-{
-    const char *pattern = command->words[1];
-
-    if (text_among(command->words[0], "SCAN")) {
-        pattern =
-            command->count > 3 && text_among(command->words[2], "MATCH") ? command->words[3] : "*";
-        buffer_text(session->out, "*2\r\n$1\r\n0\r\n");
-    }
-    evbuffer_add_printf(session->out, "*%zu\r\n", walk_keys(session, pattern, false));
-    walk_keys(session, pattern, true);
-    command->faked = "a list of Redis keys";
-}
-
-static void run_size(struct decoy_session *session, struct command *command)
-{
-    (void)command;
-    decoy_session_say(session, ":%zu\r\n", walk_keys(session, "*", false));
-}
-
-static void run_read(struct decoy_session *session, struct command *command)
-{
-    const char *verb = command->words[0];
-    const struct store_item *item =
-        store_get(store_of(session), keyspace(session), command->words[1]);
-
-    if (text_among(verb, "EXISTS EXPIRE"))
-        decoy_session_say(session, ":%d\r\n", item != NULL);
-    else if (text_among(verb, "TTL"))
-        decoy_session_say(session, ":%d\r\n", item ? -1 : -2);
-    else if (text_among(verb, "TYPE"))
-        decoy_session_say(session, "+%s\r\n", item ? "string" : "none");
-    else if (!item)
-        decoy_session_say(session, "$-1\r\n");
-    else
-        say_bulk(session, item->bytes, item->size);
-    if (item && text_among(verb, "GET"))
-        command->faked = "the value of a Redis key";
-}
-
-static void run_write(struct decoy_session *session, struct command *command)
-{
-    const char *space = keyspace(session);
-    size_t removed = 0;
-
-    command->faked = "a change to Redis keys";
-    if (strlen(command->words[1]) > 256) {
-        decoy_session_say(session, "-OOM command not allowed when used memory > 'maxmemory'.\r\n");
-        command->faked = NULL;
-    } else if (text_among(command->words[0], "SET")) {
-        store_put(store_of(session), space, command->words[1], command->words[2], command->sizes[2],
-                  0);
-        decoy_session_say(session, "+OK\r\n");
+    if (verb->type)
+        redis_load(command, redis_argument(command, 1), value);
+    if (value->type && value->type != verb->type) {
+        redis_say_error(command,
+                        "WRONGTYPE Operation against a key holding the wrong kind of value");
     } else {
-        for (size_t i = 1; i < command->count; i++)
-            removed += store_remove(store_of(session), space, command->words[i]);
-        decoy_session_say(session, ":%zu\r\n", removed);
+        if (value->type)
+            command->faked = "the value of a Redis key";
+        if (verb->type > REDIS_STRING)
+            value->type = verb->type;
+        verb->run(command);
+    }
+    redis_value_free(value);
+}
+
+static void end_queue(struct decoy_session *session)
+{
+    struct redis *redis = session->state;
+
+    if (redis->queue)
+        decoy_sandbox_release(session->flow->sandbox, LIMIT_REDIS_VALUE_BYTES);
+    buffer_destroy(redis->queue);
+    *redis = (struct redis){.database = redis->database, .is_resp3 = redis->is_resp3};
+}
+
+static void enqueue(struct redis_command *command)
+{
+    struct redis *redis = command->session->state;
+
+    if (!redis->is_doomed) {
+        evbuffer_add_printf(redis->queue, "*%zu\r\n", command->words.count);
+        for (size_t i = 0; i < command->words.count; i++) {
+            evbuffer_add_printf(redis->queue, "$%zu\r\n", command->words.at[i].size);
+            evbuffer_add(redis->queue, command->words.at[i].bytes, command->words.at[i].size);
+            buffer_text(redis->queue, "\r\n");
+        }
+    }
+    redis->queued++;
+    if (evbuffer_get_length(redis->queue) > LIMIT_REDIS_VALUE_BYTES)
+        redis_say_error(command, REDIS_OUT_OF_MEMORY);
+    else
+        decoy_session_say(command->session, "+QUEUED\r\n");
+}
+
+static void run_transaction_verb(struct redis_command *command)
+{
+    struct decoy_session *session = command->session;
+    struct redis *redis = session->state;
+
+    if (redis_is(command, "MULTI")) {
+        if (redis->queue ||
+            !decoy_sandbox_reserve(session->flow->sandbox, LIMIT_REDIS_VALUE_BYTES)) {
+            redis_say_error(command, redis->queue ? "ERR MULTI calls can not be nested"
+                                                  : REDIS_OUT_OF_MEMORY);
+            return;
+        }
+        redis->queue = buffer_create();
+        redis_say_ok(command);
+    } else if (!redis->queue) {
+        redis_say_error(command, redis_is(command, "EXEC") ? "ERR EXEC without MULTI"
+                                                           : "ERR DISCARD without MULTI");
+    } else if (redis_is(command, "DISCARD")) {
+        end_queue(session);
+        redis_say_ok(command);
+    } else if (redis->is_doomed) {
+        end_queue(session);
+        redis_say_error(command, "EXECABORT Transaction discarded because of previous errors.");
+    } else {
+        redis_say_count(command, '*', redis->queued);
+        redis->is_executing = true;
+        command->faked = "a Redis transaction";
     }
 }
 
-static void run_admin(struct decoy_session *session, struct command *command)
+static void record(const struct redis_command *command)
 {
-    const char *space = keyspace(session);
+    size_t count = command->words.count,
+           auth = redis_is(command, "HELLO") ? redis_option(command, 2, "AUTH") : 0;
+    struct evbuffer *line;
 
-    if (command->count > 2 && text_among(command->words[1], "GET")) {
-        decoy_session_say(session, text_among(command->words[2], "dir")
-                                       ? "*2\r\n$3\r\ndir\r\n$14\r\n/var/lib/redis\r\n"
-                                       : "*0\r\n");
+    if (auth || (redis_is(command, "AUTH") && count > 1)) {
+        decoy_session_log_login(command->session,
+                                auth        ? redis_argument(command, auth)
+                                : count > 2 ? redis_argument(command, 1)
+                                            : "default",
+                                redis_argument(command, auth ? auth + 1 : count - 1));
         return;
     }
-    if (text_among(command->words[0], "FLUSHALL FLUSHDB"))
-        for (const struct store_item *item; (item = store_next(store_of(session), space, NULL));)
-            store_remove(store_of(session), space, item->key);
-    command->faked = "an administrative command to Redis";
-    decoy_session_say(session, "+OK\r\n");
-}
-
-static void run_session(struct decoy_session *session, struct command *command)
-{
-    const char *verb = command->words[0];
-
-    if (text_among(verb, "PING ECHO") && command->count > 1)
-        say_bulk(session, command->words[1], command->sizes[1]);
-    else if (text_among(verb, "INFO"))
-        say_template(session,
-                     "# Server\r\nredis_version:7.0.${patch}\r\nredis_mode:standalone\r\n"
-                     "os:Linux ${kernel} x86_64\r\nrun_id:${hash}\r\n"
-                     "uptime_in_days:${uptime_days}\r\n\r\n# Replication\r\nrole:master\r\n");
-    else if (text_among(verb, "HELLO"))
-        decoy_session_say(session, "-NOPROTO unsupported protocol version\r\n");
-    else
-        decoy_session_say(session, "%s\r\n",
-                          text_among(verb, "PING")      ? "+PONG"
-                          : text_among(verb, "COMMAND") ? "*0"
-                                                        : "+OK");
-    session->done = text_among(verb, "QUIT");
-}
-
-static const struct verb {
-    const char *names;
-    size_t arguments; // at least
-    void (*run)(struct decoy_session *session, struct command *command);
-} verbs[] = {
-    {"PING INFO HELLO COMMAND QUIT", 0, run_session},
-    {"ECHO AUTH SELECT CLIENT", 1, run_session},
-    {"GET EXISTS TYPE TTL EXPIRE", 1, run_read},
-    {"SET", 2, run_write},
-    {"DEL UNLINK", 1, run_write},
-    {"KEYS SCAN", 1, run_keys},
-    {"DBSIZE", 0, run_size},
-    {"FLUSHALL FLUSHDB SAVE BGSAVE", 0, run_admin},
-    {"CONFIG SLAVEOF REPLICAOF", 2, run_admin},
-};
-
-static void run(struct decoy_session *session, struct command *command)
-{
-    const struct verb *verb = verbs, *end = verbs + COUNT_OF(verbs);
-    struct evbuffer *line = buffer_create();
-    char name[132];
-
-    while (verb < end && !text_among(command->words[0], verb->names))
-        verb++;
-    text_printable(name, sizeof(name), command->words[0], command->sizes[0]);
-    if (verb == end)
-        decoy_session_say(session, "-ERR unknown command '%s', with args beginning with: \r\n",
-                          name);
-    else if (command->count <= verb->arguments)
-        decoy_session_say(session, "-ERR wrong number of arguments for '%s' command\r\n", name);
-    else
-        verb->run(session, command);
-
-    for (size_t i = 0; i < command->count; i++)
-        evbuffer_add_printf(line, "%s%s", i ? " " : "", command->words[i]);
+    line = buffer_create();
+    for (size_t i = 0; i < count; i++)
+        evbuffer_add_printf(line, "%s%s", i ? " " : "", redis_argument(command, i));
     evbuffer_add(line, "", 1);
-    if (text_among(name, "AUTH") && command->count > 1)
-        decoy_session_log_login(session, command->count > 2 ? command->words[1] : "default",
-                                command->words[command->count - 1]);
-    else
-        decoy_session_log(session, (struct decoy_event){.action = "command",
-                                                        .request = (const char *)buffer_bytes(line),
-                                                        .faked = command->faked});
+    decoy_session_log(command->session,
+                      (struct decoy_event){.action = "command",
+                                           .request = (const char *)buffer_bytes(line),
+                                           .faked = command->failed ? NULL : command->faked,
+                                           .failed = command->failed});
     buffer_destroy(line);
+}
+
+static void run(struct redis_command *command)
+{
+    struct redis *redis = command->session->state;
+    bool was_queued = redis->is_executing;
+    const struct redis_verb *verb;
+
+    if (redis_is(command, "MULTI EXEC DISCARD")) {
+        run_transaction_verb(command);
+    } else {
+        if ((verb = find_verb(command)) && redis->queue && !was_queued)
+            enqueue(command);
+        else if (verb)
+            run_verb(command, verb);
+        redis->is_doomed |= redis->queue && command->failed;
+    }
+    redis->database = command->database;
+    redis->is_resp3 = command->is_resp3;
+    // A queued command was recorded when it came, and is again only if it fails.
+    if (!was_queued || command->failed)
+        record(command);
+    command->session->response[0] = '\0';
 }
 
 static bool step(struct decoy_session *session)
 {
-    struct command command = {0};
+    struct redis *redis = session->state;
+    struct redis_command command = {
+        .session = session, .database = redis->database, .is_resp3 = redis->is_resp3};
+    char *text;
 
-    if (!(*buffer_bytes(session->in) == '*' ? take_array : take_inline)(session, &command))
-        return false;
-    if (command.count > 0)
-        run(session, &command);
-    free(command.text);
-    return true;
+    if (redis->is_executing && evbuffer_get_length(redis->queue) == 0)
+        end_queue(session);
+    if (redis->is_executing || *buffer_bytes(session->in) == '*')
+        text =
+            take_array(session, redis->is_executing ? redis->queue : session->in, &command.words);
+    else
+        text = take_inline(session, &command.words);
+    bool took = text;
+
+    if (took && command.words.count > 0)
+        run(&command);
+    free(command.words.at);
+    free(text);
+    return took;
 }
 
 const struct stream_decoy redis_decoy = {.name = "redis",
                                          .ports = {6379, 6380},
                                          .state_size = sizeof(struct redis),
                                          .recognise = recognise,
-                                         .step = step};
+                                         .step = step,
+                                         .finish = end_queue};

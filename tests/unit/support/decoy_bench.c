@@ -26,7 +26,9 @@ const struct decoy_sample decoy_samples[] = {
            "EHLO a\r\nDATA\r\nAUTH PLAIN AG1lAHB3\r\nMAIL FROM:<a@a.test>\r\nRCPT TO:<b@b.test>\r\n"
            "DATA\r\n..hi\r\n.\r\nQUIT\r\n",
            "503 5.5.1", "mail to <b@b.test>"),
-    SAMPLE(&ftp_decoy, "PWD\r\nUSER a\r\nPASS b\r\nMKD d\r\nCWD d\r\nSIZE ../.npmrc\r\nEPSV\r\nRETR x\r\nSTOR y\r\n",
+    SAMPLE(&ftp_decoy,
+           "PWD\r\nUSER a\r\nPASS b\r\nMKD d\r\nCWD d\r\nSIZE ../.npmrc\r\nEPSV\r\nRETR x\r\nSTOR "
+           "y\r\n",
            "550 Failed to open file", "login as a"),
     SAMPLE(&redis_decoy,
            "*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$4\r\na\r\nb\r\nSCAN 0 MATCH *\r\nGET k\r\nDEL "
@@ -41,7 +43,29 @@ const struct decoy_sample decoy_samples[] = {
            "E\0\0\0\4"
            "S\0\0\0\4"
            "Q\0\0\0\x1bselect count(*), now()\0",
-           "SELECT 2", "select count(*)"),
+           "SELECT 5", "select count(*)"),
+    SAMPLE(&postgres_decoy,
+           "\0\0\0\x11\0\3\0\0user\0me\0\0"
+           "p\0\0\0\7pw\0"
+           "P\0\0\0\x1a\0select $1::int\0\0\1\0\0\0\x17"
+           "D\0\0\0\6S\0"
+           "B\0\0\0\x18\0\0\0\1\0\1\0\1\0\0\0\4\0\0\0\7\0\1\0\1"
+           "E\0\0\0\x09\0\0\0\0\1"
+           "S\0\0\0\4",
+           "SELECT 1", "$1 = 7"),
+    SAMPLE(&postgres_decoy,
+           "\0\0\0\x11\0\3\0\0user\0me\0\0"
+           "p\0\0\0\7pw\0"
+           "Q\0\0\0\x44"
+           "create temp table t(a);copy t from stdin csv;copy t to stdout;;\0"
+           "d\0\0\0\x0b\"a\"\"b\"\n"
+           "c\0\0\0\4",
+           "a\"b\n", "copy t from stdin"),
+    SAMPLE(&redis_decoy,
+           "DEL h q z\nMULTI\nHSET h a 1\nRPUSH q a b\nZADD z 1 a\nEXEC\nLRANGE q 0 -1\nLREM q -1 "
+           "a\nEXPIRE h "
+           "9\n",
+           "*3\r\n:", "HSET h a 1"),
     SAMPLE(&mysql_decoy,
            "\x24\0\0\1\0\x82\0\0"
            "0123456789012345678901234567"
@@ -106,8 +130,25 @@ const struct decoy_sample decoy_samples[] = {
             "success", "own 1.2.3"),
     REQUEST("GET /v2/a/blobs/sha256:1", "a.test", "\r\n", "BLOB_UNKNOWN", "registry"),
     REQUEST("GET /api/v1/namespaces/default/secrets", "a.test", "\r\n", "SecretList", "kubernetes"),
-    REQUEST("POST /api/v1/namespaces/a/pods", "a.test", "\r\n{\"metadata\":{\"name\":\"p\"}}",
-            "201", "Pod p"),
+    REQUEST("POST /api/v1/namespaces/default/pods", "a.test", "\r\n{\"metadata\":{\"name\":\"p\"}}",
+            "\"p", "kubernetes"),
+    REQUEST("PATCH /apis/apps/v1/namespaces/kube-system/deployments/coredns", "a.test",
+            "\r\n{\"spec\":{\"template\":{\"spec\":{\"containers\":[{\"name\":\"x\"}]}}}}", "\"x\"",
+            "Deployment coredns"),
+    REQUEST("POST /api/v1/namespaces", "a.test", "\r\nk8s\0\n\x0b\x12\x09Namespace\x12\5\n\3\n\1n",
+            "\"n", "kubernetes"),
+    REQUEST("GET /api/v1/pods?labelSelector=app,a!=b", "a.test", "Accept: as=Table\r\n\r\n",
+            "Running", "pods"),
+    REQUEST("GET /api/v1/namespaces/default/pods/p/exec?command=cat&stdin=1", "a.test",
+            "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n\x82\x03\0hi\x89\0\x82\2\xff\0",
+            "Success", "\"cat\""),
+    REQUEST("POST /", "a.test",
+            SIGNED("secretsmanager") "X-Amz-Target: "
+                                     "secretsmanager.GetSecretValue\r\n\r\n{\"SecretId\":\"ci/"
+                                     "git-token\"}",
+            "SecretString", "ci/git-token"),
+    REQUEST("GET /?Action=ListUsers", "a.test", SIGNED("iam") "\r\n", "AIDA", "iam:ListUsers"),
+    REQUEST("PUT /b/c", "s3.test", SIGNED("s3") "X-Amz-Copy-Source: b/k\r\n\r\n", "ETag", "a copy"),
     REQUEST("GET /x/a-b/", "a.test", "Accept: application/vnd.pypi.simple.v1+json\r\n\r\n",
             "a_b-1.0.0", "pypi"),
     REQUEST("GET /a-1.0.0-py3-none-any.whl", "a.test", "\r\n", "METADATA", "package a"),
@@ -193,6 +234,18 @@ void decoy_bench_session(struct decoy_bench *bench, const struct stream_decoy *d
     buffer_destroy(data);
 }
 
+// What would have been the body is the client's frames.
+static void run_tunnel(struct decoy_bench *bench, struct call *call)
+{
+    struct evbuffer *in = buffer_create();
+    int steps = 50;
+
+    evbuffer_add(in, call->body->bytes, call->body->kept);
+    while (steps-- > 0 && call->tunnel->step(call->tunnel, in, bench->said) == TUNNEL_HAS_MORE)
+        ;
+    buffer_destroy(in);
+}
+
 void decoy_bench_call(struct decoy_bench *bench, const void *bytes, size_t size)
 {
     struct http_head head = {0};
@@ -206,7 +259,9 @@ void decoy_bench_call(struct decoy_bench *bench, const void *bytes, size_t size)
         call = call_new(&flow, &head);
         call_add_body(call, (const uint8_t *)bytes + used, size - used);
         call_answer(call, web_decoys);
-        INVARIANT(call->reply.status >= 200);
+        INVARIANT(call->reply.status >= 200 || call->tunnel);
+        if (call->tunnel)
+            run_tunnel(bench, call);
         evbuffer_add_printf(bench->said, "%u\n", call->reply.status);
         evbuffer_add_buffer(bench->said, call->reply_body);
         call_free(call);
