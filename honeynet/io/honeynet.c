@@ -184,7 +184,7 @@ static void stop(struct worker *worker)
 static const char *const syscalls[] = {
     "accept4",    "recvfrom",     "sendto:fastopen", "shutdown", "setsockopt:tcp",
     "socketpair", "memfd_create", "fcntl",           "lseek",    "fstatfs",
-    "socket",     "getsockopt",   "writev",          "poll",     NULL,
+    "socket",     "getsockopt",   "writev",          NULL,
 };
 
 static const struct worker_role honeynet_role = {

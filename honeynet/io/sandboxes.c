@@ -4,7 +4,7 @@
 #include "honeynet/io/sandboxes.h"
 
 #include <errno.h>
-#include <poll.h>
+#include <linux/sock_diag.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -21,15 +21,20 @@ enum {
 static int uploads_link = -1;
 static size_t connections_of_all;
 
+static bool is_crowded(int link)
+{
+    uint32_t memory[SK_MEMINFO_VARS];
+
+    return getsockopt(link, SOL_SOCKET, SO_MEMINFO, memory, &(socklen_t){sizeof(memory)}) == 0 &&
+           memory[SK_MEMINFO_WMEM_ALLOC] > memory[SK_MEMINFO_SNDBUF] / 4;
+}
+
 bool decoy_hand_over(struct decoy_sandbox *sandbox, int link, const void *bytes, size_t size,
                      int fd)
 {
-    // A Unix socket counts as writable only while three quarters of its queue are free.
-    bool is_crowded = poll(&(struct pollfd){.fd = link, .events = POLLOUT}, 1, 0) == 0;
-
     sandbox->handovers.burst = LIMIT_DECOY_HANDOVERS;
     sandbox->handovers.per_second = HANDOVERS_PER_SECOND;
-    if (is_crowded && !rate_take(&sandbox->handovers, clock_steady())) {
+    if (is_crowded(link) && !rate_take(&sandbox->handovers, clock_steady())) {
         errno = EAGAIN;
         return false;
     }
