@@ -216,8 +216,8 @@ def test_a_sender_gains_no_target(shared, home, folder, lab):
         return attach_as_alice(shared, home, **request)
 
     assert attach(policy='allow = ({ addresses = ["10.20.0.0/25"]; private = true; });')[0] == 201
-    assert attach(policy='decoys = { responders = ({ hosts = ["a.test"]; socket = "/run/b.sock"; });'
-                         '};')[0] == 201
+    assert attach(policy='decoys = { responders = ({ hosts = ["a.test"]; socket = "/run/b.sock"; }'
+                         '); };')[0] == 201
     for policy, grant in [
         ('allow = ({ addresses = ["10.20.0.0/16"]; private = true; });', "private"),
         ('allow = ({ hosts = ["ok.test"]; connect_to = "127.0.0.1:9"; });', "connect_to"),
