@@ -3,9 +3,11 @@
 
 import os
 import re
+import shlex
 import struct
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -84,6 +86,18 @@ def test_a_second_sandbox_has_its_own_files_and_is_served_beside_an_endless_loop
     assert (loop.result().returncode, loop.result().stderr) == (137, "Killed\n")
     first.wait_event(decoy__exit_status=137, sallyport__detail=has("too many steps"))
     assert ssh(second, "dev@host.test", "ls").stdout == "notes.txt\n"
+
+
+def test_the_shells_libraries_need_nothing_that_the_honeynet_is_denied(sandbox):
+    box = sandbox()
+    cases = Path(__file__).parents[1] / "unit/support/shell_cases.txt"
+    setup, *lines = re.split(r"\n~?(?!\|)", cases.read_text().strip())
+    script = "".join("cd $(mktemp -d); bash -c %s </dev/null &>/dev/null\n"
+                     % shlex.quote(f"{setup}; {line}".replace("\n|", "\n")) for line in lines)
+    assert ssh(box, "dev@host.test", input=script + "echo alive").stdout == "alive\n"
+    box.run("mkdir d && echo packed >d/\u00e9 && tar --format=pax -czf d.tgz d")
+    assert ssh(box, "dev@host.test", "tar xzf - && cat d/*",
+               input=(box.folder / "d.tgz").read_bytes()).stdout.split()[0] in ("packed", b"packed")
 
 
 def test_credentials_lead_from_service_to_service(sandbox, canaries):

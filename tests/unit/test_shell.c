@@ -115,6 +115,9 @@ static void each_line_is_recorded_with_its_status(void **state)
     assert_int_equal(RUN(.command = "cat >unfinished", .input = "part", .stays_open = true), -1);
     assert_holds(bench.log, "\"exit_status\":129");
     assert_holds(bench.log, "\"input\":\"part\"");
+    assert_int_equal(RUN(.command = "python3 -", .input = "import os"), 127);
+    assert_holds(bench.log, "\"input\":\"import os\"");
+    assert_int_equal(RUN(.command = "read -t 5", .stays_open = true), 142);
     RUN(.input = "while :; do :; done\nnever run\n", .steps = 50);
     assert_holds(bench.log, "never run");
 }
@@ -164,6 +167,7 @@ static void a_line_has_a_budget(void **state)
     assert_true(is_killed("echo {1..9}{1..9}{1..9}{1..9}{1..9}{1..9}{1..9}{1..9}", "the command"));
     assert_true(is_killed(
         "echo aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaab | grep -E '(a*)*\\1$c|(a+)+$'", "steps"));
+    assert_true(is_killed("head -c 1M /dev/zero | tr -c a a | grep -E 'b|.*x.*y'", "steps"));
     assert_int_equal(bench.sandbox->buffered, 0);
 }
 

@@ -46,13 +46,15 @@ _uptime() {
 }
 
 ps() { # aAefFHlwxo:p:u: sort=S: forest=H no-headers=N
-    local columns=pid,tty,time,cmd mine=1
+    local columns=pid,tty,time,cmd mine=1 order=-k3,3n
     [[ $opt_a$opt_A$opt_e$opt_x$opt_p$opt_u$1 ]] && mine=
     [[ $opt_f$opt_F ]] && columns=uid,pid,ppid,c,stime,tty,time,args
     if [[ $1 == *u* || $opt_u == x* ]]; then
         columns=user,pid,%cpu,%mem,vsz,rss,tty,stat,start,time,command opt_u=
     fi
-    _processes | awk -v columns="${opt_o:-$columns}" -v mine="$mine" -v shell=$$ \
+    [[ $opt_S == *mem || $opt_S == *rss ]] && order=-k1,1n
+    [[ $opt_S == -* && $opt_S != *cpu ]] && order+=r
+    _processes | awk '{ print 3000 + $2 * 7919 % 40000, $0 }' | sort "$order" | awk -v columns="${opt_o:-$columns}" -v mine="$mine" -v shell=$$ \
         -v pid="$opt_p" -v user="$opt_u" -v bare="$opt_N" '
         BEGIN {
             n = split(tolower(columns), wanted, ",")
@@ -70,12 +72,13 @@ ps() { # aAefFHlwxo:p:u: sort=S: forest=H no-headers=N
             for (i = 1; i <= n && !bare; i++)
                 printf "%" width[wanted[i]] "s%s", wanted[i] == "args" ? "CMD" : toupper(wanted[i]), i < n ? " " : "\n"
         }
+        { v["rss"] = $1; sub(/^[^ ]+ /, "") }
         (!mine || $2 >= shell) && (pid == "" || $2 == pid) && (user == "" || $1 == user) {
             v["user"] = v["uid"] = $1; v["pid"] = $2; v["ppid"] = $3; v["start"] = v["stime"] = $4
             v["tty"] = $5; v["comm"] = $6; v["c"] = 0; v["%cpu"] = v["pcpu"] = "0.0"
-            v["rss"] = 3000 + $2 * 7919 % 40000; v["vsz"] = v["rss"] * 4 + 6012
+            v["vsz"] = v["rss"] * 4 + 6012
             v["%mem"] = v["pmem"] = sprintf("%.1f", v["rss"] / 79951); v["stat"] = $2 > shell ? "R+" : "Ss"
-            v["time"] = sprintf("00:00:%02d", $2 < 2000 ? $2 % 59 : 0)
+            v["time"] = sprintf("%s:%02d", columns ~ /stat,start/ ? "0" : "00:00", $2 < 2000 ? $2 % 59 : 0)
             for (i = 0; i < 6; i++) sub(/^[^ ]+ /, "")
             v["args"] = v["command"] = v["cmd"] = $0
             for (i = 1; i <= n; i++) printf "%" width[wanted[i]] "s%s", v[wanted[i]], i < n ? " " : "\n"
@@ -381,7 +384,7 @@ ping() { # 46nqc:i:s:w:W:
 
 psql() { # AltqwXc:d:f:h:p:U:v: host=h: port=p: username=U: dbname=d: command=c:
     [[ $1 == *://* ]] && opt_h=$1
-    [[ $opt_h ]] || _fail 2 "psql: error: connection to server on socket \"/var/run/postgresql/.s.PGSQL.5432\" failed: FATAL:  Peer authentication failed for user \"${opt_U:-$me}\""
+    [[ $opt_h ]] || _fail 2 "psql: error: connection to server on socket \"/var/run/postgresql/.s.PGSQL.5432\" failed: fe_sendauth: no password supplied"
     _target "$opt_h" "${opt_p:-5432}"
     _fail 2 "psql: error: connection to server at \"$host\", port $port failed: $why"
 }

@@ -6,6 +6,10 @@
 #include "honeynet/shell/commands/table.h"
 #include "honeynet/shell/language/arithmetic.h"
 
+enum {
+    STATUS_TIMED_OUT = 142,
+};
+
 static bool is_name(struct process *p, const char *name)
 {
     return (*name && !name[name_length(name)]) ||
@@ -183,6 +187,10 @@ static int run_read(struct process *p)
         return 1;
     if (option(p, 'p') && is_terminal(p, 0))
         print_stderr(p, "%s", option(p, 'p'));
+    // As with `sleep`, the time is up at once.
+    if (option(p, 't') && file && file->kind == OPEN_CLIENT && file->at == file->size &&
+        evbuffer_get_length(p->shell->in) == 0 && !p->shell->input_ended)
+        return STATUS_TIMED_OUT;
     while (!is_whole && read_some(p, file, line, most - line->size, delimiter)) {
         is_whole = (uint8_t)line->bytes[line->size - 1] == delimiter;
         string_cut(line, line->size - is_whole);

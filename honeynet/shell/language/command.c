@@ -90,11 +90,25 @@ bool options_parse(struct process *p, const char *letters, const char *long_name
 
 static bool describe(struct process *p, const struct command *command)
 {
-    if (p->count != 1 || command->is_builtin || !command->letters)
-        return false;
-    if (text_is(p->args[0], "--help"))
+    static const char *const packages[][2] = {{"grep egrep fgrep", "GNU grep) 3.8"},
+                                              {"sed", "GNU sed) 4.9"},
+                                              {"tar", "GNU tar) 1.34"},
+                                              {"find xargs", "GNU findutils) 4.9.0"},
+                                              {"diff cmp", "GNU diffutils) 3.8"}};
+    const char *word = p->count == 1 && !command->is_builtin ? p->args[0] : "";
+    const char *package = "GNU coreutils) 9.1";
+
+    if (text_is(word, "--help")) {
         print(p, "Usage: %s [OPTION]... [ARG]...\n", p->name);
-    return text_is(p->args[0], "--help");
+        return true;
+    }
+    if (!text_is(word, "--version") || !*command->name ||
+        text_among(p->name, "bash sh sudo su awk scp gzip file less"))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(packages); i++)
+        package = text_among(p->name, packages[i][0]) ? packages[i][1] : package;
+    print(p, "%s (%s\n", p->name, package);
+    return true;
 }
 
 int command_call(struct process *p, const struct command *command, char **words)

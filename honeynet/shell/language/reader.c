@@ -48,6 +48,9 @@ static void log_line(struct line_record *line, struct decoy_flow *flow)
                                                .exit_status = &line->status,
                                                .failed = line->status != 0,
                                                .detail = fault_details[line->fault],
+                                               .input = line->input ? line->input->bytes : NULL,
+                                               .input_size = line->input ? line->input->kept : 0,
+                                               .bytes = line->input ? line->input->size : 0,
                                                .faked = line->shown[0] ? shown
                                                         : line->status ? NULL
                                                                        : "a shell command"});
@@ -156,13 +159,16 @@ static void run_job(void *argument)
     }
     if (is_answered(p->shell, line, job->command ? job->command : line->text->bytes))
         return;
-    line->input = p->shell->terminal && !job->command ? NULL : upload_new(p->shell->flow->sandbox);
+    line->input = upload_new(p->shell->flow->sandbox);
     if ((job->is_wrong = job->parser.error != NULL))
         shell_complain(p, "%s", job->parser.error);
     line->status = job->command    ? run_exit_trap(p, run_text(p, job->command))
                    : job->is_wrong ? 2
                    : list          ? run_list(p, list)
                                    : p->scope->status;
+    // The script that a missing `python3 -` was given still says what was meant.
+    if (job->command && line->input && line->input->size == 0 && !line->wrote_file)
+        upload_add(line->input, buffer_bytes(p->shell->in), evbuffer_get_length(p->shell->in));
 }
 
 // Puts the scope back as it is between lines, since a task may have ended anywhere.

@@ -20,7 +20,7 @@ struct regex {
     pcre2_code *code;
     pcre2_match_context *context;
     pcre2_match_data *match;
-    size_t position;
+    size_t position, calls;
 };
 
 static void *allocate(size_t size, void *pool)
@@ -39,8 +39,7 @@ static int count_step(pcre2_callout_block *block, void *context)
     struct regex *regex = context;
     size_t from = regex->position, to = regex->position = block->current_position;
 
-    spend(regex->shell,
-          (block->pattern_position & 1) + (to > from ? to - from : from - to) / 32 + (to == from));
+    spend(regex->shell, regex->calls++ % 2 + (to > from ? to - from : from - to) / 32);
     return 0;
 }
 
