@@ -167,7 +167,7 @@ static void add_home(const struct files *root, const char *name)
 
     account_add(root, name, FIRST_USER_ID + 1, NULL);
     if (account_named(root, name, &user) && user.home[0] == '/' &&
-        files_lstat(root, user.home, &info) == ENOENT)
+        !text_is(user.home, "/nonexistent") && files_lstat(root, user.home, &info) == ENOENT)
         add_entries(root, &user, contents_text);
 }
 

@@ -6,7 +6,8 @@
 #include "tests/unit/support/shell_bench.h"
 
 enum {
-    STEPS = 30, // after which the client leaves, so that a loop does not take its whole budget
+    INPUTS_A_TREE = 32, // since filling one takes far longer than an input
+    STEPS = 15, // after which the client leaves, so that a loop does not take its whole budget
 };
 
 static void seed(const void *subject, seed_sink *take)
@@ -22,6 +23,7 @@ static void seed(const void *subject, seed_sink *take)
 static void run(const void *subject, const uint8_t *bytes, size_t size)
 {
     static struct decoy_bench bench;
+    static unsigned inputs;
     char *command = fuzz_copy(bytes, size, 2), *input = command + strlen(command) + 1;
     const char *first = shell_cases;
     char *setup = shell_case_next(&first);
@@ -29,9 +31,11 @@ static void run(const void *subject, const uint8_t *bytes, size_t size)
     (void)subject;
     if (!bench.sandbox)
         decoy_bench_open(&bench, "aws");
-    decoy_sandbox_forget(bench.sandbox);
+    if (inputs++ % INPUTS_A_TREE == 0) {
+        decoy_sandbox_forget(bench.sandbox);
+        shell_bench_run(&bench, (struct shell_run){.command = setup}, NULL);
+    }
     evbuffer_drain(bench.log, SIZE_MAX);
-    shell_bench_run(&bench, (struct shell_run){.command = setup}, NULL);
     shell_bench_run(&bench,
                     (struct shell_run){.command = *command ? command : NULL,
                                        .input = input,
