@@ -45,6 +45,7 @@ static bool begin_sftp(struct channel *channel)
     if (channel->kind != CHANNEL_SUBSYSTEM)
         return false;
     *session = decoy_session_new(&sftp_decoy, channel->flow, channel->in, channel->out);
+    (*session)->takes_turns = true;
     sftp_set_user(*session, channel->user);
     return true;
 }
@@ -54,7 +55,9 @@ static void run_sftp(struct channel *channel)
     struct decoy_session *session = *(struct decoy_session **)channel->state;
 
     session->scanned = evbuffer_get_length(channel->in);
-    channel->exited = !decoy_session_run(session) && (channel->input_ended || session->done);
+    channel->exited = !decoy_session_run(session) && !session->cut_short &&
+                      (channel->input_ended || session->done);
+    channel->busy = session->cut_short;
 }
 
 static void finish_sftp(struct channel *channel)
