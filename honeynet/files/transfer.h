@@ -10,7 +10,7 @@ enum {
 
 // These two are as in `ls -l`, and return out.
 char *mode_text(mode_t mode, char out[MODE_TEXT_SIZE]);
-char *time_text(time_t time, char out[DATE_SIZE]);
+char *time_text(time_t when, char out[DATE_SIZE]);
 // Adds a line of a long listing, without its end.
 void transfer_list(const struct files *files, const char *name, const struct file_info *info,
                    struct evbuffer *out);

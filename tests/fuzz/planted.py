@@ -75,7 +75,7 @@ BUGS = {
     "decoy_udp": ("honeynet/decoys/classic/ntp.c", "!cursor_copy(&request, sent, sizeof(sent))",
                   "!memcpy(sent, bytes + 40, sizeof(sent))"),
     "decoy_web": ("honeynet/decoys/cloud/s3.c", "cursor_take(&body, size)", "body.at"),
-    "decoy_shell": ("honeynet/shell/language/parse.c", "parser->at += *rest(parser) != '\\0';",
+    "decoy_shell": ("honeynet/shell/language/parse.c", "parser->at += *scan_rest(parser) != '\\0';",
                     "parser->at += 2;"),
     "ports": ("gateway/fastpath/io/trunk.c", "(load_be16(frame->data + 14) & VLAN_ID_MASK)",
               "frame->data[15]"),

@@ -46,7 +46,7 @@ static bool is_true(struct awk *awk, const struct awk_term *term)
 {
     struct awk_value value = evaluate(awk, term);
 
-    return awk_is_number(value) ? awk_number(value) != 0 : *value.text != '\0';
+    return awk_is_number(value) ? awk_number(value) != 0 : value.text && *value.text;
 }
 
 static struct words *texts_of(struct awk *awk, const struct awk_term *term, bool is_exact)

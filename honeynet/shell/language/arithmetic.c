@@ -64,11 +64,12 @@ static long long apply(struct sum *sum, const char *sign, long long a, long long
             return sum->skips ? 0 : refuse(sum, "division by 0");
         return b == -1 ? (*sign == '/' ? (long long)-x : 0) : *sign == '/' ? a / b : a % b;
     case '+':
-        return (long long)(x + y);
+        return x + y;
     case '-':
-        return (long long)(x - y);
+        return x - y;
     case '<':
-        return sign[1] == '<' ? (long long)(x << (y & 63)) : sign[1] ? a <= b : a < b;
+        x <<= y & 63;
+        return sign[1] == '<' ? (long long)x : sign[1] ? a <= b : a < b;
     case '>':
         return sign[1] == '>' ? a >> (y & 63) : sign[1] ? a >= b : a > b;
     case '&':

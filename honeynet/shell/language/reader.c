@@ -135,10 +135,10 @@ static bool is_answered(struct shell *shell, struct line_record *line, const cha
 {
     if (!shell->ask || !text[strspn(text, " \t\n")] || shell->asked)
         return false;
-    shell->asked = line;
+    INVARIANT((shell->asked = line));
     if (!shell->ask(shell->context, text))
         shell->asked = NULL;
-    while (shell->asked == line)
+    while (shell->asked)
         task_pause(shell);
     return line->is_answered;
 }

@@ -4,6 +4,10 @@
 #include "tests/fuzz/target.h"
 #include "tests/unit/support/decoy_bench.h"
 
+enum {
+    INPUTS_A_STATE = 32, // since filling a host's tree takes far longer than an input
+};
+
 enum cloud {
     AWS,
     GCP,
@@ -16,11 +20,14 @@ static struct decoy_bench *fresh_bench(enum cloud cloud)
 {
     static const char *const names[CLOUDS] = {"aws", "gcp", "azure"};
     static struct decoy_bench benches[CLOUDS];
+    static unsigned inputs;
     struct decoy_bench *bench = &benches[cloud];
 
     if (!bench->sandbox)
         decoy_bench_open(bench, names[cloud]);
-    decoy_sandbox_forget(bench->sandbox);
+    store_clear(&bench->sandbox->store);
+    if (inputs++ % INPUTS_A_STATE == 0)
+        decoy_sandbox_forget(bench->sandbox);
     INVARIANT(bench->sandbox->buffered == 0);
     evbuffer_drain(bench->said, SIZE_MAX);
     evbuffer_drain(bench->log, SIZE_MAX);
