@@ -13,30 +13,67 @@
 #define ARES_OPT_QUERY_CACHE 0
 #endif
 
+enum {
+    OVERDUE_KEPT = 1024 // of the 65,536 ids that questions can have
+};
+
 struct nameserver {
     struct event_base *base;
     ares_channel channel;
-    struct event *timer;
     struct event *watches[2]; // a channel with one server has a UDP socket and a TCP one
+    size_t awaited, overdue;
 };
 
-static void set_timer(struct nameserver *server)
-{
-    struct timeval wait;
+// From 1.32 c-ares gives up after as little as 250 ms if the server has been quick, which would
+// fail a name that the server has yet to look up. So each question's time is kept here.
+struct query {
+    struct nameserver *server;
+    struct address_question *question; // NULL once it is overdue
+    struct event *deadline;
+};
 
-    if (ares_timeout(server->channel, NULL, &wait))
-        evtimer_add(server->timer, &wait);
-    else
-        evtimer_del(server->timer);
+static void settle(struct query *query, const struct address_result *result)
+{
+    struct address_question *question = query->question;
+
+    query->question = NULL;
+    event_free(query->deadline);
+    query->server->awaited--;
+    question->done(question, result);
+}
+
+// Lets c-ares forget overdue questions and close idle sockets, if possible when none can suffer.
+static void tidy(struct nameserver *server)
+{
+    if (server->awaited == 0 || server->overdue > OVERDUE_KEPT)
+        ares_process_fd(server->channel, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
+}
+
+static void on_deadline(evutil_socket_t fd, short what, void *context)
+{
+    struct query *query = context;
+    struct nameserver *server = query->server;
+
+    (void)fd, (void)what;
+    server->overdue++;
+    settle(query, &(struct address_result){.outcome = ADDRESS_FAILED, .ttl = UINT32_MAX});
+    tidy(server);
 }
 
 static void on_ready(evutil_socket_t fd, short what, void *context)
 {
     struct nameserver *server = context;
 
+#if ARES_VERSION >= 0x012200
+    ares_fd_events_t ready = {fd, (what & EV_READ ? ARES_FD_EVENT_READ : 0) |
+                                      (what & EV_WRITE ? ARES_FD_EVENT_WRITE : 0)};
+
+    ares_process_fds(server->channel, &ready, 1, ARES_PROCESS_FLAG_SKIP_NON_FD);
+#else
     ares_process_fd(server->channel, what & EV_READ ? fd : ARES_SOCKET_BAD,
                     what & EV_WRITE ? fd : ARES_SOCKET_BAD);
-    set_timer(server);
+#endif
+    tidy(server);
 }
 
 static void on_socket(void *context, ares_socket_t fd, int readable, int writable)
@@ -86,17 +123,23 @@ static int read_answer(bool v6, const unsigned char *reply, int size, struct add
 
 static void on_reply(void *context, int status, int timeouts, unsigned char *reply, int size)
 {
-    struct address_question *question = context;
+    struct query *query = context;
     struct address_result result = {.outcome = ADDRESS_FAILED, .ttl = UINT32_MAX};
 
     (void)timeouts;
+    if (!query->question) {
+        query->server->overdue--;
+        free(query);
+        return;
+    }
     if (status == ARES_SUCCESS)
-        status = read_answer(question->v6, reply, size, &result);
+        status = read_answer(query->question->v6, reply, size, &result);
     if (status == ARES_SUCCESS || status == ARES_ENODATA)
         result.outcome = ADDRESS_ANSWERED;
     else if (status == ARES_ENOTFOUND)
         result.outcome = ADDRESS_NO_SUCH_NAME;
-    question->done(question, &result);
+    settle(query, &result);
+    free(query);
 }
 
 struct nameserver *nameserver_new(struct event_base *base, const char *endpoint,
@@ -132,8 +175,6 @@ struct nameserver *nameserver_new(struct event_base *base, const char *endpoint,
                               ARES_OPT_SOCK_STATE_CB | ARES_OPT_QUERY_CACHE);
 
     server->base = base;
-    server->timer = evtimer_new(base, on_ready, server);
-    INVARIANT(server->timer);
     if (status == ARES_SUCCESS)
         status = ares_set_servers_ports(server->channel, &node);
     if (status == ARES_SUCCESS)
@@ -149,13 +190,16 @@ void nameserver_free(struct nameserver *server)
         return;
     if (server->channel)
         ares_destroy(server->channel);
-    event_free(server->timer);
     free(server);
 }
 
 void nameserver_ask(struct nameserver *server, const char *name, struct address_question *question)
 {
-    ares_query(server->channel, name, ns_c_in, question->v6 ? ns_t_aaaa : ns_t_a, on_reply,
-               question);
-    set_timer(server);
+    struct query *query = must_alloc(sizeof(*query));
+
+    *query = (struct query){server, question, evtimer_new(server->base, on_deadline, query)};
+    INVARIANT(query->deadline);
+    evtimer_add(query->deadline, &(struct timeval){.tv_sec = LIMIT_LOOKUP_SECONDS});
+    server->awaited++;
+    ares_query(server->channel, name, ns_c_in, question->v6 ? ns_t_aaaa : ns_t_a, on_reply, query);
 }
