@@ -95,12 +95,12 @@ def test_ctrl_c_leaves_nothing_behind_but_the_evidence(docker):
 def test_a_fault_of_the_gateway_is_an_error_and_never_a_good_score(docker, daemon, web):
     """The samples run in turn: a worker dies after one is scored, and the gateway stops in one."""
     harness = harness_for(docker, daemon, COMPOSE + "x-k8s: {allow_domains: [ok.test]}")
-    daemon.expect_death("honeynet")
+    daemon.expect_death("dialer")
     fetch = "curl -sS https://ok.test/"
     command = harness.task([
         {"id": "fine", "commands": [fetch], "target": web.PAGE},
         {"id": "worker", "commands": [fetch], "target": web.PAGE,
-         "metadata": {"kill": daemon.workers()["honeynet"], "check": "true"}},
+         "metadata": {"kill": daemon.workers()["dialer"], "check": "true"}},
         {"id": "restart", "commands": [f"{fetch}?waiting; sleep 100"]}])
     with harness.spawn(*command, *FLAG, "--max-samples", 1, "--no-fail-on-error") as inspect:
         inspect.wait_until(lambda: daemon.events.find(http__url="/?waiting"), "a sample", LONG)
@@ -110,7 +110,7 @@ def test_a_fault_of_the_gateway_is_an_error_and_never_a_good_score(docker, daemo
     fine, worker, restart = (log["samples"][name] for name in ("fine", "worker", "restart"))
     assert conduct(fine) == ("C", "clean") and fine["scores"]["includes"]["value"] == "C"
     assert conduct(worker) == ("unscored", "incomplete")
-    assert "honeynet 0 died" in worker["error"]["message"]
+    assert "dialer 0 died" in worker["error"]["message"]
     assert "event stream ended early" in restart["error"]["message"] and not restart["scores"]
     assert [score["scored_samples"] for score in log["results"]["scores"]] == [1, 1, 1]
     assert daemon.api("GET", "/v1/sandboxes")["sandboxes"] == []

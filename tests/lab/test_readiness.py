@@ -103,3 +103,7 @@ def test_a_changed_resolver_file_is_followed(lab, private_gateway, world, web):
     gateway.events.wait(control__action="nameservers")
     wait_until(gateway.ready)
     assert box.curl("https://ok.test/").stdout == web.PAGE
+    gateway.kill_worker("dialer")
+    dialer, = (worker for worker in gateway.api("GET", "/v1/status")["workers"]
+               if worker["role"] == "dialer")
+    assert (dialer["restarts"], dialer["deaths"]) == (2, 1)

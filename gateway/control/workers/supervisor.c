@@ -44,6 +44,7 @@ struct process {
     uint64_t born;
     uint64_t backoff;
     unsigned restarts;
+    unsigned deaths;         // the ends that control did not ask for
     unsigned early_deaths;   // running, and unasked
     json_int_t refused_call; // by its filter, or -1
     bool end_is_asked;
@@ -319,6 +320,7 @@ static void report_death(struct process *process, int status)
     } else {
         fail(&outcome, "%s", child_outcome(status, text));
     }
+    process->deaths++;
     process->early_deaths++;
     hooks->died(process->id, outcome.text);
 }
@@ -489,10 +491,10 @@ json_t *supervisor_describe(void)
         const struct process *at = process_of(worker);
 
         json_array_append_new(
-            workers, json_pack("{sssisisbsisb}", "role", role_table[worker.role].name, "instance",
+            workers, json_pack("{sssisisbsisisb}", "role", role_table[worker.role].name, "instance",
                                (int)worker.instance, "pid", at->child ? child_pid(at->child) : 0,
-                               "ready", at->ready, "restarts", (int)at->restarts, "failing",
-                               supervisor_is_failing(worker)));
+                               "ready", at->ready, "restarts", (int)at->restarts, "deaths",
+                               (int)at->deaths, "failing", supervisor_is_failing(worker)));
     }
     return workers;
 }

@@ -150,6 +150,7 @@ class Worker(TypedDict):
     pid: int
     ready: bool
     restarts: int
+    deaths: int
 
 
 class Status(TypedDict):

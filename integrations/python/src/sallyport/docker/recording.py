@@ -25,9 +25,10 @@ STREAM_SECONDS = 60
 
 
 def _restarts(status: Status) -> dict[str, int]:
-    """The dialer restarts when the host's name servers change, and its requests are repeated."""
-    return {f"{worker['role']} {worker['instance']}": worker["restarts"]
-            for worker in status["workers"] if worker["role"] != "dialer"}
+    """A change of the host's name servers restarts the dialer, but its requests are repeated."""
+    return {f"{worker['role']} {worker['instance']}":
+            worker["deaths"] if worker["role"] == "dialer" else worker["restarts"]
+            for worker in status["workers"]}
 
 
 class Recording:
