@@ -20,29 +20,19 @@ need() {
     command -v "$1" >/dev/null || die "$1 is missing: install the package $2"
 }
 
-decompress() {
-    case $(od -An -tx1 -N2 "$1" | tr -d ' ') in
-    1f8b) gzip -dc <"$1" ;;
-    fd37) need xz xz-utils && xz -dc <"$1" ;;
-    28b5) need zstd zstd && zstd -dc <"$1" ;;
-    0221) need lz4 lz4 && lz4 -dc <"$1" ;;
-    *) cat "$1" ;;
-    esac
-}
-
 # The boot protocol's header says where the kernel is in a bzImage, followed by 4 bytes of its size.
 # gzip counts those as its own.
 extract_kernel() {
     local image=$1 start size
     field() { od -An -tu"$2" -j "$1" -N "$2" "$image"; }
     if (($(field 514 4) != 0x53726448)); then
-        decompress "$image"
+        bsdcat "$image"
         return
     fi
     start=$((($(field 497 1) + 1) * 512 + $(field 584 4)))
     size=$(($(field 588 4) - ($(field "$start" 2) == 0x8b1f ? 0 : 4)))
     dd if="$image" of=payload iflag=skip_bytes,count_bytes bs=1M skip="$start" count="$size" status=none
-    decompress payload
+    bsdcat payload
 }
 
 # Adds a module after those that it needs. Returns 1 if the kernel has no file for it.
@@ -53,7 +43,7 @@ add_module() {
     [[ -z ${seen[$name]:-} ]] || return 0
     file=$(grep -m1 -E "/${name//_/[-_]}\.ko(\.[a-z]+)?\$" module-files) || return 1
     seen[$name]=1
-    decompress "$file" >"$name.ko" || die "cannot read $file"
+    bsdcat "$file" >"$name.ko" || die "cannot read $file"
     for other in $(tr '\0' '\n' <"$name.ko" | sed -n 's/^depends=//p' | tr , ' '); do
         add_module "$other" || die "the kernel lacks the module $other, which $name needs"
     done
@@ -64,6 +54,7 @@ add_module() {
 kernel() {
     local tree=$1 images image name busybox
     shift
+    need bsdcat libarchive-tools
     mkdir parts out
     busybox=$(command -v busybox) || die "busybox is missing: install the package busybox-static"
     ! ldd "$busybox" &>/dev/null || die "$busybox needs libraries: install the package busybox-static"
