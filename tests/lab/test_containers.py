@@ -108,8 +108,10 @@ def test_status_and_garbage_collection(plugin, gateway, sandbox):
 
 @pytest.fixture
 def podman(lab, gateway):
-    """podman(policy, script) runs a container, with all of Podman's files in the lab's folder."""
+    """podman(policy, script) runs a container, with all of Podman's files in the lab's folder.
+    Podman 5 has no CNI, so its container joins a namespace that was attached before."""
     home = new_folder("podman")
+    has_cni = lab.host.run("podman", "--version").stdout.startswith("podman version 4.")
     for name in ("bin", "networks", "root/usr", "root/etc"):
         (home / name).mkdir(parents=True)
     for name in ("bin", "lib", "lib64"):
@@ -120,7 +122,7 @@ def podman(lab, gateway):
         [containers]
         default_ulimits = []
         [network]
-        network_backend = "cni"
+        network_backend = "{'cni' if has_cni else 'netavark'}"
         cni_plugin_dirs = ["{home}/bin"]
         network_config_dir = "{home}/networks"
         [engine]
@@ -130,19 +132,28 @@ def podman(lab, gateway):
         tmp_dir = "{home}/tmp"
     """)
 
-    def run(policy, script):
-        network = json.loads((REPOSITORY / "conf/sallyport.conflist").read_text())
-        network["plugins"][0] |= {"state": str(gateway.state), "policy": str(policy_file(policy))}
-        (home / "networks/sallyport.conflist").write_text(json.dumps(network))
+    def start(script, *network):
         return lab.host.run(
             "podman", "--root", home / "storage", "--runroot", home / "run", "--runtime=runc",
-            "--storage-driver=vfs", "run", "--rm", "--network=sallyport", "--cap-add=NET_RAW",
+            "--storage-driver=vfs", "run", "--rm", *network, "--cap-add=NET_RAW",
             "--cgroups=no-conmon", "--cgroup-parent=/",
             "--volume=/usr:/usr:ro", "--env=CURL_CA_BUNDLE=/ca.pem", "--rootfs", home / "root",
             "sh", "-c", script, env={"CONTAINERS_CONF": home / "containers.conf"})
 
+    def join(policy, script):
+        box = gateway.sandbox(policy, labels={"cluster": "evaluations"})
+        done = start(script, f"--network=ns:{box.path}", "--dns=192.168.127.1")
+        box.detach()
+        return done
+
+    def run(policy, script):
+        network = json.loads((REPOSITORY / "conf/sallyport.conflist").read_text())
+        network["plugins"][0] |= {"state": str(gateway.state), "policy": str(policy_file(policy))}
+        (home / "networks/sallyport.conflist").write_text(json.dumps(network))
+        return start(script, "--network=sallyport")
+
     linux.mount("tmpfs", "/var/lib", "tmpfs")  # Podman's CNI library keeps its cache there
-    yield run
+    yield run if has_cni else join
     linux.unmount("/var/lib")
 
 

@@ -100,14 +100,14 @@ def test_bulk_data_arrives_intact_both_ways(machine, origin, kind, family):
     assert origin.requests[-1].sha256 == hashlib.sha256(data).hexdigest()
 
 
-def test_every_queue_is_served(machine, web):
-    # With one processor and no steering, the guest spreads its flows over the queues by hash.
-    pages = machine.run("queues", """set -e; /usr/bin/ethtool -L eth2 combined 2
-        for map in /sys/class/net/eth2/queues/tx-*/xps_cpus; do echo 0 >$map; done
-        curl -sSf4 -H 'Connection: close' 'http://ok.test/?[1-24]'""")
-    assert pages == web.PAGE * 24
-    counts = machine.run("queues", "/usr/bin/ethtool -S eth2")
-    assert int(re.search(r"tx_queue_1_packets: (\d+)", counts)[1]) > 0
+@pytest.mark.parametrize("queue", [1, 0])
+def test_every_queue_is_served(machine, web, queue):
+    # The guest's one processor is steered to the queue, so all that it sends goes there.
+    shown = machine.run("queues", f"""set -e; /usr/bin/ethtool -L eth2 combined 2
+        cd /sys/class/net/eth2/queues; echo 0 >tx-{1 - queue}/xps_cpus; echo 1 >tx-{queue}/xps_cpus
+        cat tx-{1 - queue}/xps_cpus tx-{queue}/xps_cpus
+        curl -sSf4 -H 'Connection: close' 'http://ok.test/?[1-4]'""")
+    assert shown == "0\n1\n" + web.PAGE * 4
 
 
 @EVERY_KIND

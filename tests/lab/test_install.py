@@ -129,7 +129,8 @@ def test_the_deb_installs_runs_the_main_job_and_is_purged(lab, web, canaries, fo
 
     control = (root / "DEBIAN/control").read_text()
     for library in ("eal", "vhost", "mempool-ring"):
-        assert re.search(rf"^Depends:.* librte-{library}\d+ \(>= 22\.11\.11\)", control, re.M)
+        least = re.search(rf"^Depends:.* librte-{library}\d+ \(>= ([\d.]+)", control, re.M)[1]
+        assert [int(part) for part in least.split(".")] >= [22, 11, 11]
     for library in ("libssl", "libndpi", "libssh"):
         assert re.search(rf"^Depends:.* {library}", control, re.M)
     assert f"Version: {lab.sallyport('--version').stdout.split()[1]}\n" in control

@@ -97,6 +97,7 @@ def test_a_port_scan_is_no_tunnel_and_hides_none(sandbox, canaries):
         wireguard.send(b"\1\0\0\0" + os.urandom(128) + bytes(16))
     box.detach()
     labels = box.events(type="flow", flow__state="labelled")
-    assert "ipsec" in [event["app_proto"] for event in labels]
+    # Which of nmap's probes look like a VPN depends on the versions of nmap and nDPI.
+    assert {"ipsec", "openvpn"} & {event["app_proto"] for event in labels}
     assert [event["app_proto"] for event in labels if event["reason"] != "no_rule"] == ["wireguard"]
     assert len(box.events(alarm="tunnel")) == 1

@@ -142,7 +142,8 @@ static void one_sandbox_too_many_is_refused(void **state)
     struct fault fault = {0};
 
     (void)state;
-    assert_int_equal(chdir(mkdtemp(folder)), 0);
+    control.state = mkdtemp(folder);
+    assert_int_equal(chdir(folder), 0);
     for (int i = 0, most = LIMIT_SANDBOXES; i <= most; i++) {
         json_t *spec = json_pack("{so ss}", "name", json_sprintf("box%d", i), "netns", "/a");
 
