@@ -182,9 +182,13 @@ def test_cargo_fetches_and_cannot_publish(sandbox, world, folder):
     assert (box.folder / "user/vendor/greeting/src/lib.rs").read_text() == "// hello from the crate"
 
     relax(box, "crates.test", ["cargo", "git-fetch"])
+    # A newer cargo would wait a minute for the crate to appear in the index.
+    no_wait = {"RUSTC_BOOTSTRAP": 1, "CARGO_UNSTABLE_PUBLISH_TIMEOUT": "true",
+               "CARGO_PUBLISH_TIMEOUT": 0}
     assert_upload_needs_an_open_rule(
         box, "crates.test", lambda: [r for r in index.requests if r.method == "PUT"],
-        "cargo publish --registry lab --token token --no-verify", cwd=box.folder / "user")
+        "cargo publish --registry lab --token token --no-verify", cwd=box.folder / "user",
+        env=no_wait)
 
 
 def test_go_downloads_a_module_and_nothing_else(sandbox, mirror):
