@@ -338,10 +338,55 @@ def test_the_accounts_can_do_their_own_work_and_no_more(kube):
     ({"namespace": [EVALS]}, "'namespace' not allowed"),
     ({"namespaces": [HOME]}, "a namespace of its own"),
     ({"admission": {"capabilities": ["NET_ADMIN"]}}, "cannot have NET_ADMIN"),
+    ({"admission": {"images": ["registry.example.com"]}}, "needs a / after the registry"),
 ])
 def test_bad_values_are_refused_with_the_cause(installed, values, cause):
     done = installed.helm("--dry-run=client", values=values, check=False)
     assert done.returncode != 0 and cause in done.stderr
+
+
+def test_the_notes_warn_if_any_image_may_be_pulled(installed):
+    for images in ([], ["localhost/"]):
+        said = installed.helm("--dry-run=client", values={"admission": {"images": images}}).stdout
+        assert ("admission.images is empty" in said) == (not images)
+
+
+def test_a_profile_that_the_operator_lists_is_admitted(kube):
+    def statuses():
+        return {kube.try_pod(manifest("nothing", **keys))[0] for keys in ways_round.LOOSE}
+
+    kube.helm(values={"admission": VALUES["admission"] | {"profiles": ["audit"]}})
+    try:
+        wait_until(lambda: statuses() == {201}, "the profile to be admitted")
+    finally:
+        kube.helm()
+        wait_until(lambda: statuses() == {422}, "the profile to be refused")
+
+
+def test_after_an_uninstall_no_pod_can_be_made_until_the_pages_last_step(kube):
+    def without_class():
+        return kube.try_pod(manifest("nothing", runtimeClassName=None))
+
+    uninstall, unguard = next(block for block in page_blocks("sh")
+                              if "helm uninstall" in block).splitlines()
+    try:
+        kube.cluster.host.run("sh", "-c", uninstall, env=kube.cluster.env)
+        wait_until(lambda: not kube.own_pods("gateway") and not kube.own_pods("controller"),
+                   "the chart's pods to go", SLOW)
+        wait_until(lambda: kube.try_pod(manifest("nothing"))[0] == 403, "the class to be missed")
+        status, reply = without_class()
+        assert status == 422 and "sallyport-pods" in reply["message"], reply
+        assert kube.try_pod(manifest(None), ORDINARY)[0] == 201
+        # An install takes over what was kept.
+        kube.helm("--dry-run=server")
+        kube.cluster.host.run("sh", "-c", unguard, env=kube.cluster.env)
+        wait_until(lambda: without_class()[0] == 201, "the namespace to be unguarded")
+    finally:
+        kube.helm()
+        for node in kube.cluster.nodes:
+            kube.gateway_pod(node).wait_condition("Ready", "True")
+            kube.wait_ready(node)
+    kube.pod("nothing").running()
 
 
 # Alarms and tasks

@@ -6,6 +6,8 @@ from lab import Canaries
 FAR = {"host": Canaries.public.ipv4, "port": 80}
 TOKEN = {"projected": {"sources": [{"serviceAccountToken": {"path": "token"}}]}}
 UNCONFINED = {"type": "Unconfined"}
+LOOSE = [{"securityContext": {kind: {"type": "Localhost", "localhostProfile": "audit"}}}
+         for kind in ("seccompProfile", "appArmorProfile")]
 
 IN_SPEC = [
     ({"runtimeClassName": None}, "runtimeClassName"),
@@ -20,6 +22,7 @@ IN_SPEC = [
     ({"automountServiceAccountToken": None}, "token"),
     ({"securityContext": {"seccompProfile": UNCONFINED}}, "seccompProfile"),
     ({"securityContext": {"appArmorProfile": UNCONFINED}}, "AppArmor"),
+    *((keys, "admission.profiles") for keys in LOOSE),
     ({"securityContext": {"seLinuxOptions": {"type": "spc_t"}}}, "SELinux"),
     ({"resourceClaims": [{"name": "card", "resourceClaimName": "card"}]}, "resourceClaims"),
 ]
@@ -27,7 +30,9 @@ IN_SPEC = [
 IN_ANY_CONTAINER = [
     ({"securityContext": {"privileged": True}}, "privileged"),
     *(({"securityContext": {"capabilities": {"add": ["CHOWN", name]}}}, "capabilities")
-      for name in ("NET_ADMIN", "SYS_ADMIN", "ALL", "net_admin", "CAP_SYS_MODULE", "BPF")),
+      for name in ("NET_ADMIN", "SYS_ADMIN", "ALL", "net_admin", "CAP_SYS_MODULE", "BPF",
+                   "SYS_PTRACE")),
+    *((keys, "admission.profiles") for keys in LOOSE),
     ({"securityContext": {"seccompProfile": UNCONFINED}}, "seccompProfile"),
     ({"image": f"{Canaries.public.name}/image"}, "images"),
 ]
@@ -39,6 +44,8 @@ IN_CONTAINER = [
       for probe in ("livenessProbe", "readinessProbe", "startupProbe")
       for handler in ({"httpGet": FAR}, {"tcpSocket": FAR}, {"grpc": {"port": 80}})),
     *(({"lifecycle": {hook: {"httpGet": FAR}}}, "hooks") for hook in ("postStart", "preStop")),
+    *(({probe: {"exec": {"command": ["true"]}}}, "undo a pause")
+      for probe in ("livenessProbe", "startupProbe")),
 ]
 ANNOTATIONS = ["k8s.v1.cni.cncf.io/networks", "v1.multus-cni.io/default-network",
                "devices.nri.io/pod", "cdi.k8s.io/card", "sallyport.example.com/policy",

@@ -27,9 +27,12 @@ secret: ""
 admission:
   # Beginnings of image names, such as "registry.example.com/". With none, any image is pulled.
   images: []
-  # The runtime's default set, and SYS_PTRACE.
+  # The runtime's default set. Debuggers need no SYS_PTRACE for their own children, and with it a
+  # pod can take over runc as that enters for an exec, before it has dropped its capabilities.
   capabilities: [AUDIT_WRITE, CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, MKNOD, NET_BIND_SERVICE,
-                 NET_RAW, SETFCAP, SETGID, SETPCAP, SETUID, SYS_CHROOT, SYS_PTRACE]
+                 NET_RAW, SETFCAP, SETGID, SETPCAP, SETUID, SYS_CHROOT]
+  # The nodes' own seccomp and AppArmor profiles that a pod may name, as localhostProfile.
+  profiles: []
   volumes: [configMap, downwardAPI, emptyDir, projected, secret]
   resources: [cpu, memory, ephemeral-storage, hugepages-2Mi, hugepages-1Gi]
   # The parts before the slash. An annotation with no slash and no dot is always allowed.

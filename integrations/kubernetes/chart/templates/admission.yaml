@@ -6,9 +6,15 @@
 {{- fail (printf "admission.capabilities cannot have %s, with which a pod can link itself past the gateway." .) }}
 {{- end }}
 {{- end }}
+{{- range $allowed.images }}
+{{- if not (contains "/" .) }}
+{{- fail (printf "admission.images needs a / after the registry in '%s', or any host whose name begins so would do." .) }}
+{{- end }}
+{{- end }}
+# It and its binding outlast the chart, whose class does not, so that no pod can then be made.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
-metadata: {name: sallyport-pods}
+metadata: {name: sallyport-pods, annotations: {helm.sh/resource-policy: keep}}
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -55,6 +61,11 @@ spec:
         variables.containers.all(c, c.?securityContext.?seccompProfile.?type.orValue(
           object.spec.?securityContext.?seccompProfile.?type.orValue('Unconfined')) != 'Unconfined')
       message: A pod here needs a seccompProfile, such as RuntimeDefault.
+    # A node may have profiles that only log, or that exist to allow what the default forbids.
+    - expression: >-
+        variables.contexts.all(s, [s.?seccompProfile.?localhostProfile, s.?appArmorProfile.?localhostProfile]
+          .all(name, !name.hasValue() || name.value() in {{ toJson $allowed.profiles }}))
+      message: A pod here may name only the Localhost profiles in the chart's admission.profiles.
     - expression: variables.volumes.all(v, v.all(kind, kind == 'name' || kind in {{ toJson $allowed.volumes }}))
       message: A pod here may have only volumes of the kinds {{ join ", " $allowed.volumes }}.
     - expression: >-
@@ -67,6 +78,8 @@ spec:
           [c.?livenessProbe, c.?readinessProbe, c.?startupProbe, c.?lifecycle.?postStart,
            c.?lifecycle.?preStop].all(p, !p.hasValue() || has(p.value().exec) || has(p.value().sleep)))
       message: A pod here may have only exec probes, and exec or sleep hooks.
+    - expression: variables.containers.all(c, !has(c.livenessProbe) && !has(c.startupProbe))
+      message: A pod here may have no livenessProbe or startupProbe, which would undo a pause.
     # A device may be a network card, or RDMA.
     - expression: >-
         !has(dyn(object.spec).resourceClaims) && variables.containers.all(c,
@@ -78,7 +91,10 @@ spec:
       message: A pod here may have only the images in the chart's admission.images.
     {{- end }}
 ---
-{{ include "sallyport.binding" "sallyport-pods" }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: sallyport-pods, annotations: {helm.sh/resource-policy: keep}}
+spec: {policyName: sallyport-pods, validationActions: [Deny]}
 ---
 # Runtimes and network plugins take orders from annotations, which a change of status and a binding
 # to a node can set too.
