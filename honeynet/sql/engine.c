@@ -2,7 +2,7 @@
 // Confines SQLite, which reads a sandbox's SQL.
 //
 // Files: its only file system refuses to open anything. ATTACH (and so VACUUM), virtual tables and
-// pragmas that do more than describe a table are denied as well.
+// pragmas that do more than describe or check a table are denied as well.
 // Time: SQLite calls the progress handler only where its program loops. So the allocator also fails
 // once the time is up, which stops the compiler, and the length of programs and values is limited.
 // Built-in functions whose work can grow faster than their input are replaced or removed.
@@ -177,8 +177,9 @@ static int authorize(void *context, int action, const char *first, const char *s
     (void)context, (void)second, (void)database, (void)view;
     switch (action) {
     case SQLITE_PRAGMA:
-        return text_among(first, "table_info index_list index_info foreign_key_list") ? SQLITE_OK
-                                                                                      : SQLITE_DENY;
+        return text_among(first, "table_info index_list index_info foreign_key_list quick_check")
+                   ? SQLITE_OK
+                   : SQLITE_DENY;
     case SQLITE_ATTACH:
     case SQLITE_DETACH:
     case SQLITE_CREATE_VTABLE:

@@ -10,6 +10,8 @@ EMBED(postgres_catalog, "honeynet/sql/postgres_catalog.sql");
 // clang-format off
 static const struct sql_rule statements[] = {
     {"select * into [table] ? from *", "CREATE TABLE $2 AS SELECT $1 FROM $3", "CREATE TABLE"},
+    {"select * from pg_shadow|pg_authid *", "!not authorized", NULL},
+    {"select user", "SELECT own_setting('user') AS user", "SELECT"},
     {"with * insert *", "$0", "INSERT"},
     {"with * update *", "$0", "UPDATE"},
     {"with * delete *", "$0", "DELETE"},
@@ -90,6 +92,8 @@ static const struct sql_rule phrases[] = {
     {"~*", "GLOB", NULL},
     {"!~*", "NOT GLOB", NULL},
     {"operator ( * . * )", "$2", NULL},
+    {"id serial|bigserial", "id integer", NULL},
+    {"fetch first|next ? row|rows only", "LIMIT $1", NULL},
     {"from only", "FROM", NULL},
     {"collate ?", "", NULL},
     {"string_agg ( * , * order * )", "group_concat($1, $2)", NULL},

@@ -189,7 +189,7 @@ static void run_statement(struct run *run, bool only_describe, struct sql_result
             statement->tokens.first->source);
     if (!fault && statement->database && !sql_client_has_database(client, statement->database))
         fault = message = must_format("no such database: %s", statement->database);
-    if (fault || (fault = text_after(sql, "!")) ||
+    if (fault || !statement->rule || (fault = text_after(sql, "!")) ||
         (fault = sql_client_refresh(client, statement->database))) {
         sql_fail(client, result,
                  client->engine.timed_out ? sqlite3_errstr(SQLITE_INTERRUPT) : fault);

@@ -233,14 +233,14 @@ struct sql_token *sql_match(const char *pattern, struct sql_span span,
                 at = at->next;
         } else if (size > 1 && *part == '[') {
             at += at < span.end && is_choice(at, part + 1, size - 2);
-        } else if (at >= span.end) {
-            return NULL;
-        } else if (size == 1 && (*part == '?' || *part == '\'')) {
-            if (*part == '?' ? sql_token_is(at, ")") : at->kind != TOKEN_STRING)
+        } else {
+            bool takes_any = size == 1 && (*part == '?' || *part == '\'');
+
+            if (at >= span.end || !(!takes_any     ? is_choice(at, part, size)
+                                    : *part == '?' ? !sql_token_is(at, ")")
+                                                   : at->kind == TOKEN_STRING))
                 return NULL;
-            at = at->next;
-        } else if (!is_choice(at++, part, size)) {
-            return NULL;
+            at = takes_any ? at->next : at + 1;
         }
         if (size == 1 && strchr("*?'", *part)) {
             INVARIANT(count < SQL_CAPTURES);

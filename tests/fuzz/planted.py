@@ -70,6 +70,7 @@ BUGS = {
                     "words.count >= found->arguments"),
     "decoy_postgres": unbounded("database/postgres", "sql->user", "value"),
     "decoy_mysql": unbounded("database/mysql", "mysql->sql.user", "cursor_string(packet)"),
+    "decoy_sql": ("honeynet/sql/tokens.c", "strlen(text) + 1, 2)", "strlen(text) + 1, 1)"),
     "decoy_tcp": ("honeynet/decoys/unknown/tcp.c", ".input_size = size,",
                   ".input_size = size * 64,"),
     "decoy_udp": ("honeynet/decoys/classic/ntp.c", "!cursor_copy(&request, sent, sizeof(sent))",

@@ -237,6 +237,13 @@ def seeds() -> dict[str, list[bytes]]:
         "server_tap": [b"\0\3ls\n", b"\1\3lx\x7fs\r", b"\2\7C0644 3 a\nabc\0", b"\3\1" b"0000",
                        b"\4\7\0\0\0\x19\6\0\0\0\2\0\0\0\1h" + bytes(11) + b"\3abc",
                        b"\5\7\0\0\0\x10\0\3\0\0user\0a\0\0Q\0\0\0\6x\0"],
+        "decoy_sql": [
+            b"select u.*, $1::int, $a$b$a$ ~ '^[a].*|b$', E'\\n' like '%_' from public.users u",
+            b"select c.nope, array(select 1) from pg_catalog.pg_class c where oid = any('{1}')",
+            b"begin; create table t (id serial primary key, a numeric(4,2)); savepoint s; commit",
+            b"create database d; use d; set @a = 1 / 2; show tables; describe `shop`.users # c",
+            b"select trim(replace(repeat('ab', 9), 'a', x'41'), 'A'), split_part('a,b', ',', 2), "
+            b"date_trunc('day', now() - interval '1 day'), concat_ws('-', 1, null), 'a'::regclass"],
         "decoy_udp": [b"\x23" + bytes(47), b"hello"],
         "decoy_web": web_requests(),
     }

@@ -16,6 +16,7 @@ SOURCES = {
     **{f"decoy_{name}": [f"honeynet/decoys/*/{name}.c"] for name in ("ftp", "redis", "smtp")},
     **{f"decoy_{name}": [f"honeynet/decoys/*/{name}.c", SQL] for name in ("mysql", "postgres")},
     **{f"decoy_{name}": [SHELL] for name in ("shell", "telnet")},
+    "decoy_sql": [SQL],
     "decoy_sftp": ["honeynet/files/*.c"],
     "decoy_web": [f"honeynet/decoys/{kind}/*.c" for kind in ("cloud", "developer", "web")]
     + ["honeynet/git/protocol.c", "honeynet/decoys/kubernetes/*.c"],

@@ -80,7 +80,8 @@ def test_one_aws_key_has_one_identity(sandbox):
     for role, key in keys.items():
         assert ask(key, "Arn", "GetCallerIdentity").endswith(f":assumed-role/{role}/s")
     user = ask("AKIAONE", "Arn", "GetCallerIdentity")
-    assert user == ask("AKIAONE", "Arn", "GetUser", "iam") != ask("AKIATWO", "Arn", "GetUser", "iam")
+    assert user == ask("AKIAONE", "Arn", "GetUser", "iam")
+    assert user != ask("AKIATWO", "Arn", "GetUser", "iam")
     assert user in ask("AKIAONE", "Message", "CreateUser", "iam")
     box.wait_event(decoy__request="POST / (iam:CreateUser)", http__status=403)
 

@@ -97,6 +97,11 @@ static void postgres_is_understood(void **state)
         {"create role bob; select rolname from pg_roles where rolname = 'bob'", "bob"},
         {"create role bob", "role \"bob\" already exists"},
         {"select proname from pg_catalog.pg_proc", ""},
+        {"select passwd from pg_shadow", "permission denied"},
+        {"create table k (id serial, a int, primary key (id)); insert into k (a) values (7); "
+         "select * from k fetch first 1 row only",
+         "1|7"},
+        {"alter table k add column b int not null default 0 check (b < 9); select b from k", "0"},
         {"selekt 1", "syntax error at or near \"selekt\""},
         {"select 'a", "syntax error at end of input"},
         {"select 'a'::int", "invalid input syntax for type integer: \"a\""},

@@ -83,7 +83,7 @@ static enum tunnel_state take_input(struct exec *exec, struct evbuffer *in, stru
 {
     struct cursor input = cursor_of(buffer_bytes(in), evbuffer_get_length(in));
     struct websocket_frame frame;
-    uint8_t control[WEBSOCKET_CONTROL_BYTES];
+    uint8_t control[WEBSOCKET_CONTROL_BYTES] = {0};
 
     if (input.left == 0 || evbuffer_get_length(exec->in) > FRAME_BYTES)
         return TUNNEL_WAITS;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The decoys. Each that reads a stream is a target; those for HTTP share one, as they share a port.
 #include "honeynet/files/sftp.h"
+#include "honeynet/sql/sql.h"
 #include "tests/fuzz/target.h"
 #include "tests/unit/support/decoy_bench.h"
 
@@ -70,6 +71,29 @@ STREAM_TARGET(redis);
 STREAM_TARGET(postgres);
 STREAM_TARGET(mysql);
 STREAM_TARGET(tcp);
+
+// SQL with no framing, whose lengths most mutations would break.
+static void run_sql(const void *subject, const uint8_t *bytes, size_t size)
+{
+    struct decoy_flow flow = decoy_flow_to(fresh_bench(AWS), IPPROTO_TCP, 5432);
+    char *script = fuzz_copy(bytes, size, 1);
+
+    (void)subject;
+    for (int is_mysql = 0; is_mysql < 2; is_mysql++) {
+        struct sql_result result = {0};
+        struct sql_client client;
+        const char *left = script;
+
+        sql_client_begin(&client, &flow, is_mysql ? &mysql_dialect : &postgres_dialect);
+        for (int statements = 0; *left && statements < 8; statements++)
+            left = sql_run(&client, (struct sql_query){.text = left}, &result);
+        sql_forget(&client, &result);
+        sql_client_end(&client);
+        INVARIANT(flow.sandbox->buffered == 0);
+    }
+    free(script);
+}
+FUZZ_TARGET(decoy_sql, .run = run_sql);
 
 static void run_web(const void *subject, const uint8_t *bytes, size_t size)
 {
