@@ -2,6 +2,7 @@
 // Rewrites the tokens of a sandbox's statement. Nothing here keeps SQLite safe: engine.c does.
 #include "honeynet/sql/rewrite.h"
 
+#include <ctype.h>
 #include <sqlite3.h>
 #include <stdlib.h>
 
@@ -205,6 +206,17 @@ static void write_rule(struct writer *writer, const char *sql, const struct sql_
     free(operand);
 }
 
+// A quick test by the first letter, since every rule is tried at every token.
+static bool may_start(const char *pattern, const struct sql_token *token)
+{
+    int letter = tolower((uint8_t)*token->text);
+
+    for (const char *at = pattern; *at && *at != ' '; at++)
+        if (*at == letter && (at == pattern || at[-1] == '|'))
+            return true;
+    return false;
+}
+
 static const struct sql_rule *find_phrase(const struct sql_statement *statement,
                                           struct sql_span span, struct sql_span *captures)
 {
@@ -212,15 +224,15 @@ static const struct sql_rule *find_phrase(const struct sql_statement *statement,
                                                                : NULL,
                                       statement->dialect->phrases, common_phrases};
 
-    if (span.first->is_null ||
+    if (span.first->is_null || span.first->is_plain ||
         (span.first->kind != TOKEN_WORD && span.first->kind != TOKEN_SYMBOL) ||
         sql_token_is(span.first, "( ) ."))
         return NULL;
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         for (const struct sql_rule *rule = lists[i]; rule && rule->pattern; rule++)
-            if ((span.first->kind == TOKEN_WORD || *rule->pattern == *span.first->text) &&
-                sql_match(rule->pattern, span, captures))
+            if (may_start(rule->pattern, span.first) && sql_match(rule->pattern, span, captures))
                 return rule;
+    span.first->is_plain = true;
     return NULL;
 }
 

@@ -21,6 +21,7 @@ struct sql_token {
     const char *source, *source_end;
     struct sql_token *next; // after an opening parenthesis: what follows the closing one
     bool is_null;           // a column that the catalogue lacks
+    bool is_plain;          // no phrase starts here, so a second rewriting need not look
 };
 
 struct sql_tokens {
