@@ -2,66 +2,7 @@
 // Writes a host's made-up site. A sandbox's path is only compared with the site's own.
 #include "honeynet/decoys/web/pages.h"
 
-#include "honeynet/decoys/web/prose.h"
-
-enum {
-    SECTIONS = 3,
-    TITLES = 5,
-    FEWEST_ARTICLES = 3,
-};
-
-struct kind {
-    const char *words; // in a host's first label
-    const char *name, *motto;
-    const char *sections[SECTIONS];
-    const char *titles[TITLES];
-    const char *byline; // before the date
-};
-
-// A host with none of the words is of one of the first two kinds.
-static const struct kind kinds[] = {
-    {"",
-     "@B",
-     "@A @ns and @ns, from a small team in @C.",
-     {"Services", "Customers", "Updates"},
-     {"@A @ts", "@Ts for growing teams", "How @C chose its @ts", "Managed @ts",
-      "A closer look at our @ts"},
-     "Updated"},
-    {"blog blogs dev engineering medium",
-     "The @B Blog",
-     "Notes on @ns, @ns and whatever else we are working on.",
-     {"Posts", "Guides", "Archive"},
-     {"What @d @ts taught us", "In praise of the @a @t", "Choosing a @t", "A year of @ts",
-      "Why we rebuilt our @t"},
-     "By @F @L,"},
-    {"news press daily times",
-     "@B News",
-     "The latest on @ns and @ns from @C and beyond.",
-     {"Business", "Local", "Analysis"},
-     {"@T prices rise in @C", "@C backs plan for @a @ts", "@D firms join @t trial",
-      "Questions remain over @ts", "New rules for @ts"},
-     "@F @L reports from @C,"},
-    {"shop store buy market",
-     "@B Store",
-     "@A @ns and @ns, sent from @C within two days.",
-     {"Products", "Offers", "Collections"},
-     {"@A @t", "The @C @t", "@T set of @d", "@L @t", "Everyday @t"},
-     "EUR @d.90, in stock since"},
-    {"docs doc help support developer developers manual",
-     "@B Documentation",
-     "How to set up and look after your @ns and @ns.",
-     {"Docs", "Tutorials", "Reference"},
-     {"Setting up a @t", "@T settings", "Working with @a @ts", "Troubleshooting @ts",
-      "Moving your @ts"},
-     "Last reviewed"},
-    {"wiki intranet confluence portal kb handbook",
-     "@B Wiki",
-     "How we work. Ask @F @L if you cannot edit a page.",
-     {"Teams", "Runbooks", "Meetings"},
-     {"@T checklist", "Who owns which @t", "@C @t review", "@T handover notes",
-      "Draft plan for @ts"},
-     "Last edited by @f.@l on"},
-};
+#include "honeynet/decoys/web/outline.h"
 
 static const char *const fixed_pages[][3] = {
     {"/about", "About",
@@ -80,71 +21,7 @@ static const char *const fixed_pages[][3] = {
      "name=\"password\" type=\"password\"> <button>Sign in</button></form>"},
 };
 
-struct site {
-    struct call *call;
-    struct prose prose;
-    const struct kind *kind;
-    const char *name, *style, *script, *icon, *frame, *font;
-    unsigned hue;
-};
-
-struct article {
-    struct prose prose;
-    const char *topic, *title, *path, *date;
-};
-
-static struct site site_of(struct call *call)
-{
-    static const char *const folders[] = {"/assets", "/static", "/dist", "/theme"};
-    static const char *const bundles[] = {"main", "app", "site", "bundle"};
-    static const char *const frames[] = {"container", "wrap", "page", "layout"};
-    static const char *const fonts[] = {"system-ui, sans-serif", "Georgia, serif",
-                                        "Helvetica, Arial, sans-serif"};
-    struct site site = {.call = call, .prose = prose_begin(call)};
-    const char *label =
-        call_format(call, "%.*s", (int)strcspn(call->host, ".-0123456789"), call->host);
-    const char *folder = PROSE_PICK(&site.prose, folders),
-               *bundle = PROSE_PICK(&site.prose, bundles);
-
-    site.kind = &kinds[prose_below(&site.prose, 2)];
-    for (size_t i = 0; *label && i < COUNT_OF(kinds); i++)
-        if (text_among(label, kinds[i].words))
-            site.kind = &kinds[i];
-    site.name = prose_fill(&site.prose, site.kind->name, NULL);
-    site.style =
-        call_format(call, "%s/%s.%08zx.css", folder, bundle, prose_below(&site.prose, UINT32_MAX));
-    site.script =
-        call_format(call, "%s/%s.%08zx.js", folder, bundle, prose_below(&site.prose, UINT32_MAX));
-    site.icon = call_format(call, "%s/logo.svg", folder);
-    site.frame = PROSE_PICK(&site.prose, frames);
-    site.font = PROSE_PICK(&site.prose, fonts);
-    site.hue = (unsigned)prose_below(&site.prose, 360);
-    return site;
-}
-
-static const char *section_path(const struct site *site, size_t section)
-{
-    return call_format(site->call, "/%s/",
-                       prose_slug(site->call, site->kind->sections[section], '-'));
-}
-
-// False past the section's last. Each of a section has its own topic, and so its own path.
-static bool article_at(const struct site *site, size_t section, size_t number, struct article *out)
-{
-    struct prose choices = prose_turn_to(site->prose, "section", section);
-
-    if (number >= FEWEST_ARTICLES + prose_below(&choices, PROSE_NOUNS / 2))
-        return false;
-    out->topic = choices.nouns[(prose_below(&choices, PROSE_NOUNS) + number) % PROSE_NOUNS];
-    out->prose = prose_turn_to(choices, "article", number);
-    out->title = prose_fill(&out->prose, PROSE_PICK(&out->prose, site->kind->titles), out->topic);
-    out->path = call_format(site->call, "%s%s", section_path(site, section),
-                            prose_slug(site->call, out->title, '-'));
-    out->date = prose_date(&out->prose, "%d %B %Y");
-    return true;
-}
-
-static void begin_page(const struct site *site, const char *title)
+static void begin_page(const struct outline *site, const char *title)
 {
     call_print(site->call,
                "<!doctype html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
@@ -156,12 +33,12 @@ static void begin_page(const struct site *site, const char *title)
                title ? title : "", title ? " | " : "", site->name, site->icon, site->style,
                site->script, site->frame, site->icon, site->name);
     for (size_t i = 0; i < SECTIONS; i++)
-        call_print(site->call, "<a href=\"%s\">%s</a>\n", section_path(site, i),
+        call_print(site->call, "<a href=\"%s\">%s</a>\n", outline_section(site, i),
                    site->kind->sections[i]);
     call_print(site->call, "</nav>\n<main>\n<h1>%s</h1>\n", title ? title : site->name);
 }
 
-static bool end_page(struct site *site, unsigned status)
+static bool end_page(struct outline *site, unsigned status)
 {
     call_print(site->call, "</main>\n<footer>\n");
     for (size_t i = 0; i < COUNT_OF(fixed_pages); i++)
@@ -174,12 +51,12 @@ static bool end_page(struct site *site, unsigned status)
         call_date(site->call, time(NULL), "%Y"), prose_fill(&site->prose, "@B", NULL));
 }
 
-static void list_articles(const struct site *site, size_t section, size_t most, bool with_text)
+static void list_articles(const struct outline *site, size_t section, size_t most, bool with_text)
 {
     struct article article;
 
     call_print(site->call, "<ul>\n");
-    for (size_t i = 0; i < most && article_at(site, section, i, &article); i++) {
+    for (size_t i = 0; i < most && outline_article(site, section, i, &article); i++) {
         call_print(site->call, "<li><a href=\"%s\">%s</a> <time>%s</time>", article.path,
                    article.title, article.date);
         if (with_text)
@@ -189,7 +66,7 @@ static void list_articles(const struct site *site, size_t section, size_t most, 
     call_print(site->call, "</ul>\n");
 }
 
-static bool home_page(struct site *site)
+static bool home_page(struct outline *site)
 {
     struct prose prose = site->prose;
 
@@ -205,7 +82,7 @@ static bool home_page(struct site *site)
 }
 
 // Its first paragraph is the one that the section's page shows.
-static bool article_page(struct site *site, size_t section, struct article *article)
+static bool article_page(struct outline *site, size_t section, struct article *article)
 {
     const char *opening = prose_paragraph(&article->prose, article->topic);
 
@@ -225,9 +102,9 @@ static bool redirect(struct call *call, unsigned status, const char *path)
     return call_error_page(call, status);
 }
 
-static bool serve_section(struct site *site, size_t section)
+static bool serve_section(struct outline *site, size_t section)
 {
-    const char *path = site->call->path, *own = section_path(site, section);
+    const char *path = site->call->path, *own = outline_section(site, section);
     struct article article;
 
     if (text_is(call_format(site->call, "%s/", path), own))
@@ -237,13 +114,13 @@ static bool serve_section(struct site *site, size_t section)
         list_articles(site, section, PROSE_NOUNS, true);
         return end_page(site, 200);
     }
-    for (size_t i = 0; text_after(path, own) && article_at(site, section, i, &article); i++)
+    for (size_t i = 0; text_after(path, own) && outline_article(site, section, i, &article); i++)
         if (text_is(path, article.path))
             return article_page(site, section, &article);
     return false;
 }
 
-static bool sitemap(const struct site *site)
+static bool sitemap(const struct outline *site)
 {
     const char *origin = call_origin(site->call);
     struct article article;
@@ -254,12 +131,12 @@ static bool sitemap(const struct site *site)
                "<url><loc>%s/</loc></url>\n",
                origin);
     for (size_t section = 0; section < SECTIONS; section++)
-        for (size_t i = 0; article_at(site, section, i, &article); i++)
+        for (size_t i = 0; outline_article(site, section, i, &article); i++)
             call_print(site->call, "<url><loc>%s%s</loc></url>\n", origin, article.path);
     return call_reply(site->call, 200, "text/xml", "</urlset>\n");
 }
 
-static bool serve_file(const struct site *site)
+static bool serve_file(const struct outline *site)
 {
     struct call *call = site->call;
 
@@ -295,7 +172,7 @@ static bool serve_file(const struct site *site)
 
 bool pages_serve(struct call *call)
 {
-    struct site site = site_of(call);
+    struct outline site = outline_of(call);
 
     if (text_is(call->path, "/") || text_is(call->path, "/index.html"))
         return home_page(&site);
@@ -316,7 +193,7 @@ bool pages_serve(struct call *call)
 
 bool pages_not_found(struct call *call)
 {
-    struct site site = site_of(call);
+    struct outline site = outline_of(call);
 
     begin_page(&site, "Page not found");
     call_print(call, "<p>We could not find that page. It may have moved, so try the <a "
