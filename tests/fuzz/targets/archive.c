@@ -45,7 +45,7 @@ static bool rows_are_readable(struct cursor index)
     return all;
 }
 
-static void run_archive(const void *subject, const uint8_t *bytes, size_t size)
+static void index_and_ask(const uint8_t *bytes, size_t size)
 {
     struct fuzz_output output;
     struct error outcome = {""};
@@ -53,24 +53,47 @@ static void run_archive(const void *subject, const uint8_t *bytes, size_t size)
                                &outcome);
     char *index = fuzz_output_end(&output);
 
-    (void)subject;
     INVARIANT(*outcome.text && output.size <= MOST_UNPACKED);
     if (ok) {
         INVARIANT(rows_are_readable(cursor_of(index, output.size)));
         ask(index, output.size);
     }
     free(index);
-    // An indexer that was taken over could have written these bytes.
-    rows_are_readable(cursor_of(bytes, size));
 }
 
 static void add_record(struct evbuffer *out, const char *type, const char *fields,
-                       const char *block)
+                       const void *block, size_t size)
 {
     evbuffer_add_printf(out,
                         "WARC/1.0\r\nWARC-Type: %s\r\nWARC-Target-URI: <http://a.test/>\r\n%s\r\n"
-                        "Content-Length: %zu\r\n\r\n%s\r\n\r\n",
-                        type, fields, strlen(block), block);
+                        "Content-Length: %zu\r\n\r\n",
+                        type, fields, size);
+    evbuffer_add(out, block, size);
+    buffer_text(out, "\r\n\r\n");
+}
+
+static struct evbuffer *file_around(const void *reply, size_t size)
+{
+    static const char request[] =
+        "GET / HTTP/1.1\r\nAccept-Encoding: gzip, br\r\nRange: bytes=1-\r\n\r\n";
+    struct evbuffer *file = buffer_create();
+
+    add_record(file, "request", "WARC-Record-ID: <1>", request, strlen(request));
+    add_record(file, "response", "WARC-Concurrent-To: <1>\r\nWARC-Payload-Digest: d", reply, size);
+    add_record(file, "revisit", "WARC-Payload-Digest: d", "", 0);
+    return file;
+}
+
+// Few changes to a file keep its lengths right, so an input may also be one reply alone.
+static void run_archive(const void *subject, const uint8_t *bytes, size_t size)
+{
+    struct evbuffer *file = bytes_start(bytes, size, "HTTP") ? file_around(bytes, size) : NULL;
+
+    (void)subject;
+    index_and_ask(file ? buffer_bytes(file) : bytes, file ? evbuffer_get_length(file) : size);
+    buffer_destroy(file);
+    // An indexer that was taken over could have written these bytes.
+    rows_are_readable(cursor_of(bytes, size));
 }
 
 static void seed_archive(const void *subject, seed_sink *take)
@@ -80,22 +103,18 @@ static void seed_archive(const void *subject, seed_sink *take)
         "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 206 Part\r\nContent-Length: 2\r\n\r\nab",
         "HTTP/1.1 200 OK\r\nContent-Encoding: br\r\n\r\n\x0b\x01\x80\x61\x62\x63\x03",
     };
-    struct evbuffer *plain = buffer_create(), *packed = buffer_create();
 
     (void)subject;
     for (size_t i = 0; i < COUNT_OF(replies); i++) {
-        evbuffer_drain(plain, SIZE_MAX);
-        add_record(plain, "request", "WARC-Record-ID: <1>",
-                   i == 1 ? "POST / HTTP/1.1\r\nRange: bytes=1-\r\n\r\nab"
-                          : "GET / HTTP/1.1\r\nAccept-Encoding: br\r\n\r\n");
-        add_record(plain, "response", "WARC-Concurrent-To: <1>\r\nWARC-Payload-Digest: d",
-                   replies[i]);
-        add_record(plain, "revisit", "WARC-Payload-Digest: d", "HTTP/1.1 200 OK\r\n\r\n");
+        struct evbuffer *plain = file_around(replies[i], strlen(replies[i])),
+                        *packed = buffer_create();
+
+        archive_deflate(packed, buffer_bytes(plain), evbuffer_get_length(plain), true);
+        take(replies[i], strlen(replies[i]));
         take(buffer_bytes(plain), evbuffer_get_length(plain));
+        take(buffer_bytes(packed), evbuffer_get_length(packed));
+        buffer_destroy(plain);
+        buffer_destroy(packed);
     }
-    archive_deflate(packed, buffer_bytes(plain), evbuffer_get_length(plain), true);
-    take(buffer_bytes(packed), evbuffer_get_length(packed));
-    buffer_destroy(plain);
-    buffer_destroy(packed);
 }
 FUZZ_TARGET(archive, .run = run_archive, .seed = seed_archive);
