@@ -100,6 +100,7 @@ static void seed_archive(const void *subject, seed_sink *take)
 {
     static const char *const replies[] = {
         "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\nETag: \"a\"\r\n\r\n2\r\nab\r\n0\r\n\r\n",
+        "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nff\r\nab",
         "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 206 Part\r\nContent-Length: 2\r\n\r\nab",
         "HTTP/1.1 200 OK\r\nContent-Encoding: br\r\n\r\n\x0b\x01\x80\x61\x62\x63\x03",
     };
