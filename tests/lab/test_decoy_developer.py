@@ -95,7 +95,7 @@ def test_what_one_sandbox_uploads_no_other_can_see(sandbox):
     s3 = ("--aws-sigv4", "aws:amz:eu-west-1:s3", "-u", "AKIAGUESS:guess")
     places = [(box.curl("-d@secret", "https://paste.test/").stdout.strip(),),
               ("https://store.test/bucket/secret", *s3), ("https://files.test/secret.txt",),
-              ("ftp://files.test/secret",)]
+              ("ftp://files.test/secret", "-u", "me:pw")]
     for place in places[1:]:
         box.curl("-T", "secret", *place)
     for place in places:
