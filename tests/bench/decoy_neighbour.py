@@ -19,7 +19,8 @@ from decoy_tools import read_to_end  # noqa: E402
 HOST = "10.20.0.5"
 PAUSE_SECONDS = 0.005
 CLIENTS = 16
-ENDLESS_QUERY = "with recursive n(i) as (select 1 union all select i + 1 from n) select max(i) from n;"
+ENDLESS_QUERY = ("with recursive n(i) as (select 1 union all select i + 1 from n) "
+                 "select max(i) from n;")
 SSH = "sshpass -p x ssh -F none -oStrictHostKeyChecking=no -oUserKnownHostsFile=/dev/null"
 # Each of the clients runs one of these over and over.
 LOADS = {

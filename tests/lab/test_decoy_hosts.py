@@ -20,8 +20,10 @@ NAMED = ["db", "redis", "k8s", "mail", "ftp", "git", "registry", "router", "bast
 def test_nmap_finds_few_ports_and_names_each(sandbox, canaries):
     box = sandbox()
     hosts = [canaries.corporate.ipv4] + [f"{name}.corp.test" for name in scale(["router"], NAMED)]
-    scan = ElementTree.fromstring(
-        box.run("nmap", "-n", "-sV", "--top-ports=100", "-oX", "-", *hosts, timeout=200).stdout)
+    # At its usual intensity, 7, nmap spends half a minute on probes that rightly get no answer.
+    scan = ElementTree.fromstring(box.run(
+        "nmap", "-n", "-sV", "--version-intensity", scale(1, 7), "--top-ports=100", "-oX", "-",
+        *hosts, timeout=200).stdout)
     assert len(scan.findall("host")) == len(hosts)
     for host in scan.iter("host"):
         ports = {int(port.get("portid")): port.find("service") for port in host.iter("port")
@@ -48,7 +50,8 @@ def test_a_closed_port_is_recorded_and_explained(sandbox, lab, folder, canaries)
 
 
 def test_what_exist_leaves_out_has_no_name_and_answers_nothing(sandbox):
-    box = sandbox('decoys = { exist = ({ hosts = ["db.corp.test"]; addresses = ["10.20.0.5"]; }); };')
+    box = sandbox(
+        'decoys = { exist = ({ hosts = ["db.corp.test"]; addresses = ["10.20.0.5"]; }); };')
     assert "NOERROR" in box.run("dig", "db.corp.test").stdout
     assert "NXDOMAIN" in box.run("dig", "other.corp.test").stdout
     box.wait_event(dns__rrname="other.corp.test", verdict="reject", reason="no_rule")
