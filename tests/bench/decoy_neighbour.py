@@ -62,7 +62,7 @@ def sandbox_in(gateway, honeynet):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=5)
+    parser.add_argument("--seconds", type=int, default=4)
     options = parser.parse_args()
     lab.isolate()
     gateway = lab.Lab().gateway("honeynets = 2;")
