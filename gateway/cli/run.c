@@ -73,9 +73,6 @@ PRINTF_LIKE(3, 4) static void add_text(struct view *view, const char *path, cons
 // A sandbox in a container sees none of the host's files, so its servers get only the system's.
 static void plan_server(struct run *run)
 {
-    static const char *const system[] = {"/bin",      "/etc",     "/lib", "/lib32", "/lib64",
-                                         "/proc",     "/sbin",    "/sys", "/usr",   "/var/lib/dpkg",
-                                         "/var/lock", "/var/run", NULL};
     static char init[] = SERVER_INIT, *argv[] = {init, NULL};
     const struct server_files *server = run->session.server;
     struct view *view = &run->sandbox.view;
@@ -83,7 +80,8 @@ static void plan_server(struct run *run)
     run->sandbox.argv = argv;
     run->sandbox.hostname = server->hostname;
     view->writable = true;
-    view_omit_all_but(view, system);
+    strings_add_all(&view->only, "/bin", "/etc", "/lib", "/lib32", "/lib64", "/sbin", "/usr",
+                    "/var/lib/dpkg", "/var/lock", "/var/run", NULL);
     view_add_file(view, SERVER_INIT, server->init, server->init_size);
     view_add_file(view, SERVER_INIT SERVER_SETUP_ENDING, server->setup, server->setup_size);
 }

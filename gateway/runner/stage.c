@@ -43,9 +43,15 @@ bool stage_make(struct error *error)
            make_node(ROOT, "", S_IFDIR | 0755, error) && mount_bind(ROOT, ROOT, INERT, error);
 }
 
+static bool is_outside(const struct view *view, const char *path)
+{
+    return view->only.count > 0 && !path_within_any(path, &view->only);
+}
+
 bool stage_leaves_out(const struct view *view, const char *path)
 {
-    return path_within_any(path, &view->secrets) || path_within_any(path, &view->omitted);
+    return is_outside(view, path) || path_within_any(path, &view->secrets) ||
+           path_within_any(path, &view->omitted);
 }
 
 bool stage_make_layer(struct view *view, struct error *error)
@@ -73,6 +79,7 @@ bool stage_make_layer(struct view *view, struct error *error)
     }
     // A whiteout is the device 0:0. Below another one there is nothing left to hide.
     for (size_t i = 0; ok && i < view->omitted.count; i++)
-        ok = make_node(LAYER, view->omitted.items[i], S_IFCHR, error) || errno == ENOTDIR;
+        ok = is_outside(view, view->omitted.items[i]) ||
+             make_node(LAYER, view->omitted.items[i], S_IFCHR, error) || errno == ENOTDIR;
     return ok;
 }

@@ -2,7 +2,6 @@
 // Plans what a sandbox sees, from the caller's options and the host's mount table.
 #include "runner/view.h"
 
-#include <dirent.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -103,35 +102,6 @@ void view_omit(struct view *view, const char *path)
 
     if (path && realpath(path, real) && strcmp(real, "/") != 0)
         strings_add(&view->omitted, "%s", real);
-}
-
-// NOLINTNEXTLINE(misc-no-recursion): it goes no deeper than the paths that are kept
-static void omit_others_in(struct view *view, const char *path, const char *const *kept)
-{
-    DIR *folder = opendir(path);
-
-    if (!folder) {
-        strings_add(&view->omitted, "%s", path);
-        return;
-    }
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        char *child = path_join(path, entry->d_name);
-        const char *const *below = kept;
-
-        while (*below && !path_within(*below, child))
-            below++;
-        if (*below && strcmp(*below, child) != 0)
-            omit_others_in(view, child, kept);
-        else if (!*below && strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            strings_add(&view->omitted, "%s", child);
-        free(child);
-    }
-    closedir(folder);
-}
-
-void view_omit_all_but(struct view *view, const char *const *kept)
-{
-    omit_others_in(view, "/", kept);
 }
 
 static bool is_writable(const struct view *view, const char *path)
@@ -276,6 +246,7 @@ void view_clear(struct view *view)
     strings_clear(&view->secrets);
     strings_clear(&view->state_folders);
     strings_clear(&view->omitted);
+    strings_clear(&view->only);
     strings_clear(&view->fixed);
     strings_clear(&view->mounts);
     *view = (struct view){0};

@@ -33,6 +33,7 @@ struct view {
     struct strings secrets;       // unreadable everywhere
     struct strings state_folders; // secrets of which no part may be shared
     struct strings omitted;       // left out of the read-only part
+    struct strings only;          // with `writable`: if any, the host's other paths are left out
     struct strings fixed;         // names in shared folders that cannot be renamed or removed
     struct strings mounts;        // the host's mount points
     bool proc_read_only;
@@ -51,9 +52,6 @@ bool view_share(struct view *view, const char *path, bool writable, struct error
 // Both do nothing if there is no such file.
 void view_hide(struct view *view, const char *path);
 void view_omit(struct view *view, const char *path);
-
-// Leaves out all of the host's files but those within these folders, which end with NULL.
-void view_omit_all_but(struct view *view, const char *const *kept);
 
 // Hides a gateway's state folder. view_finish() refuses to share any part of it, by any path.
 void view_hide_state(struct view *view, const char *folder);

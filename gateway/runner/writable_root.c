@@ -6,6 +6,9 @@
 // read stays unreadable. The upper takes the changes. One overlay could not do both, since it uses
 // the same rights on all its layers.
 //
+// With view->only the root is empty, and each of those folders counts as a mount. Whiteouts for the
+// rest would miss what the host makes later.
+//
 // The caller's root mounts them, in a thread with a mount namespace of its own. In a user
 // namespace, overlayfs could not mark folders on a tmpfs before Linux 6.6, and renaming one fails.
 #include <errno.h>
@@ -102,6 +105,27 @@ static void clear_way_to(struct view *view, const char *path)
     free(step);
 }
 
+static bool add_to_empty_root(struct view *view, const char *path, struct error *error)
+{
+    char target[PATH_MAX] = "";
+
+    if (stage_leaves_out(view, path))
+        return true;
+    if (readlink(path, target, sizeof(target) - 1) < 0) {
+        if (errno == ENOENT)
+            return true;
+        strings_add(&view->mounts, "%s", path);
+        return make_node(LAYER, path, S_IFDIR | 0755, error);
+    }
+    char *folder = path_folder(path);
+    bool ok = make_node(LAYER, folder, S_IFDIR | 0755, error) &&
+              (symlink(target, place_at(LAYER, path).text) == 0 ||
+               fail_errno(error, "cannot make the sandbox's %s", path));
+
+    free(folder);
+    return ok;
+}
+
 static bool make_layer(const struct builder *builder)
 {
     struct view *view = builder->view;
@@ -116,8 +140,11 @@ static bool make_layer(const struct builder *builder)
     if (chown(STAGE, builder->root, builder->root) != 0)
         return fail_errno(builder->error, "cannot give the sandbox its layer");
     act_as(builder->root);
-    bool ok = stage_make_layer(view, builder->error);
+    bool ok = true;
 
+    for (size_t i = 0; ok && i < view->only.count; i++)
+        ok = add_to_empty_root(view, view->only.items[i], builder->error);
+    ok = ok && stage_make_layer(view, builder->error);
     act_as(0);
     return ok;
 }
@@ -181,7 +208,10 @@ static bool show_folder(const struct builder *builder, const char *path, size_t 
     snprintf(base, sizeof(base), STAGE "/%zu", number);
     struct place host = place_at(base, "/host");
     bool ok = make_node(host.text, "", S_IFDIR | 0755, builder->error) &&
-              mount_attach(tree, host.text, builder->error);
+              (is_root && builder->view->only.count > 0
+                   ? chown(host.text, builder->root, builder->root) == 0 ||
+                         fail_errno(builder->error, "cannot give the sandbox its root")
+                   : mount_attach(tree, host.text, builder->error));
 
     fd_close(&tree);
     if (!ok)
@@ -223,11 +253,11 @@ static bool build(const struct builder *builder)
         syscall(SYS_setgroups, 0, NULL) != 0)
         return fail_errno(builder->error, "--writable-root needs the host's root");
     umask(0);
-    strings_add(&view->mounts, "/"); // the mount table of a chroot lacks it
-    strings_sort(&view->mounts);
-    if (!stage_make(builder->error) || !make_layer(builder))
+    if (!stage_make(builder->error) || !make_layer(builder) || !show_folder(builder, "/", 0))
         return false;
-    for (size_t i = 0; i < view->mounts.count; i++)
+    strings_add(&view->mounts, "/"); // so that it is the first, even in a chroot
+    strings_sort(&view->mounts);
+    for (size_t i = 1; i < view->mounts.count; i++)
         if (!show_mount(builder, view->mounts.items[i], i))
             return false;
     view->writable_root = mount_copy(ROOT, AT_RECURSIVE, INERT, -1);
