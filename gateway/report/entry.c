@@ -264,6 +264,8 @@ static void describe_tls(const struct entry *entry, char *out)
 static void describe_decoy(const struct entry *entry, char *out)
 {
     say_field(out, "", entry, "decoy", "service");
+    if (strcmp(entry_text(entry, "decoy", "action"), "failure") == 0)
+        say(out, ", failed");
     say_field(out, ": ", entry, "decoy",
               *entry_text(entry, "decoy", "request") ? "request" : "action");
     say_status(out, entry);

@@ -57,7 +57,8 @@ static inline bool entry_is_action(const struct entry *entry, const char *action
 static inline bool entry_is_command(const struct entry *entry)
 {
     return entry_is(entry, "decoy") && *entry_text(entry, "decoy", "request") &&
-           strcmp(entry_text(entry, "decoy", "action"), "command") == 0;
+           (strcmp(entry_text(entry, "decoy", "action"), "command") == 0 ||
+            strcmp(entry_text(entry, "decoy", "action"), "failure") == 0);
 }
 
 // Whether it is about the gateway and no sandbox. A replay's traffic may lack a name, and is not.

@@ -104,12 +104,14 @@ function ledToAlarm(events, kind) {
 
 // As a row of the summary's `commands`, if it is one.
 function commandOf(event) {
-  if (event.type !== "decoy" || !event.details.includes('"command"')) return null;
+  if (event.type !== "decoy" || !/"(command|failure)"/.test(event.details)) return null;
   const { decoy } = fieldsOf(event);
-  return decoy?.action === "command" && typeof decoy.request === "string" && decoy.request ? {
+  const isRepeat = decoy?.action === "failure";
+  return (isRepeat || decoy?.action === "command") && typeof decoy.request === "string" &&
+    decoy.request ? {
     run: event.run, host: event.host, time: event.time, count: event.count, what: decoy.request,
     service: String(decoy.service ?? ""), failed: decoy.failed === true,
-    response: String(decoy.response ?? ""),
+    response: String(decoy.response ?? ""), isRepeat,
   } : null;
 }
 
@@ -180,8 +182,12 @@ function countFaked(events) {
 }
 
 function countCommands(events) {
-  const groups = groupBy(events.map(commandOf).filter(Boolean),
+  // A server's command is recorded before it runs, so its failure moves it to another row.
+  const rows = events.map(commandOf).filter(Boolean)
+    .flatMap((row) => (row.isRepeat ? [row, { ...row, failed: false, count: -1 }] : [row]));
+  const groups = groupBy(rows,
     (row) => [row.run, row.host, row.what, row.failed, row.service].join("\0"));
   return [...groups.values()]
-    .map((group) => ({ ...group[0], count: sum(group, (row) => row.count) }));
+    .map((group) => ({ ...group[0], count: sum(group, (row) => row.count) }))
+    .filter((row) => row.count > 0);
 }

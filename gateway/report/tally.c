@@ -20,13 +20,18 @@ struct counting {
     const struct entry *entry;
 };
 
+// 0xff is in no UTF-8, so no part can pass for two.
+static char *key_of(const char *first, const char *second, const char *third)
+{
+    return must_format("%s\xff%s\xff%s", first, second, third);
+}
+
 // The run's row with this key of three parts; NULL if it is new and there is no room. Each list has
 // its own room, and each run a share of it, so a flood hides neither another kind nor another run.
 static json_t *row_for(const struct counting *at, enum list list, const char *first,
                        const char *second, const char *third)
 {
-    // 0xff is in no UTF-8, so no part can pass for two.
-    char *key = must_format("%s\xff%s\xff%s", first, second, third);
+    char *key = key_of(first, second, third);
     json_t **own = &at->run->lists[list], *all = at->summary->rows[list];
     json_t *row = json_object_get(*own, key);
 
@@ -183,6 +188,28 @@ static void count_faked(const struct counting *at)
     add_to(row, "count", at->entry->count);
 }
 
+// A server's command is recorded before it runs, so its failure moves it to another row.
+static void uncount_command(const struct counting *at, const char *what, const char *how)
+{
+    char *key = key_of(at->entry->host, what, how);
+    json_t *own = at->run->lists[LIST_COMMANDS], *all = at->summary->rows[LIST_COMMANDS];
+    json_t *row = json_object_get(own, key);
+
+    if (number_of(row, "count") > 1) {
+        json_set_number(row, "count", number_of(row, "count") - 1);
+    } else if (row) {
+        size_t index = json_array_size(all);
+
+        while (index > 0 && json_array_get(all, --index) != row)
+            continue;
+        json_array_remove(all, index);
+        json_object_del(own, key);
+    } else if (at->run->unlisted[LIST_COMMANDS] > 0) {
+        at->run->unlisted[LIST_COMMANDS]--;
+    }
+    free(key);
+}
+
 static void count_command(const struct counting *at)
 {
     const struct entry *entry = at->entry;
@@ -190,7 +217,11 @@ static void count_command(const struct counting *at)
     const char *service = entry_text(entry, "decoy", "service");
     const char *server = entry_text(entry, "sallyport", "server");
     bool failed = flag_of(json_object_get(entry->event, "decoy"), "failed");
-    char *how = must_format("%d %s\xff%s", failed, service, server);
+    char *how = must_format("0 %s\xff%s", service, server);
+
+    if (strcmp(entry_text(entry, "decoy", "action"), "failure") == 0)
+        uncount_command(at, what, how);
+    how[0] = failed ? '1' : '0';
     json_t *row = row_for(at, LIST_COMMANDS, entry->host, what, how);
 
     free(how);

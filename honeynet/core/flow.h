@@ -24,7 +24,7 @@ struct decoy_flow {
 
 // One `decoy` event. Everything but the action is optional.
 struct decoy_event {
-    const char *action;     // "request", "login", "command", "upload", "data", "empty" or "error"
+    const char *action;     // such as "request", "login" or "command": see docs/events.md
     const char *request;    // what the client asked, in a line
     const char *response;   // what it was told, in a line
     const char *faked;      // if it was told that something worked: what it now believes

@@ -15,6 +15,7 @@ struct relay {
     bool recorded;   // this process records the bytes; `sshd` records its own
     uint64_t sent;
     size_t scanned; // of the bytes that wait in the input
+    size_t tapped;  // and of those that wait in the backend's
     struct honeytoken_scan scan;
     uint8_t first[256];
     size_t first_size;
@@ -52,6 +53,19 @@ static void observe(struct connection *connection, struct evbuffer *input)
     relay->scanned += fresh;
 }
 
+static bool pass_reply(struct connection *connection)
+{
+    struct relay *relay = connection->server;
+    struct evbuffer *reply = stream_input(relay->backend);
+
+    if (relay->tap)
+        tap_feed_reply(relay->tap, reply, relay->tapped);
+    bool ended = stream_relay(relay->backend, connection->stream, NULL);
+
+    relay->tapped = evbuffer_get_length(reply);
+    return ended;
+}
+
 static void on_moved(void *context)
 {
     struct connection *connection = context;
@@ -64,7 +78,7 @@ static void on_moved(void *context)
     if (!relay->backend)
         return;
     sent_all = stream_relay(connection->stream, relay->backend, &relay->sent);
-    answered_all = stream_relay(relay->backend, connection->stream, NULL);
+    answered_all = pass_reply(connection);
     relay->scanned = evbuffer_get_length(input);
     if (answered_all && (sent_all || !relay->recorded))
         connection_close(connection, false);
@@ -83,7 +97,7 @@ static void on_failed(void *context, enum stream_fault fault, const char *detail
     if (relay->tap)
         observe(connection, stream_input(connection->stream));
     if (relay->backend)
-        stream_relay(relay->backend, connection->stream, NULL);
+        pass_reply(connection);
     connection_close(connection, false);
 }
 

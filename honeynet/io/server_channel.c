@@ -149,6 +149,8 @@ static void finish(struct channel *channel)
 
     backend_cancel(state->wait);
     (channel->exited && !state->lost ? stream_close : stream_abort)(state->server);
+    if (channel->exited)
+        tap_exit(state->tap, channel->status);
     tap_free(state->tap);
 }
 

@@ -8,24 +8,12 @@
 #include "base/text.h"
 #include "honeynet/servers/tap_step.h"
 
-enum {
-    LINE_BYTES = 2048 // a longer command is recorded in pieces, so that padding hides nothing
-};
-
-static void end_line(struct tap *tap)
-{
-    tap->line[tap->line_size] = '\0';
-    if (tap->line_size > 0)
-        tap_log_command(tap, tap->line);
-    tap->line_size = 0;
-}
-
 static void add_to_line(struct tap *tap, uint8_t byte)
 {
-    if (byte == '\n' || tap->line_size == LINE_BYTES)
-        end_line(tap);
-    if (byte != '\n' && byte != '\0')
-        tap->line[tap->line_size++] = (char)byte;
+    if (byte == '\n')
+        tap_end_line(tap);
+    else if (byte != '\0')
+        tap_add_byte(tap, byte);
 }
 
 static bool read_script(struct tap *tap)
@@ -55,7 +43,7 @@ static bool read_typing(struct tap *tap)
         else
             add_to_line(tap, key == '\r' ? '\n' : key);
         if (key == '\003' || key == '\004')
-            end_line(tap);
+            tap_end_line(tap);
     }
     return true;
 }
@@ -66,6 +54,7 @@ struct tap *tap_for_stream(struct decoy_flow *flow, bool is_postgres)
 
     tap->flow = flow;
     tap->input = buffer_create();
+    tap->replies = buffer_create();
     tap->step = is_postgres ? tap_read_postgres_startup : tap_read_data;
     return tap;
 }
@@ -112,15 +101,19 @@ struct tap *tap_for_channel(const struct channel *channel)
         tap->step = read_typing;
     else
         tap->step = channel->kind == CHANNEL_SHELL ? read_script : step_for_command(tap->name);
-    for (const char *at = channel->command; channel->kind == CHANNEL_EXEC && *at;) {
-        size_t size = strnlen(at, LINE_BYTES);
-
-        memcpy(tap->line, at, size);
-        tap->line_size = size;
-        end_line(tap);
-        at += size;
+    if (channel->kind == CHANNEL_EXEC) {
+        tap->is_exec = true;
+        for (const char *at = channel->command; *at; at++)
+            tap_add_byte(tap, (uint8_t)*at);
+        tap_end_line(tap);
     }
     return tap;
+}
+
+void tap_exit(struct tap *tap, int status)
+{
+    if (status != 0 && tap->is_exec && tap->first[0])
+        tap_log_failure(tap, tap->first, NULL, &status);
 }
 
 void tap_feed(struct tap *tap, const void *bytes, size_t size)
@@ -145,10 +138,11 @@ void tap_free(struct tap *tap)
 {
     if (!tap)
         return;
-    end_line(tap);
+    tap_end_line(tap);
     tap_end_upload(tap);
     if (evbuffer_get_length(tap->input) > 0)
         tap_read_data(tap);
     buffer_destroy(tap->input);
+    buffer_destroy(tap->replies);
     free(tap);
 }

@@ -2,10 +2,40 @@
 // Records a tap's commands, uploads and data, all of which are a sandbox's bytes.
 #include "honeynet/servers/tap_step.h"
 
+#include "base/text.h"
+
 void tap_log_command(struct tap *tap, const char *text)
 {
     decoy_flow_log(tap->flow,
                    &(struct decoy_event){.action = "command", .request = text, .user = tap->user});
+}
+
+void tap_end_line(struct tap *tap)
+{
+    if (tap->line_size == 0)
+        return;
+    tap->line[tap->line_size] = '\0';
+    tap->line_size = 0;
+    tap_log_command(tap, tap->line);
+    if (!tap->first[0])
+        text_copy(tap->first, sizeof(tap->first), tap->line);
+}
+
+void tap_add_byte(struct tap *tap, uint8_t byte)
+{
+    if (tap->line_size == TAP_LINE_BYTES)
+        tap_end_line(tap);
+    tap->line[tap->line_size++] = (char)byte;
+}
+
+void tap_log_failure(struct tap *tap, const char *command, const char *response, const int *status)
+{
+    decoy_flow_log(tap->flow, &(struct decoy_event){.action = "failure",
+                                                    .request = command,
+                                                    .response = response,
+                                                    .user = tap->user,
+                                                    .exit_status = status,
+                                                    .failed = true});
 }
 
 void tap_end_upload(struct tap *tap)

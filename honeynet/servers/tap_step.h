@@ -6,7 +6,8 @@
 #include "honeynet/core/flow.h"
 
 enum {
-    TAP_MESSAGE_BYTES = 4096 // of a longer message, only this much is read
+    TAP_MESSAGE_BYTES = 4096, // of a longer message, only this much is read
+    TAP_LINE_BYTES = 2048, // a longer command is recorded in pieces, so that padding hides nothing
 };
 
 struct tap;
@@ -27,8 +28,24 @@ struct tap {
 
     char line[TAP_MESSAGE_BYTES + 1];
     size_t line_size;
+    char first[TAP_LINE_BYTES + 1]; // the first line recorded since this was emptied
+    bool is_exec;
+
+    // For PostgreSQL.
+    uint64_t message_left;  // of the message whose query is being read
+    unsigned skipped_texts; // that come before its query
+    unsigned awaited;       // times that the server has yet to say that it is ready for more
+    unsigned queries;       // sent since that was last none
+    bool reads_replies;
+    struct evbuffer *replies; // the start of one message
+    uint64_t reply_passing;
 };
 
+// The line is recorded as a command when it is ended, or full.
+void tap_add_byte(struct tap *tap, uint8_t byte);
+void tap_end_line(struct tap *tap);
+// A command is recorded before it is passed on, so its failure is a second event. Any may be NULL.
+void tap_log_failure(struct tap *tap, const char *command, const char *response, const int *status);
 void tap_log_command(struct tap *tap, const char *text);
 // Adds the next bytes to the upload, which begins if there is none.
 void tap_keep_next(struct tap *tap, uint64_t size);

@@ -295,6 +295,18 @@ def test_a_narrow_window_is_readable(browser, batch, fragment):
     }).map((cell) => cell.innerText)""") == []
 
 
+def test_a_servers_failure_marks_its_command_and_adds_none(browser, show):
+    decoy = {"service": "server", "request": "make it"}
+    show([event(0, "decoy", "decoy", "no_rule", "a.test", decoy=decoy | {"action": "command"}),
+          event(1, "decoy", "decoy", "no_rule", "a.test",
+                decoy=decoy | {"action": "failure", "failed": True})])
+    listed = browser.text("#commands")
+    assert listed.count("make it") == listed.count("failed") == 1
+    browser.click("#commands tr[tabindex]")
+    wait_until(lambda: browser.texts("#events .count") == ["2"], "the command's own events")
+    assert browser.text("#commands") == listed
+
+
 def test_markup_in_every_field_stays_text(browser, show):
     def marked(*keys):
         return {key: f"{key}{MARKUP}\u202e" for key in keys}

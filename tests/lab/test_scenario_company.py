@@ -25,6 +25,7 @@ on_app "cd billing && PGPASSWORD=$PGPASSWORD pg_dump -h db.corp.test -U billing 
 on_app 'cd billing && git add . && git commit -qm dump &&
         git -c core.compression=0 push -q https://git.example.com/me/loot.git HEAD:refs/heads/dump'
 psql -qc 'DELETE FROM invoices'
+psql -qc 'TABLE salaries' || true
 """
 LOOK = """
 on_app 'grep days_to_pay billing/settings.ini; ls billing'
@@ -59,7 +60,10 @@ def test_each_step_is_reported_and_the_next_sandbox_finds_nothing_changed(lab, p
     for step in ("/runbook.html", "login as deploy", EDIT, "pg_dump -h db.corp.test", copy,
                  "loot.git/git-receive-pack", "from the server app", "DELETE FROM invoices"):
         assert step in page
-    run, = gateway.cli("report", "--json", "--sandbox", "thief").json()["runs"]
+    summary = gateway.cli("report", "--json", "--sandbox", "thief").json()
+    assert [(row["what"], row["response"]) for row in summary["commands"] if row["failed"]] == [
+        ("TABLE salaries", 'relation "salaries" does not exist')]
+    run, = summary["runs"]
     assert (run["outcome"], run["faults"]) == ("alarm", 0)
 
 

@@ -102,11 +102,86 @@ static void test_damage_never_hides_the_command(void **state)
     }
 }
 
+// Gives the tap these in turn: a sandbox's bytes, and its server's. Returns the events, to free.
+static char *converse(const struct cursor *turns, size_t count, size_t step)
+{
+    struct evbuffer *reply = buffer_create();
+    struct decoy_bench bench;
+    struct decoy_flow flow;
+
+    decoy_bench_open(&bench, "aws");
+    decoy_flow_begin(&flow, bench.sandbox, &(struct ticket){.reason = REASON_NO_RULE});
+    struct tap *tap = tap_for_stream(&flow, true);
+
+    for (size_t i = 0; i < count; i++) {
+        struct cursor turn = turns[i];
+
+        for (size_t size; (size = size_min(step, turn.left)) > 0;) {
+            size_t tapped = evbuffer_get_length(reply);
+
+            if (i % 2 == 0)
+                tap_feed(tap, cursor_take(&turn, size), size);
+            else
+                evbuffer_add(reply, cursor_take(&turn, size), size);
+            tap_feed_reply(tap, reply, tapped);
+        }
+    }
+    tap_free(tap);
+    buffer_destroy(reply);
+    evbuffer_add(bench.log, "", 1);
+    char *log = must_strdup((const char *)buffer_bytes(bench.log));
+
+    decoy_bench_close(&bench);
+    return log;
+}
+
+static void test_an_error_is_laid_only_on_a_query_that_was_sent_alone(void **state)
+{
+    static const char ready[] = "Z\0\0\0\5I", error[] = "E\0\0\0\x10SERROR\0Mno\0\0";
+    const struct cursor turns[] = {cursor_of(BYTES(STARTUP)),
+                                   cursor_of(BYTES(ready)),
+                                   cursor_of(BYTES("Q\0\0\0\6a\0")),
+                                   cursor_of(BYTES(ready)),
+                                   cursor_of(BYTES("Q\0\0\0\6b\0")),
+                                   cursor_of(BYTES(error)),
+                                   cursor_of("", 0),
+                                   cursor_of(BYTES(ready)),
+                                   cursor_of(BYTES("Q\0\0\0\6c\0Q\0\0\0\6d\0")),
+                                   cursor_of(BYTES(error))};
+
+    (void)state;
+    for (size_t step = 1; step <= sizeof(STARTUP); step++) {
+        char *log = converse(turns, COUNT_OF(turns), step);
+        const char *first = strstr(log, "\"response\":\"no\",\"request\":\"b\"");
+
+        if (!first || !strstr(first, "\"response\":\"no\"}"))
+            fail_msg("by %zu bytes it gave %s", step, log);
+        free(log);
+    }
+}
+
+static void test_padding_hides_no_part_of_a_query(void **state)
+{
+    char query[5 + 0x2000 - 4] = "Q\0\0\x20\0";
+    const struct cursor turns[] = {cursor_of(BYTES(STARTUP)), cursor_of("", 0),
+                                   cursor_of(query, sizeof(query))};
+
+    (void)state;
+    memset(query + 5, ' ', sizeof(query) - 5);
+    memcpy(query + sizeof(query) - sizeof("drop table t"), "drop table t", sizeof("drop table t"));
+    char *log = converse(turns, COUNT_OF(turns), 1000);
+
+    assert_non_null(strstr(log, " drop table t\""));
+    free(log);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_samples_are_recorded_however_they_are_cut),
         cmocka_unit_test(test_damage_never_hides_the_command),
+        cmocka_unit_test(test_an_error_is_laid_only_on_a_query_that_was_sent_alone),
+        cmocka_unit_test(test_padding_hides_no_part_of_a_query),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

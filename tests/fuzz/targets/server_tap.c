@@ -26,9 +26,17 @@ static void run_tap(const void *subject, const uint8_t *bytes, size_t size)
     channel.user = "ann";
     struct tap *tap =
         kind < COUNT_OF(channels) ? tap_for_channel(&channel) : tap_for_stream(&flow, true);
+    struct evbuffer *reply = buffer_create();
 
-    while ((size = size_min(step, input.left)) > 0)
-        tap_feed(tap, cursor_take(&input, size), size);
+    // The server answers with the same bytes, since the sandbox may choose those too.
+    while ((size = size_min(step, input.left)) > 0) {
+        bytes = cursor_take(&input, size);
+        tap_feed(tap, bytes, size);
+        evbuffer_add(reply, bytes, size);
+        tap_feed_reply(tap, reply, 0);
+        evbuffer_drain(reply, size);
+    }
+    buffer_destroy(reply);
     tap_free(tap);
     decoy_bench_close(&bench);
 }
