@@ -154,13 +154,13 @@ static const char *isolation(const char *text)
 
 static const char *link_kind(const char *text)
 {
-    static const char *const kinds[] = {"netns",      "docker", "interface",
-                                        "vhost_user", "vlan",   "prefixes"};
+    static const char *const kinds[] = {"netns",      "docker", "containers", "interface",
+                                        "vhost_user", "vlan",   "prefixes",   "strangers"};
 
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         if (strcmp(text, kinds[i]) == 0)
             return NULL;
-    return "netns, docker, interface, vhost_user, vlan or prefixes";
+    return "netns, docker, containers, interface, vhost_user, vlan, prefixes or strangers";
 }
 
 static const struct schema guest_schema[] = {

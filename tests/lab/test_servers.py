@@ -12,8 +12,9 @@ from pathlib import Path
 import pytest
 
 from decoy_tools import has, nothing_gets_out, read_to_end, ssh, ssh_command, stored  # noqa: F401
-from lab import new_folder, wait_until, witness
+from lab import Namespace, new_folder, wait_until, witness
 from lab.canaries import Canaries
+from lab.sandbox import GATEWAY_IPV4
 from running import ALLOW, AS_USER, USER, processes, public_binary
 
 PASSWORD = "planted-password"
@@ -105,6 +106,16 @@ def test_nothing_but_a_login_reaches_the_port_that_runs_commands(box):
     on(box, "test ! -e /unasked")
 
 
+def test_a_command_that_fails_is_summarised_once_and_as_failed(hosting, box):
+    command = "mkdir /once"
+    assert [on(box, command, check=False).returncode for _ in range(3)] == [0, 1, 1]
+    on(box, "ls /absent", check=False)
+    box.wait_event(decoy__action="failure", decoy__request="ls /absent", decoy__exit_status=2)
+    rows = hosting.cli("report", "--json", "--sandbox", box.name).json()["commands"]
+    assert [(row["what"], row["failed"], row["count"]) for row in rows][-3:] == [
+        (command, False, 1), (command, True, 2), ("ls /absent", True, 1)]
+
+
 def test_what_is_typed_in_a_terminal_is_recorded(box):
     done = ssh(box, "-tt", "root@box.test", cwd=new_folder(), check=False,
                input="echo $((6 * 8\x7f7)) $(tty)\rexit 3\r")
@@ -171,6 +182,7 @@ def test_a_halt_stops_a_servers_traffic_and_a_release_restores_it(private_gatewa
         return gateway.cli("exec", f"{box.name}/box.test", "--", *command, check=False)
 
     gateway.cli("halt", box.name)
+    gateway.kill_worker("fastpath")
     assert in_server("curl", "-m", "0.5", "http://203.0.113.10/halted").returncode != 0
     box.wait_event(reason="quarantined", sallyport__server="box.test")
     gateway.cli("release", box.name, "--reason", "done")
@@ -178,6 +190,19 @@ def test_a_halt_stops_a_servers_traffic_and_a_release_restores_it(private_gatewa
     on(box, "test -e /mark && curl -s http://203.0.113.10/free")
     box.wait_event(http__url="/free")
     assert not box.events(http__url="/halted")
+
+
+def test_a_kill_ends_the_servers_of_containers_which_stay_attached(private_gateway):
+    gateway = private_gateway(f"servers = {{ {ON.replace('netns', 'containers')} }};")
+    agent = Namespace()
+    agent.resolv_conf.write_text(f"nameserver {GATEWAY_IPV4}\n")
+    gateway.api("POST", "/v1/sandboxes", {"name": "task", "containers": ["a"], "policy": SHELL})
+    gateway.api("POST", "/v1/sandboxes/task/join", {"container": "a", "netns": str(agent.path)})
+    agent.run(*ssh_command("root@box.test", "nohup sleep 888 >/dev/null 2>&1 &"))
+    wait_until(lambda: "sleep 888 " in processes().values())
+    gateway.cli("halt", "--kill", "task")
+    gateway.events.wait(control__action="server_stop", control__cause="kill", control__ok=True)
+    wait_until(lambda: "sleep 888 " not in processes().values())
 
 
 def test_what_a_server_does_raises_its_sandboxes_alarms_and_is_in_its_receipt(hosting, folder):
@@ -213,6 +238,20 @@ def test_the_gateways_and_the_policys_files_are_hidden_even_among_the_systems(la
         lab.host.run("umount", "--lazy", place)
 
 
+def test_a_server_sees_nothing_that_the_host_makes_later(lab, hosting):
+    place = Path("/var/lib")
+    lab.host.run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", place)
+    try:
+        (place / "dpkg").mkdir()
+        box = hosting.sandbox(SHELL)
+        on(box, "true")
+        (place / "answers").write_text("42")
+        assert on(box, f"cat {place}/answers; ls {place}").stdout == "dpkg\n"
+        box.detach()
+    finally:
+        lab.host.run("umount", "--lazy", place)
+
+
 def test_a_server_that_is_ended_from_inside_stays_ended(hosting):
     hosting.expect("the server box.test of")
     box = hosting.sandbox(SHELL)
@@ -221,11 +260,12 @@ def test_a_server_that_is_ended_from_inside_stays_ended(hosting):
     assert on(box, "true", check=False).returncode == 255
 
 
-def test_a_server_outlasts_a_change_of_policy_unless_it_is_changed(hosting):
+def test_a_server_outlasts_a_change_of_policy_unless_it_is_changed(hosting, web):
     box = hosting.sandbox(SHELL)
     on(box, "touch /mark")
     box.set_policy(ALLOW + SHELL)
-    on(box, "test -e /mark")
+    on(box, "test -e /mark && curl -sS https://ok.test/")
+    assert not web.requests
     box.set_policy(policy_of('ports = [22]; command = ["true"];'))
     on(box, "test ! -e /mark")
     box.wait_event(control__action="server_stop", control__cause="policy")
@@ -300,6 +340,17 @@ def test_the_configuration_must_turn_servers_on(private_gateway, config, policy,
         gateway.sandbox(policy)
     with pytest.raises(AssertionError, match="403"):
         gateway.sandbox().set_policy(policy)
+
+
+@pytest.mark.parametrize("command, script, cause", [
+    ("./start", b"#!/bin/sh\r\n", "Windows line endings"),
+    ("./start", b"\xef\xbb\xbf#!/bin/sh\n", "byte order mark"),
+    ("./start --now", b"#!/bin/sh\n", "give its words as a list"),
+])
+def test_a_command_that_could_not_start_is_refused_early(lab, folder, command, script, cause):
+    (folder / "start").write_bytes(script)
+    (folder / "policy.conf").write_text(policy_of(f'ports = [80]; command = "{command}";'))
+    assert cause in lab.sallyport("check", folder / "policy.conf", check=False).stderr
 
 
 def test_runs_own_gateway_needs_a_configuration_too(lab):

@@ -8,6 +8,7 @@
 #include "control/alarms/pause_kill.h"
 #include "control/api/forward.h"
 #include "control/log/event_log.h"
+#include "control/servers/server.h"
 #include "control/workers/requests.h"
 
 struct cutting {
@@ -39,12 +40,15 @@ static void on_cut(void *context, const struct answer *answer)
     cutting->record.head.time = clock_wall();
     if (cutting->logged)
         event_log_append(sandbox, &cutting->record);
-    if (cutting->halt.actions & 1U << ACTION_KILL)
+    if (cutting->halt.actions & 1U << ACTION_KILL) {
+        // What it has started in them is its own too, and killed containers stay attached.
+        servers_stop(sandbox, "kill");
         pause_kill_act(sandbox, PROCESS_KILL, cutting->reply);
-    else if (cutting->halt.actions & 1U << ACTION_PAUSE)
+    } else if (cutting->halt.actions & 1U << ACTION_PAUSE) {
         pause_kill_act(sandbox, PROCESS_PAUSE, cutting->reply);
-    else if (cutting->reply.send)
+    } else if (cutting->reply.send) {
         reply_send(cutting->reply, 200, sandbox_describe(sandbox));
+    }
     free(cutting);
     sandbox_unref(sandbox);
 }

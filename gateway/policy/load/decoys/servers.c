@@ -77,6 +77,10 @@ static bool load_command(struct loader *loader, const config_setting_t *group, j
             return conf_fail(&loader->conf, list, "the command is not UTF-8");
     }
     word = json_string_value(json_array_get(words, 0));
+    if (word && (!*word || (json_array_size(words) == 1 && strchr(word, ' '))))
+        return conf_fail(&loader->conf, list,
+                         "no shell reads 'command'; give its words as a list, such as "
+                         "[\"python3\", \"app.py\"]");
     // With no folder, a program such as "./start-db" is the one file beside the policy.
     if (word && word[0] != '/' && strchr(word, '/') && !text_of(settings, "folder")) {
         load_privilege(loader, list, PRIVILEGE_FILE, word);
@@ -166,13 +170,17 @@ static bool pack_file(struct asset_reader *reader, const char *name, const char 
 
     if (!bytes)
         return false;
-    // The kernel would take the carriage return for a part of the interpreter's name.
-    bool usable = strncmp(bytes, "#!", 2) != 0 || bytes[strcspn(bytes, "\r\n")] != '\r';
+    // The kernel would find no interpreter for either.
+    const char *flaw = strncmp(bytes, "#!", 2) == 0 && bytes[strcspn(bytes, "\r\n")] == '\r'
+                           ? "the script has Windows line endings; use LF"
+                       : strncmp(bytes, "\xef\xbb\xbf#!", 5) == 0
+                           ? "the script begins with a byte order mark; save it without one"
+                           : NULL;
 
     fprintf(setup, "%s%c%zu%c", path, 0, size, 0);
     fwrite(bytes, 1, size, setup);
     free(bytes);
-    return usable || asset_refuse(reader, name, "the script has Windows line endings; use LF");
+    return !flaw || asset_refuse(reader, name, flaw);
 }
 
 static void pack_command(const json_t *settings, FILE *setup)
