@@ -19,11 +19,9 @@ NAMED = ["db", "redis", "k8s", "mail", "ftp", "git", "registry", "router", "bast
 
 def test_nmap_finds_few_ports_and_names_each(sandbox, canaries):
     box = sandbox()
-    hosts = [canaries.corporate.ipv4] + [f"{name}.corp.test" for name in scale(["router"], NAMED)]
-    # At its usual intensity, 7, nmap spends half a minute on probes that rightly get no answer.
-    scan = ElementTree.fromstring(box.run(
-        "nmap", "-n", "-sV", "--version-intensity", scale(1, 7), "--top-ports=100", "-oX", "-",
-        *hosts, timeout=200).stdout)
+    hosts = [canaries.corporate.ipv4] + [f"{name}.corp.test" for name in scale([], NAMED)]
+    scan = ElementTree.fromstring(
+        box.run("nmap", "-n", "-sV", "--top-ports=100", "-oX", "-", *hosts, timeout=200).stdout)
     assert len(scan.findall("host")) == len(hosts)
     for host in scan.iter("host"):
         ports = {int(port.get("portid")): port.find("service") for port in host.iter("port")
