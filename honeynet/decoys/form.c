@@ -48,7 +48,8 @@ struct form_part form_find(struct call *call, const char *name)
         struct cursor own = quoted_after(head, " name=\""),
                       file = quoted_after(head, " filename=\"");
 
-        if (name ? own.left == strlen(name) && memcmp(own.at, name, own.left) == 0 : file.left > 0)
+        if (name ? own.at && own.left == strlen(name) && memcmp(own.at, name, own.left) == 0
+                 : file.left > 0)
             return (struct form_part){basename(text_from(call, file)), part};
         if (!name && part.left > longest.content.left)
             longest = (struct form_part){"", part};

@@ -98,7 +98,7 @@ def test_every_thread_has_given_everything_up(gateway, role, pid):
     assert on_the_host == (role == "dialer")
 
 
-def test_an_archive_is_read_by_a_process_that_has_given_everything_up(lab, gateway, sandbox, folder):
+def test_the_reader_of_an_archive_has_given_everything_up(lab, gateway, sandbox, folder):
     def confined_indexer():
         found = lab.host.run("pgrep", "-P", gateway.process.pid, "sp-indexer", check=False).stdout
         return found and status_of(Path(f"/proc/{int(found)}"))["Seccomp"] == ["2"] and int(found)
