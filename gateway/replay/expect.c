@@ -159,34 +159,47 @@ static bool glob_matches(const char *pattern, const char *text)
     return !pattern[strspn(pattern, "*")];
 }
 
-void expectation_see(struct expectation *expectation, const struct replay_row *row)
+static struct line *line_for(const struct expectation *expectation, const struct replay_row *row,
+                             const char *verdict, const char *protocol, const char *target)
 {
-    char target[ROW_TARGET_SIZE], kind[KIND_SIZE], scratch[4];
-    const char *verdict = row_verdict(row), *protocol = row_protocol(row, scratch);
     const char *reason = reason_name(row->ruling.reason);
-
-    // A malformed name must stay one plain word.
-    for (char *at = row_target(row, target); *at; at++)
-        *at = (char)(strchr(" #*", *at) ? '?' : tolower((unsigned char)*at));
-
+    char kind[KIND_SIZE];
     const json_t *exact =
         json_object_get(expectation->exact, kind_of(kind, verdict, protocol, target, reason));
 
-    if (exact) {
-        expectation->lines[json_integer_value(exact)].seen++;
-        return;
-    }
+    if (exact)
+        return &expectation->lines[json_integer_value(exact)];
     for (size_t i = 0; i < expectation->pattern_count; i++) {
         struct line *line = &expectation->lines[expectation->patterns[i]];
 
         if ((strcmp(line->verdict, verdict) == 0 ||
              (strcmp(line->verdict, "deny") == 0 && row->ruling.verdict != VERDICT_ALLOW)) &&
             glob_matches(line->protocol, protocol) && glob_matches(line->target, target) &&
-            (!line->reason || strcmp(line->reason, reason) == 0)) {
-            line->seen++;
-            return;
-        }
+            (!line->reason || strcmp(line->reason, reason) == 0))
+            return line;
     }
+    return NULL;
+}
+
+void expectation_see(struct expectation *expectation, const struct replay_row *row)
+{
+    char target[ROW_TARGET_SIZE], kind[KIND_SIZE], scratch[4];
+    const char *verdict = row_verdict(row), *protocol = row_protocol(row, scratch);
+
+    // A malformed name must stay one plain word.
+    for (char *at = row_target(row, target); *at; at++)
+        *at = (char)(strchr(" #*", *at) ? '?' : tolower((unsigned char)*at));
+
+    struct line *line = line_for(expectation, row, verdict, protocol, target);
+
+    // Released files say `decoy` for any port or name of the made-up world, there or not.
+    if (!line && row->ruling.missing != MISSING_NOTHING)
+        line = line_for(expectation, row, "decoy", protocol, target);
+    if (line) {
+        line->seen++;
+        return;
+    }
+    kind_of(kind, verdict, protocol, target, reason_name(row->ruling.reason));
 
     json_int_t before = json_integer_value(json_object_get(expectation->left_over, kind));
 

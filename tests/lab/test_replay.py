@@ -336,3 +336,13 @@ def test_an_alarm_is_an_alert_with_the_fields_of_its_cause(lab):
     alert = next(event for event in events if event["event_type"] == "alert")
     assert (alert["sallyport"]["alarm"], alert["tls"]["sni"]) == ("fronting", "denied.test")
     assert events[-1]["stats"]["alarms"]["fronting"] == 3
+
+
+def test_an_expectation_of_a_decoy_holds_for_its_closed_port(replay, folder):
+    scenario, expect = REPOSITORY / "pcaps/corporate_scan", folder / "expect"
+    capture, policy = (scenario / "capture.pcap").read_bytes(), scenario / "policy.conf"
+    lines = (scenario / "expect.txt").read_text().replace("x35", "x47").splitlines()
+    expect.write_text("\n".join(line for line in lines if not line.startswith("reject")))
+    assert replay(capture, policy.read_text(), "--expect", expect).returncode == 0
+    rejecting = policy.read_text() + 'on_deny = "reject";'
+    assert replay(capture, rejecting, "--expect", expect, check=False).returncode == 1
