@@ -20,7 +20,7 @@ enum {
 struct nameserver {
     struct event_base *base;
     ares_channel channel;
-    struct event *watches[2]; // a channel with one server has a UDP socket and a TCP one
+    struct event *watches[8]; // a UDP socket, a TCP one, and those that c-ares is retiring
     size_t awaited, overdue;
 };
 
@@ -29,17 +29,24 @@ struct nameserver {
 struct query {
     struct nameserver *server;
     struct address_question *question; // NULL once it is overdue
-    struct event *deadline;
+    struct event *deadline;            // also made active by the reply
+    struct address_result result;
+    bool returned; // by c-ares, which no longer knows of it
 };
 
-static void settle(struct query *query, const struct address_result *result)
+static void settle(struct query *query)
 {
     struct address_question *question = query->question;
+    struct address_result result = query->result;
 
     query->question = NULL;
     event_free(query->deadline);
     query->server->awaited--;
-    question->done(question, result);
+    if (query->returned)
+        free(query);
+    else
+        query->server->overdue++;
+    question->done(question, &result);
 }
 
 // Lets c-ares forget overdue questions and close idle sockets, if possible when none can suffer.
@@ -55,8 +62,7 @@ static void on_deadline(evutil_socket_t fd, short what, void *context)
     struct nameserver *server = query->server;
 
     (void)fd, (void)what;
-    server->overdue++;
-    settle(query, &(struct address_result){.outcome = ADDRESS_FAILED, .ttl = UINT32_MAX});
+    settle(query);
     tidy(server);
 }
 
@@ -124,7 +130,6 @@ static int read_answer(bool v6, const unsigned char *reply, int size, struct add
 static void on_reply(void *context, int status, int timeouts, unsigned char *reply, int size)
 {
     struct query *query = context;
-    struct address_result result = {.outcome = ADDRESS_FAILED, .ttl = UINT32_MAX};
 
     (void)timeouts;
     if (!query->question) {
@@ -133,13 +138,18 @@ static void on_reply(void *context, int status, int timeouts, unsigned char *rep
         return;
     }
     if (status == ARES_SUCCESS)
-        status = read_answer(query->question->v6, reply, size, &result);
+        status = read_answer(query->question->v6, reply, size, &query->result);
     if (status == ARES_SUCCESS || status == ARES_ENODATA)
-        result.outcome = ADDRESS_ANSWERED;
+        query->result.outcome = ADDRESS_ANSWERED;
     else if (status == ARES_ENOTFOUND)
-        result.outcome = ADDRESS_NO_SUCH_NAME;
-    settle(query, &result);
-    free(query);
+        query->result.outcome = ADDRESS_NO_SUCH_NAME;
+    query->returned = true;
+    // The owner may ask again, which inside this call could free a connection that c-ares is
+    // reading.
+    if (status == ARES_EDESTRUCTION)
+        settle(query);
+    else
+        event_active(query->deadline, EV_TIMEOUT, 0);
 }
 
 struct nameserver *nameserver_new(struct event_base *base, const char *endpoint,
@@ -197,7 +207,10 @@ void nameserver_ask(struct nameserver *server, const char *name, struct address_
 {
     struct query *query = must_alloc(sizeof(*query));
 
-    *query = (struct query){server, question, evtimer_new(server->base, on_deadline, query)};
+    *query = (struct query){.server = server,
+                            .question = question,
+                            .deadline = evtimer_new(server->base, on_deadline, query),
+                            .result = {.outcome = ADDRESS_FAILED, .ttl = UINT32_MAX}};
     INVARIANT(query->deadline);
     evtimer_add(query->deadline, &(struct timeval){.tv_sec = LIMIT_LOOKUP_SECONDS});
     server->awaited++;

@@ -22,7 +22,7 @@ struct address_result {
     uint32_t ttl; // seconds
 };
 
-// Lives in its owner until `done` has run, which happens exactly once, perhaps within the call.
+// Lives in its owner until `done` has run, which happens exactly once, from the event loop.
 struct address_question {
     bool v6;
     void (*done)(struct address_question *question, const struct address_result *result);
