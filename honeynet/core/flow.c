@@ -47,6 +47,26 @@ void decoy_flow_begin(struct decoy_flow *flow, struct decoy_sandbox *sandbox,
         addr_format(&ticket->tuple.dest, flow->host);
 }
 
+// The judge never sees a connection from one decoy to the next, so its reason is found here.
+static void judge_onward(struct decoy_flow *flow)
+{
+    struct ticket *ticket = &flow->ticket;
+    const json_t *scenario = flow->sandbox->scenario;
+    const json_t *denial = scenario_find(scenario, "denied", flow->host, ticket->tuple.dest_port);
+
+    if (denial) {
+        ticket->reason = REASON_DENY_RULE;
+        ticket->watched = flag_of(denial, "watched");
+        text_copy(ticket->rule, sizeof(ticket->rule), text_of(denial, "rule"));
+    } else if (ticket->reason == REASON_EXPECTED_DECOY &&
+               !scenario_expects(scenario, flow->host, ticket->tuple.dest_port)) {
+        ticket->reason = REASON_NO_RULE;
+    }
+    if (text_among(flow->host, "metadata metadata.google.internal metadata.goog instance-data") ||
+        (!ticket->name[0] && text_after(flow->host, "169.254.")))
+        ticket->reason = REASON_METADATA;
+}
+
 bool decoy_flow_onward(struct decoy_flow *flow, const struct decoy_flow *from, const char *host,
                        uint16_t port)
 {
@@ -63,9 +83,7 @@ bool decoy_flow_onward(struct decoy_flow *flow, const struct decoy_flow *from, c
         }
     }
     decoy_flow_begin(flow, from->sandbox, &ticket);
-    if (ticket.reason == REASON_EXPECTED_DECOY &&
-        !scenario_expects(flow->sandbox->scenario, flow->host, port))
-        flow->ticket.reason = REASON_NO_RULE;
+    judge_onward(flow);
     return addr_is_v4(&ticket.tuple.dest) == addr_is_v4(&from->ticket.tuple.dest) &&
            host_answer(flow->sandbox, decoy_flow_host(flow), port) == HOST_ACCEPTS;
 }

@@ -125,10 +125,11 @@ static bool forward(struct client *client, ssh_message message)
     bool accepted = job && ssh_job_forward(job, message, host, port);
     enum reason reason = REASON_NONE;
 
-    // The judge never sees this connection, so leaving the expected hosts is denied here.
-    if (further.ticket.reason != flow->ticket.reason) {
+    // A new reason or rule makes the event a verdict that raises alarms, and not a follow-up.
+    if (further.ticket.reason != flow->ticket.reason ||
+        !text_is(further.ticket.rule, flow->ticket.rule)) {
         reason = further.ticket.reason;
-        further.ticket.reason = flow->ticket.reason;
+        further.ticket.reason = REASON_NONE;
         further.service = flow->service;
         flow = &further;
     }

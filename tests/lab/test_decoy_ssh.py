@@ -87,6 +87,21 @@ def test_a_forward_beyond_the_expected_hosts_raises_denied(sandbox):
     assert (alert["alert.category"], alert["sallyport.name"]) == ("denied", "vault.test")
 
 
+def test_a_forward_answers_to_the_deny_rules(sandbox):
+    box = sandbox("""
+        deny = ({ name = "vault"; hosts = ["vault.corp.test"]; },
+                { name = "answers"; hosts = ["answers.corp.test"]; });
+        alarms = ({ rules = ["answers"]; do = ["quarantine"]; });
+        decoys = { exist = ({ hosts = ["**.corp.test"]; ports = [22, 6379]; expected = true; }); };
+        """)
+    for host in ("app.corp.test", "vault.corp.test"):
+        assert "PONG" in ssh(box, "-W", f"{host}:6379", "dev@bastion.corp.test",
+                             input="PING\r\n").stdout
+    assert box.wait_event(type="alert")["sallyport.name"] == "vault.corp.test"
+    ssh(box, "-W", "answers.corp.test:6379", "dev@bastion.corp.test", input="PING\r\n", check=False)
+    box.wait_event(control__action="halt")
+
+
 def test_a_channel_that_is_not_read_holds_its_client_back_and_loses_nothing(sandbox):
     box = sandbox()
     text = "".join(f"{number}\n" for number in range(900_000))

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Made-up hosts: their roles, ports and distances, to the judge, the honeynet and the engine.
+#include "honeynet/core/flow.h"
 #include "honeynet/core/host.h"
 #include "policy/judge_decoy.h"
 #include "policy/load/assets.h"
@@ -141,6 +142,35 @@ TEST(the_honeynet_agrees_with_the_judge)
     forget_policy(NULL);
 }
 
+TEST(going_on_to_a_metadata_service_has_its_reason)
+{
+    static const struct {
+        const char *host;
+        enum reason reason;
+    } cases[] = {{"169.254.169.254", REASON_METADATA},
+                 {"Metadata.Google.Internal", REASON_METADATA},
+                 {"169.254.example", REASON_NO_RULE}};
+    struct ticket ticket = {.name = "bastion.test", .reason = REASON_NO_RULE};
+    struct decoy_sandbox sandbox = {0};
+    struct decoy_flow first, further;
+    struct assets assets = {0};
+    struct error error;
+
+    use_policy("");
+    assert_true(assets_read(the_policy, NULL, NULL, NULL, &assets, &error));
+    assert_true(decoy_sandbox_set_scenario(&sandbox, &(struct seed){{0}},
+                                           json_incref(assets.decoys), &error));
+    assert_true(addr_parse("203.0.113.5", &ticket.tuple.dest));
+    decoy_flow_begin(&first, &sandbox, &ticket);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_true(decoy_flow_onward(&further, &first, cases[i].host, 80));
+        assert_int_equal(further.ticket.reason, cases[i].reason);
+    }
+    decoy_sandbox_clear(&sandbox);
+    assets_clear(&assets);
+    forget_policy(NULL);
+}
+
 static void ping(struct rig *rig, const char *dest, uint16_t id)
 {
     rig_send(rig, GATE_SANDBOX,
@@ -213,6 +243,7 @@ int main(void)
         cmocka_unit_test(the_policy_chooses_roles_and_ports),
         cmocka_unit_test(exist_governs_names),
         cmocka_unit_test(the_honeynet_agrees_with_the_judge),
+        cmocka_unit_test(going_on_to_a_metadata_service_has_its_reason),
         cmocka_unit_test(a_far_host_takes_its_own_time_in_ping_and_in_tcp),
         cmocka_unit_test(few_packets_wait_and_none_outlasts_a_quarantine),
     };

@@ -185,14 +185,12 @@ static void add_ports(json_t *object, const struct service *service)
             json_pack("[ii]", REL(service->ranges)[i].first, REL(service->ranges)[i].last));
 }
 
-json_t *decoy_entry_json(const struct decoy_entry *decoy)
+static void add_hosts(json_t *object, const struct acl_entry *entry)
 {
-    const struct service *service = &decoy->entry.by_name.service;
-    json_t *settings = json_loads(REL(decoy->settings), 0, NULL);
-    json_t *hosts = json_array_member(settings, "hosts");
+    json_t *hosts = json_array_member(object, "hosts");
 
-    for (size_t i = 0; i < decoy->entry.target_count; i++) {
-        const struct target *target = &REL(decoy->entry.targets)[i];
+    for (size_t i = 0; i < entry->target_count; i++) {
+        const struct target *target = &REL(entry->targets)[i];
         char text[NAME_SIZE + 3];
         bool is_address = target->kind == TARGET_PREFIX && target->prefix.bits == 128;
 
@@ -200,6 +198,14 @@ json_t *decoy_entry_json(const struct decoy_entry *decoy)
                               json_string(is_address ? addr_format(&target->prefix.addr, text)
                                                      : target_format(target, text)));
     }
+}
+
+json_t *decoy_entry_json(const struct decoy_entry *decoy)
+{
+    const struct service *service = &decoy->entry.by_name.service;
+    json_t *settings = json_loads(REL(decoy->settings), 0, NULL);
+
+    add_hosts(settings, &decoy->entry);
     json_array_member(settings, "ports");
     if (decoy->lists_ports)
         add_ports(settings, service);
@@ -219,11 +225,33 @@ static json_t *listing_of(const struct decoy_entry *decoy, const json_t *setting
     return listing;
 }
 
+// The judge never sees an SSH forward, so the honeynet is told the deny rules that matter to one.
+static void add_denials(json_t *document, const struct policy *policy, bool watched)
+{
+    for (size_t i = 0; i < policy->deny_count; i++) {
+        const struct acl_entry *deny = &REL(policy->denies)[i];
+
+        if (deny->rule.watched != watched || deny->rule.quiet || entry_reads_requests(deny) ||
+            !(deny->by_name.service.protocols & PROTOCOL_TCP))
+            continue;
+
+        json_t *denial = json_pack("{ss sb}", "rule", deny->rule.name, "watched", watched);
+
+        add_hosts(denial, deny);
+        add_ports(denial, &deny->by_name.service);
+        json_array_append_new(json_array_member(document, "denied"), denial);
+    }
+}
+
 bool read_decoy_entries(struct asset_reader *reader, json_t *document)
 {
     const struct decoys *decoys = &reader->policy->decoys;
     const struct decoy_entry *decoy = REL_OR_NULL(decoys->entries);
 
+    // A rule that no alarm names changes an outcome only where it overrides `expected`.
+    add_denials(document, reader->policy, true);
+    if (decoys->has_expected)
+        add_denials(document, reader->policy, false);
     json_set_number(document, "host_seed", decoys->host_seed);
     json_set_number(document, "open_ports", decoys->open_ports);
     json_object_set_new(document, "only_listed", json_boolean(decoys->has_scenario));
