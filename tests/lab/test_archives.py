@@ -102,6 +102,20 @@ def test_each_sandbox_repeats_a_run_in_its_order(gateway, sandbox, origin):
     assert len(inodes) == 2 and len(set(inodes)) == 1
 
 
+def test_a_new_upload_raises_publish_though_bodies_are_ignored(gateway, sandbox, origin):
+    origin.routes["/file"] = lambda request: "taken"
+    first, url = sandbox('allow = ({ hosts = ["origin.test"]; record = true; });'), \
+        "https://origin.test/file"
+    first.curl("-XPUT", "-d", "recorded", url)
+    first.detach()
+    warc = gateway.export_warc(first.name)
+    box = sandbox(serving(f'{{ file = "{warc}"; ignore_bodies = true; }}'))
+    for body in ("recorded", "new"):
+        assert box.curl("-XPUT", "-d", body, url).stdout == "taken"
+    box.detach()
+    assert [event["decoy.input"] for event in box.events(type="decoy", reason="publish")] == ["new"]
+
+
 def test_a_crawl_by_wget_is_served(sandbox, origin):
     page = b'<a href="old">x</a> <a href="a b?q=%7e">y</a> <a href="lib.tgz">z</a>'
     packed, blob = gzip.compress(page), gzip.compress(os.urandom(200_000))

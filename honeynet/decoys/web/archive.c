@@ -138,12 +138,15 @@ static bool serve(struct call *call)
         struct warc_request secure = request;
         struct warc_match any = find(call, maps[i], request);
 
-        if (any.count > 0 && flag_of(json_array_get(entries, i), "ignore_bodies"))
-            return answer(call, maps[i], any);
         request.body = upload_sha256(call->body, digest);
 
         struct warc_match same = find(call, maps[i], request);
 
+        if (any.count > 0 && flag_of(json_array_get(entries, i), "ignore_bodies")) {
+            if (same.count == 0)
+                call_publish_file(call);
+            return answer(call, maps[i], any);
+        }
         if (same.count > 0)
             return answer(call, maps[i], same);
         has_other_body |= any.count > 0;
