@@ -75,6 +75,19 @@ static void on_due(evutil_socket_t fd, short what, void *context)
     }
 }
 
+static void enqueue(struct turn_account *account, struct turn_wait *wait, uint64_t now)
+{
+    if (!account->timer) {
+        INVARIANT((account->timer = evtimer_new(loop, on_due, account)));
+        TAILQ_INIT(&account->waiting);
+    }
+    if (TAILQ_EMPTY(&account->waiting))
+        wake_when_due(account, now);
+    if (!wait->account)
+        TAILQ_INSERT_TAIL(&account->waiting, wait, link);
+    wait->account = account;
+}
+
 bool turn_begin(uint64_t sandbox, struct turn_wait *wait)
 {
     if (!loop || !sandbox)
@@ -88,15 +101,7 @@ bool turn_begin(uint64_t sandbox, struct turn_wait *wait)
         running = account;
         return true;
     }
-    if (!account->timer) {
-        INVARIANT((account->timer = evtimer_new(loop, on_due, account)));
-        TAILQ_INIT(&account->waiting);
-    }
-    if (TAILQ_EMPTY(&account->waiting))
-        wake_when_due(account, began);
-    if (!wait->account)
-        TAILQ_INSERT_TAIL(&account->waiting, wait, link);
-    wait->account = account;
+    enqueue(account, wait, began);
     return false;
 }
 
@@ -124,6 +129,18 @@ void turn_cancel(struct turn_wait *wait)
     if (wait->account)
         TAILQ_REMOVE(&wait->account->waiting, wait, link);
     wait->account = NULL;
+}
+
+void turn_run(uint64_t sandbox, struct turn_wait *wait)
+{
+    if (turn_is_over()) {
+        enqueue(running, wait, clock_steady());
+    } else if (running) {
+        wait->resume(wait);
+    } else if (turn_begin(sandbox, wait)) {
+        wait->resume(wait);
+        turn_end();
+    }
 }
 
 bool turn_is_over(void)

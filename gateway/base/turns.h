@@ -27,5 +27,9 @@ bool turn_begin(uint64_t sandbox, struct turn_wait *wait);
 void turn_end(void);
 void turn_cancel(struct turn_wait *wait);
 
+// Resumes `wait` at once if the sandbox has time left, and otherwise queues it. It may be called
+// within one of that sandbox's turns, or outside any.
+void turn_run(uint64_t sandbox, struct turn_wait *wait);
+
 // Whether work that can be split should stop here, and go on in a later turn.
 bool turn_is_over(void);

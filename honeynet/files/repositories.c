@@ -10,6 +10,12 @@
 #include "honeynet/git/pack.h"
 #include "honeynet/git/repository.h"
 
+enum {
+    // A login stops writing repositories after this many bytes, of which each counts for a least.
+    LOGIN_BYTES = LIMIT_GIT_PUSH_BYTES,
+    REPOSITORY_BYTES = LOGIN_BYTES / 64,
+};
+
 // Its folder, and the user who owns all that is written there.
 struct place {
     const struct files *root;
@@ -40,7 +46,8 @@ static void put(const struct place *place, const char *name, mode_t mode, struct
     free(path);
 }
 
-static void put_objects(const struct place *place, const struct repository *repository)
+// Returns their size, even if that is too much to write.
+static size_t put_objects(const struct place *place, const struct repository *repository)
 {
     struct decoy_sandbox *sandbox = place->root->flow->sandbox;
     struct objects tips = {0}, all;
@@ -49,7 +56,9 @@ static void put_objects(const struct place *place, const struct repository *repo
     for (size_t i = 0; i < repository->ref_count; i++)
         objects_add(&tips, repository->refs[i].object);
     objects_walk(sandbox, &tips, (struct history_end){0}, &all);
-    if (pack_size(&all) <= LIMIT_GIT_PUSH_BYTES) {
+    size_t size = pack_size(&all);
+
+    if (size <= LIMIT_GIT_PUSH_BYTES) {
         struct evbuffer *files[] = {buffer_create(), buffer_create()};
 
         // The name stays the same, so that a later pack replaces this one.
@@ -65,10 +74,11 @@ static void put_objects(const struct place *place, const struct repository *repo
     }
     free(tips.items);
     free(all.items);
+    return size;
 }
 
-static void put_repository(const struct place *place, const struct repository *repository,
-                           bool is_bare)
+static size_t put_repository(const struct place *place, const struct repository *repository,
+                             bool is_bare)
 {
     const struct ref *head = repository_head(repository);
     struct evbuffer *text = buffer_create();
@@ -88,8 +98,8 @@ static void put_repository(const struct place *place, const struct repository *r
         evbuffer_add_printf(text, "%s %s\n", OBJECT_NAME(repository->refs[i].object),
                             repository->refs[i].name);
     put(place, "packed-refs", 0644, text);
-    put_objects(place, repository);
     buffer_destroy(text);
+    return put_objects(place, repository);
 }
 
 // Only for a made-up history, whose trees are sound. Files that the host has already stay.
@@ -149,8 +159,11 @@ void repositories_show(const struct files *root)
 {
     struct decoy_flow *flow = root->flow;
     char *checkout = decoy_flow_expand(flow, "opt/${app}");
+    size_t written = 0;
 
-    for (struct repository *repository = NULL; (repository = repository_next(flow, repository));) {
+    // Any number of repositories can share one large history, and other sandboxes wait meanwhile.
+    for (struct repository *repository = NULL;
+         written < LOGIN_BYTES && (repository = repository_next(flow, repository));) {
         if (repository->is_in_files)
             continue;
         bool is_bare = !text_is(repository->path, checkout);
@@ -159,7 +172,7 @@ void repositories_show(const struct files *root)
         struct place place = place_of(root, folder, is_bare ? "git" : "deploy");
 
         place.time = repository->pushed ? repository->pushed : place.time;
-        put_repository(&place, repository, is_bare);
+        written += REPOSITORY_BYTES + put_repository(&place, repository, is_bare);
         repository->is_in_files = true;
         free(folder);
     }

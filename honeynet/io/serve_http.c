@@ -2,6 +2,8 @@
 // Runs the HTTP decoys over a sandbox's connection: collects each request, and sends the reply.
 #include <stdlib.h>
 
+#include "base/clock.h"
+#include "base/turns.h"
 #include "honeynet/core/call.h"
 #include "honeynet/core/responder.h"
 #include "honeynet/decoys/table.h"
@@ -10,11 +12,16 @@
 #include "honeynet/io/tunnel.h"
 #include "proto/http/link.h"
 
+enum {
+    LAST_TURN_MICROSECONDS = 50000
+};
+
 struct request {
     LIST_ENTRY(request) link;
     struct http_exchange *exchange;
     struct call *call;
-    struct fetch *fetch; // while a backend works on it
+    struct turn_wait turn; // once it is whole, since one read can bring hundreds
+    struct fetch *fetch;   // while a backend works on it
     struct tunnel *tunnel;
     bool answered;
     size_t reserved; // for a reply that waits to be sent
@@ -23,6 +30,7 @@ struct request {
 struct server {
     struct http_link *link;
     LIST_HEAD(, request) requests;
+    uint64_t spent_on_abandoned;
 };
 
 static struct request *request_new(struct connection *connection, struct http_exchange *exchange)
@@ -42,6 +50,7 @@ static void request_free(struct request *request)
 {
     struct decoy_sandbox *sandbox = request->call->flow->sandbox;
 
+    turn_cancel(&request->turn);
     fetch_cancel(request->fetch);
     tunnel_free(request->tunnel);
     decoy_sandbox_release(sandbox, request->reserved);
@@ -160,11 +169,25 @@ static void take_body(struct request *request)
     }
 }
 
+static void answer(struct turn_wait *turn)
+{
+    struct request *request = CONTAINER_OF(turn, struct request, turn);
+
+    call_offer(request->call, web_decoys);
+    if (request->call->backend) {
+        ask_backend(CONTAINER_OF(request->call->flow, struct connection, flow), request);
+    } else {
+        call_complete(request->call);
+        respond(request);
+    }
+}
+
 static void on_progress(void *context, struct http_exchange *exchange)
 {
+    const struct connection *connection = context;
     struct request *request = http_context(exchange);
 
-    if (request->fetch)
+    if (request->fetch || request->turn.account)
         return;
     if (request->tunnel) {
         if (!tunnel_run(request->tunnel))
@@ -179,13 +202,8 @@ static void on_progress(void *context, struct http_exchange *exchange)
     // A request for a WebSocket does not end until it is answered.
     if (http_received_all(exchange) || request->call->request->websocket) {
         call_add_trailers(request->call, http_trailers(exchange));
-        call_offer(request->call, web_decoys);
-        if (request->call->backend) {
-            ask_backend(context, request);
-        } else {
-            call_complete(request->call);
-            respond(request);
-        }
+        request->turn.resume = answer;
+        turn_run(connection->flow.ticket.sandbox, &request->turn);
     }
 }
 
@@ -213,8 +231,23 @@ static void on_refused(void *context, struct http_exchange *exchange, enum reaso
     respond(request);
 }
 
-static void abandon(struct request *request, const char *detail)
+// A whole request is an attempt even if its client leaves before its turn, and only the decoys know
+// every kind of upload. Once they have had their time, the plainest kinds are still seen.
+static void look_for_upload(struct server *server, struct call *call)
 {
+    uint64_t began = clock_steady();
+
+    if (server->spent_on_abandoned < LAST_TURN_MICROSECONDS)
+        call_offer(call, web_decoys);
+    else
+        call_publish_file(call);
+    server->spent_on_abandoned += clock_steady() - began;
+}
+
+static void abandon(struct server *server, struct request *request, const char *detail)
+{
+    if (request->turn.account)
+        look_for_upload(server, request->call);
     if (!request->answered) {
         take_body(request);
         call_drop_reply(request->call);
@@ -225,8 +258,7 @@ static void abandon(struct request *request, const char *detail)
 
 static void on_failed(void *context, struct http_exchange *exchange, enum reason reason)
 {
-    (void)context;
-    abandon(http_context(exchange), reason_meaning(reason));
+    abandon(((struct connection *)context)->server, http_context(exchange), reason_meaning(reason));
 }
 
 static void on_ended(void *context, enum reason reason)
@@ -243,9 +275,12 @@ static void release(struct connection *connection, bool abort)
 {
     struct server *server = connection->server;
 
+    // A halt or a detach ends all of a sandbox's connections at once, and must not wait for them.
+    if (abort)
+        server->spent_on_abandoned = LAST_TURN_MICROSECONDS;
     for (struct request *request = LIST_FIRST(&server->requests), *next; request; request = next) {
         next = LIST_NEXT(request, link);
-        abandon(request, "the connection was ended");
+        abandon(server, request, "the connection was ended");
     }
     (abort ? http_link_abort : http_link_close)(server->link);
     connection->stream = NULL; // the HTTP link owned it, and has closed it

@@ -3,9 +3,13 @@
 
 import os
 import shlex
+import socket
+import struct
+import zlib
 
 import pytest
-from decoy_tools import has, nothing_gets_out, ssh, ssh_command, stored  # noqa: F401
+from decoy_tools import (  # noqa: F401
+    has, nothing_gets_out, read_to_end, ssh, ssh_command, stored)
 from lab import witness
 
 TOKEN = "tok_4f9a1c77d2e0"
@@ -127,3 +131,62 @@ def test_a_hosts_repositories_are_among_its_files_and_can_be_copied(developer):
     assert box.git("-C checkout log") == box.git("-C origin log")
     assert (box.folder / "checkout/src/main.py").read_text() == box.git(
         "-C origin show HEAD:src/main.py")
+
+
+def test_one_login_writes_only_so_many_repositories(sandbox):
+    box = sandbox()
+    box.curl("http://code.corp.test/many/r[1-70]/info/refs?service=git-receive-pack")
+    counts = [len(ssh(box, "ops@code.corp.test", "ls /srv/git/many").stdout.split())
+              for _ in range(2)]
+    assert 0 < counts[0] <= 64 and counts[1] == 70
+
+
+def post(path, body, more=b""):
+    return b"POST %s HTTP/1.1\r\nHost: a.test\r\nContent-Length: %d\r\n%s\r\n%s" % (
+        path, len(body), more, body)
+
+
+def costly_push(more=b""):
+    """A blob of 2 MiB, in 2 KiB."""
+    command = b"0" * 40 + b" " + b"1" * 40 + b" refs/heads/main"
+    pack = b"PACK\0\0\0\2\0\0\0\1\xb0\x80\x80\x08" + zlib.compress(bytes(2 << 20))
+    return post(b"/r/git-receive-pack", b"%04x%s0000%s" % (len(command) + 4, command, pack), more)
+
+
+def test_costly_requests_that_come_together_take_turns_with_another_sandbox(sandbox):
+    busy, other, count = sandbox(), sandbox(), 24
+    with busy.connect("a.test", 80) as pushes, other.connect("a.test", 80) as page:
+        pushes.sendall(costly_push() * (count - 1) + costly_push(b"Connection: close\r\n"))
+        page.sendall(b"GET / HTTP/1.0\r\nHost: a.test\r\n\r\n")
+        read_to_end(page)
+        assert read_to_end(pushes).count(b"unpack ok") == count
+    busy.detach()
+    done = busy.events(type="decoy", decoy__faked=has("not whole"))
+    assert len(done) == count
+    assert other.wait_event(type="decoy")["timestamp"] < done[-1]["timestamp"]
+
+
+def test_a_post_whose_client_leaves_before_its_turn_still_raises_publish(sandbox):
+    box = sandbox()
+    with box.connect("a.test", 80) as connection:
+        connection.sendall(costly_push() * 2 + post(b"/paste", b"the answers"))
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    box.wait_event(type="decoy", reason="publish", decoy__input="the answers")
+
+
+def test_an_upload_that_waits_at_a_detach_still_raises_publish(sandbox):
+    def frame(kind, flags, stream, payload):
+        return len(payload).to_bytes(3, "big") + struct.pack("!BBI", kind, flags, stream) + payload
+
+    def request(stream, method, path, body):
+        fields = b"\x02%c%s\x86\x01\x06a.test\x04%c%s" % (len(method), method, len(path), path)
+        return frame(1, 4, stream, fields) + frame(0, 1, stream, body)
+
+    box, body = sandbox(), costly_push().partition(b"\r\n\r\n")[2]
+    pushes = b"".join(request(n, b"POST", b"/r/git-receive-pack", body) for n in range(1, 33, 2))
+    with box.connect("a.test", 80) as connection:
+        connection.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(4, 0, 0, b"") + pushes +
+                           request(33, b"PUT", b"/file", b"the answers"))
+        box.wait_event(decoy__service="git")
+        box.detach()
+    assert box.events(type="decoy", reason="publish", decoy__input="the answers")
