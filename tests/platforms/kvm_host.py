@@ -80,11 +80,13 @@ def add_programs(host, root, folder, programs):
 
 
 class KvmHost:
-    def __init__(self, lab):
+    """`programs` are further ones for its PATH. It has the guests' files as /work/root too."""
+
+    def __init__(self, lab, programs=()):
         self.host, self.folder = lab.host, new_folder("kvm")
         self.vmms = {name: Path(os.environ[setting]) for name, setting in SETTINGS.items()
                      if os.environ.get(setting)}
-        self._build(lab)
+        self._build(lab, programs)
         self.host.ip("tuntap add kvm0 mode tap", f"address add {ROUTER_IPV4}/28 dev kvm0",
                      "link set kvm0 up")
         self.host.sysctl("net.ipv4.ip_forward", 1)
@@ -105,7 +107,7 @@ class KvmHost:
         self.qemu.wait_until(self._listens, "its shell", SECONDS)
         self.start_gateway()
 
-    def _build(self, lab):
+    def _build(self, lab, programs):
         inner, outer, kernel = small_root(self.host), small_root(self.host), self.folder / "kernel"
         state = outer / "var/lib/sallyport"
 
@@ -115,7 +117,9 @@ class KvmHost:
         self.host.run("dpkg", "-x", IMAGE / "kernel.deb", kernel, timeout=SECONDS)
         put(inner, "sbin/init", AGENT)
         build(inner, outer / "work/guest", "--state", state, "--free", "4")
+        shutil.copytree(inner, outer / "work/root", symlinks=True)
         add_programs(self.host, outer, "usr/bin", {
+            **{path.name: path for path in programs},
             "sallyport": BINARY, **self.vmms, **{name: shutil.which(name) for name in TOOLS}})
         add_programs(self.host, outer, "usr/libexec/sallyport",
                      {path.name: path for path in (BINARY.parent / "libexec").iterdir()})
@@ -126,7 +130,8 @@ class KvmHost:
             put(outer, path, text)
         outer.chmod(0o755)
         build(outer, self.folder / "outer", "--state", self.folder / "state",
-              *(f"--module={name}" for name in ("kvm_amd", "tun", "overlay", "nf_tables")))
+              *(f"--module={name}" for name in ("kvm_amd", "tun", "overlay", "nf_tables",
+                                                "bridge", "veth")))
 
     def _listens(self):
         with socket.socket() as probe:
