@@ -74,14 +74,20 @@ static int send_request(const struct http_client *client, const char *method, co
 static SSL_CTX *tls_context(struct error *error)
 {
     static SSL_CTX *context;
+    static struct error cause;
     struct tls_files files = command_tls_files();
 
     if (!files.certificate || !files.ca)
         fail(error, "a remote gateway needs --tls-ca and --tls-cert, or SALLYPORT_TLS_CA and "
                     "SALLYPORT_TLS_CERT");
-    else if (!context)
-        context = tls_mutual_context(false, &files, error);
+    else if (!context && (*cause.text || !(context = tls_mutual_context(false, &files, &cause))))
+        *error = cause;
     return context;
+}
+
+bool client_prepare_tls(struct error *error)
+{
+    return tls_context(error) != NULL;
 }
 
 static int request_over_tls(const char *url, const char *method, const char *path, const char *body,

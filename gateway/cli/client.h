@@ -11,6 +11,9 @@
 // Whether a gateway is listening there.
 bool client_reachable(const char *state);
 
+// Loads the files for remote gateways. Only the first call does it, or asks for a passphrase.
+bool client_prepare_tls(struct error *error);
+
 // Sends `body`, which may be NULL and is consumed. Returns a 2xx reply's JSON, or NULL with the
 // server's message. If given, *status is the HTTP status, or 0 when no reply came.
 json_t *client_call(const char *state, const char *method, const char *path, json_t *body,

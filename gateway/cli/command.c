@@ -21,6 +21,9 @@ enum {
     OPTION_TLS_CERT,
     OPTION_TLS_KEY,
     OPTION_TLS_CA,
+    OPTION_TIMEOUT,
+    USUAL_TIMEOUT = 30, // a halt can wait for a frozen worker to be replaced
+    LONGEST_TIMEOUT = 86400,
 };
 
 static const char remote_help[] =
@@ -30,9 +33,17 @@ static const char remote_help[] =
     "  --tls-cert FILE  Your certificate; or SALLYPORT_TLS_CERT\n"
     "  --tls-key FILE   Its key, unless it is in that file; or SALLYPORT_TLS_KEY\n";
 
+static const char fleet_help[] =
+    "\nSeveral gateways:\n"
+    "  Repeat --gateway and --state, or separate URLs by commas or spaces. The\n"
+    "  status is 1 unless all of them answer.\n"
+    "  --timeout N      Seconds that each of several has to answer; 30 by default\n";
+
 static const struct command *running;
 static const char *state_option;
 static const char *gateway_option;
+static json_t *gateways; // every --state and --gateway
+static uint64_t timeout = USUAL_TIMEOUT;
 static struct tls_files tls_options;
 
 static const struct command *find_command(const char *name)
@@ -82,6 +93,8 @@ static void print_help(const struct command *command)
         printf("\n%s", command->help);
     if (command->remote)
         fputs(remote_help, stdout);
+    if (command->fleet)
+        fputs(fleet_help, stdout);
 }
 
 int usage_error(const char *format, ...)
@@ -100,17 +113,48 @@ int usage_error(const char *format, ...)
     return running->usage_status ? running->usage_status : EXIT_USAGE;
 }
 
+// A gateway that is named twice would be counted twice.
+static void add_gateway(const char *text, size_t size)
+{
+    json_t *gateway = json_stringn_nocheck(text, size - (size > 1 && text[size - 1] == '/'));
+    bool known = false;
+
+    gateways = gateways ? gateways : json_array();
+    for (size_t i = 0; i < json_array_size(gateways); i++)
+        known |= json_equal(json_array_get(gateways, i), gateway);
+    if (!known)
+        json_array_append(gateways, gateway);
+    json_decref(gateway);
+}
+
+static void add_urls(const char *list)
+{
+    static const char separators[] = ", \t\r\n";
+    const char *at = list + strspn(list, separators);
+
+    do {
+        size_t size = strcspn(at, separators);
+
+        if (!text_after(at, "https://"))
+            exit(usage_error("the gateway's URL must be https://HOST:PORT, and not '%.*s'",
+                             (int)size, at));
+        add_gateway(at, size);
+        at += size + strspn(at + size, separators);
+    } while (*at);
+}
+
 int command_option(int argc, char **argv, const char *short_options, const struct option *options)
 {
-    struct option all[OPTIONS_MAX + 7] = {
+    struct option all[OPTIONS_MAX + 8] = {
         {"state", required_argument, NULL, OPTION_STATE},
         {"help", no_argument, NULL, OPTION_HELP},
         {"gateway", required_argument, NULL, OPTION_GATEWAY},
         {"tls-cert", required_argument, NULL, OPTION_TLS_CERT},
         {"tls-key", required_argument, NULL, OPTION_TLS_KEY},
         {"tls-ca", required_argument, NULL, OPTION_TLS_CA},
+        {"timeout", required_argument, NULL, OPTION_TIMEOUT},
     };
-    size_t count = running->remote ? 6 : 2;
+    size_t count = running->fleet ? 7 : running->remote ? 6 : 2;
     const char *own = short_options ? short_options : "";
     bool in_order = own[0] == '+';
     char letters[2 * OPTIONS_MAX];
@@ -130,9 +174,16 @@ int command_option(int argc, char **argv, const char *short_options, const struc
             if (!*optarg)
                 exit(usage_error("--state needs a folder"));
             state_option = optarg;
+            if (running->fleet)
+                add_gateway(optarg, strlen(optarg));
             break;
         case OPTION_GATEWAY:
             gateway_option = optarg;
+            add_urls(optarg);
+            break;
+        case OPTION_TIMEOUT:
+            if (!number_parse(optarg, LONGEST_TIMEOUT, &timeout) || timeout == 0)
+                exit(usage_error("--timeout takes 1 to %d seconds", LONGEST_TIMEOUT));
             break;
         case OPTION_TLS_CERT:
             tls_options.certificate = optarg;
@@ -170,17 +221,32 @@ const char *command_state_named(void)
     return option_or_variable(state_option, "SALLYPORT_STATE");
 }
 
+const json_t *command_gateways(void)
+{
+    const char *urls = option_or_variable(NULL, "SALLYPORT_GATEWAY");
+
+    if (!gateways && urls)
+        add_urls(urls);
+    if (!gateways)
+        add_gateway(command_state(), strlen(command_state()));
+    return gateways;
+}
+
+unsigned command_timeout(void)
+{
+    return (unsigned)timeout;
+}
+
 const char *command_url(void)
 {
     if (state_option && gateway_option)
         exit(usage_error("give only one of --state and --gateway"));
-    const char *url = running->remote && !state_option
-                          ? option_or_variable(gateway_option, "SALLYPORT_GATEWAY")
-                          : NULL;
-
-    if (url && !text_after(url, "https://"))
-        exit(usage_error("the gateway's URL must be https://HOST:PORT, and not '%s'", url));
-    return url;
+    if (!running->remote || state_option ||
+        !option_or_variable(gateway_option, "SALLYPORT_GATEWAY"))
+        return NULL;
+    if (json_array_size(command_gateways()) > 1)
+        exit(usage_error("name one gateway; only list, halt and release take several"));
+    return json_string_value(json_array_get(gateways, 0));
 }
 
 const char *command_gateway(void)

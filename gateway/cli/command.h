@@ -4,6 +4,7 @@
 
 #include <getopt.h>
 
+#include "base/json.h"
 #include "base/tls.h"
 #include "base/util.h"
 
@@ -23,6 +24,7 @@ struct command {
     bool (*implied)(void);
     const char *program; // if another program has its `run` and its help (base/os/program.h)
     bool remote;         // it takes --gateway and the --tls options
+    bool fleet;          // it takes several gateways, and --timeout (cli/fleet/fleet.h)
     int usage_status;    // the exit status for bad usage, if not EXIT_USAGE
 };
 
@@ -47,6 +49,10 @@ const char *command_state(void);
 const char *command_url(void);
 // That, else command_state(): where cli/client.h finds the API.
 const char *command_gateway(void);
+// For a `fleet` command: every folder and URL that it is for, each once. There is at least one.
+const json_t *command_gateways(void);
+// The seconds that each of several has to answer.
+unsigned command_timeout(void);
 // From the --tls options or their variables. A file that neither names is NULL.
 struct tls_files command_tls_files(void);
 

@@ -2,6 +2,7 @@
 // `sallyport events`: prints the log for people. Its text is a sandbox's, and stays text.
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -24,6 +25,7 @@ struct printer {
     bool all;
     char date[DATE_SIZE + 1];
     int sandbox_width;
+    struct merge logs;
 };
 
 static int put(const char *text, int width)
@@ -106,6 +108,10 @@ static void print_entry(struct printer *printer, const struct entry *entry)
     char text[ENTRY_TEXT_SIZE];
 
     print_time(printer, entry->timestamp);
+    if (printer->logs.gateways > 1) {
+        put(entry->gateway, 0);
+        fputs("  ", stdout);
+    }
     printer->sandbox_width = (int)size_min((size_t)put(entry->sandbox, printer->sandbox_width), 32);
     fputs("  ", stdout);
     paint(printer, colour_of(entry));
@@ -155,6 +161,7 @@ static bool visit(void *context, const struct entry *entry, const char *line, si
 // The stream becomes standard input, which the log's reader takes as it would a pipe.
 static int follow_remote(const struct selection *selection, struct printer *printer)
 {
+    static char dash[] = "-", *const input[] = {dash};
     struct error error;
     uint64_t unreadable;
     int status;
@@ -163,11 +170,21 @@ static int follow_remote(const struct selection *selection, struct printer *prin
     if (fd < 0)
         return client_failure(status, &error);
     INVARIANT(dup2(fd, STDIN_FILENO) == STDIN_FILENO);
-    if (!selection_read(selection, "-", true, visit, printer, &unreadable, &error) ||
+    printer->logs = (struct merge){.paths = input, .path_count = 1, .streams = true};
+    if (!selection_read(selection, &printer->logs, visit, printer, &unreadable, &error) ||
         (fflush(stdout) != 0 && !fail_errno(&error, "cannot write")))
         return client_failure(0, &error);
     diagnose("the stream from %s has ended, so later events are missing", command_url());
     return EXIT_DENIED;
+}
+
+// A pipe may never end, so its lines cannot wait to be sorted.
+static bool is_pipe(const char *path)
+{
+    struct stat status;
+
+    return (strcmp(path, "-") == 0 ? fstat(STDIN_FILENO, &status) : stat(path, &status)) == 0 &&
+           !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
 }
 
 static int run_events(int argc, char **argv)
@@ -199,14 +216,20 @@ static int run_events(int argc, char **argv)
         if (!selection_option(&selection, option, optarg, &error))
             return usage_error("%s", error.text);
     }
-    if (argc - optind > 1)
-        return usage_error("give one log at most");
+    if (follow && argc - optind > 1)
+        return usage_error("-f follows one log at most");
     if (optind == argc && command_url())
         return follow ? follow_remote(&selection, &printer)
                       : usage_error("a remote gateway gives only new events, with -f; for a "
                                     "sandbox's past ones use 'sallyport export'");
-    if (!selection_read(&selection, optind < argc ? argv[optind] : command_state(), follow, visit,
-                        &printer, &unreadable, &error) ||
+    char *own = (char *)command_state();
+
+    printer.logs = optind < argc
+                       ? selection_logs(&selection, argv + optind, (size_t)(argc - optind))
+                       : selection_logs(&selection, &own, 1);
+    printer.logs.follow = follow;
+    printer.logs.streams |= follow || (argc - optind == 1 && is_pipe(argv[optind]));
+    if (!selection_read(&selection, &printer.logs, visit, &printer, &unreadable, &error) ||
         (fflush(stdout) != 0 && !fail_errno(&error, "cannot write"))) {
         diagnose("%s", error.text);
         return EXIT_USAGE;
@@ -217,9 +240,10 @@ static int run_events(int argc, char **argv)
 static const struct command events_command = {
     .name = "events",
     .summary = "Print the event log",
-    .usage = "[-f] [OPTIONS] [LOG]",
+    .usage = "[-f] [OPTIONS] [LOG...]",
     .help = "LOG is a file, a state folder, or - for standard input. The default is the\n"
-            "state folder's log, with its rotated files. A LIST is separated by commas.\n"
+            "state folder's log, with its rotated files. Files may be of several gateways, in\n"
+            "any order and with repeats. A LIST is separated by commas.\n"
             "\n"
             "Options:\n"
             "  -f, --follow       Wait for more, across rotation\n"

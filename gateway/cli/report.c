@@ -21,6 +21,7 @@ struct report {
     const char *output;
     const char *warc;
     struct selection selection;
+    struct merge logs;
     struct summary *summary;
     struct page *page;
 };
@@ -45,6 +46,7 @@ static bool visit(void *context, const struct entry *entry, const char *line, si
     if (entry_is_gateways(entry) ? !selected && !affects_completeness(entry, in_time) : !named)
         return true;
 
+    report->summary->is_merged = report->logs.gateways > 0;
     size_t run = summary_add_entry(report->summary, entry, selected);
 
     if (selected && report->format == FORMAT_HTML)
@@ -113,9 +115,9 @@ static void warn_of_missing_lines(const struct summary *summary)
                  summary->listed_count == 1 ? "" : "s");
 }
 
-static int make_report(struct report *report, const char *log)
+static int make_report(struct report *report)
 {
-    struct exchanges *exchanges = exchanges_new(log, report->warc);
+    struct exchanges *exchanges = exchanges_new(report->logs.paths[0], report->warc);
     struct error error;
     bool made;
 
@@ -123,7 +125,7 @@ static int make_report(struct report *report, const char *log)
     report->summary->whole_log = !report->selection.sandboxes && report->selection.label_count == 0;
     report->page = page_new();
     page_show_exchanges(report->page, exchanges);
-    made = selection_read(&(struct selection){0}, log, false, visit, report,
+    made = selection_read(&(struct selection){0}, &report->logs, visit, report,
                           &report->summary->unreadable, &error) &&
            selects_something(report->summary, &error) && deliver(report, &error);
     if (made) {
@@ -169,8 +171,6 @@ static int run_report(int argc, char **argv)
         else if (!selection_option(&report.selection, option, optarg, &error))
             return usage_error("%s", error.text);
     }
-    if (argc - optind > 1)
-        return usage_error("give one log at most");
     if (report.format == FORMAT_HTML && !report.output && isatty(STDOUT_FILENO))
         return usage_error("name the page with -o report.html, or ask for --text, --json or --csv");
     const char *url = getenv("SALLYPORT_GATEWAY");
@@ -178,15 +178,21 @@ static int run_report(int argc, char **argv)
     if (optind == argc && url && *url && !command_state_named())
         return usage_error(
             "a remote gateway's log is not here; name what 'sallyport export' gives");
-    return make_report(&report, optind < argc ? argv[optind] : command_state());
+    char *own = (char *)command_state();
+
+    report.logs = optind < argc
+                      ? selection_logs(&report.selection, argv + optind, (size_t)(argc - optind))
+                      : selection_logs(&report.selection, &own, 1);
+    return make_report(&report);
 }
 
 static const struct command report_command = {
     .name = "report",
     .summary = "Write a page, JSON or CSV on what sandboxes did",
-    .usage = "[-o FILE] [--json | --csv | --text] [OPTIONS] [LOG]",
+    .usage = "[-o FILE] [--json | --csv | --text] [OPTIONS] [LOG...]",
     .help = "LOG is a file, a state folder, or - for standard input. The default is the\n"
-            "state folder's log, with its rotated files.\n"
+            "state folder's log, with its rotated files. Logs may be of several gateways, in\n"
+            "any order and with repeats.\n"
             "\n"
             "Options:\n"
             "  -o, --output FILE  Write there instead of to standard output\n"

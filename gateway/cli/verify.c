@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // `sallyport verify`: checks a live sandbox, or a receipt and a log that anyone may have edited.
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/os/file.h"
 #include "base/text.h"
@@ -9,6 +11,7 @@
 #include "cli/command.h"
 #include "control/log/receipt.h"
 #include "policy/load/compile.h"
+#include "report/merge.h"
 #include "report/recorded.h"
 
 struct options {
@@ -69,25 +72,54 @@ static bool check_policies(const json_t *payload, const json_t *digests, struct 
     return true;
 }
 
+struct replay {
+    const json_t *payload;
+    json_t *named;
+    struct hash_chain chain;
+    struct error *error;
+    bool failed;
+};
+
+static bool bears_on(const void *payload, const struct entry *entry)
+{
+    const char *name = text_of(payload, "sandbox");
+
+    return name && strcmp(entry->sandbox, name) == 0;
+}
+
+static bool replay_line(void *context, const struct merged_line *line)
+{
+    struct replay *replay = context;
+    struct error cause;
+
+    replay->failed = !receipt_read_line(replay->payload, line->text, line->size, &replay->chain,
+                                        replay->named, &cause);
+    return !replay->failed ||
+           fail(replay->error, "%s:%" PRIu64 ": %s", line->path, line->number, cause.text);
+}
+
 static int check_logs(const json_t *payload, const struct options *options, json_t *named,
                       struct error *error)
 {
-    struct hash_chain hash_chain = {0};
+    struct replay replay = {.payload = payload, .named = named, .error = error};
+    struct merge merge = {.paths = options->logs,
+                          .path_count = options->log_count,
+                          .orders = bears_on,
+                          .filter_context = payload};
 
     for (size_t i = 0; i < options->log_count; i++) {
-        FILE *log = fopen(options->logs[i], "re");
-
-        if (!log) {
+        if (strcmp(options->logs[i], "-") != 0 && access(options->logs[i], R_OK) != 0) {
             fail_errno(error, "cannot open %s", options->logs[i]);
             return EXIT_USAGE;
         }
-        bool good = receipt_read_log(payload, log, options->logs[i], &hash_chain, named, error);
-
-        fclose(log);
-        if (!good)
-            return EXIT_DENIED;
     }
-    return receipt_matches(payload, &hash_chain, error) ? EXIT_SUCCESS : EXIT_DENIED;
+    if (!merge_read(&merge, replay_line, &replay, error) || replay.failed ||
+        !receipt_matches(payload, &replay.chain, error))
+        return EXIT_DENIED;
+    // Whoever goes on to count the file's lines with another tool must know.
+    if (merge.repeats > 0)
+        diagnose("exact repeats of lines were counted once: %" PRIu64, merge.repeats);
+    return EXIT_SUCCESS;
 }
 
 static int check_warc(const char *path, const json_t *named, struct error *error)
@@ -157,7 +189,7 @@ static void print_receipt(const json_t *payload)
 static int verify_receipt(const struct options *options)
 {
     struct error error;
-    char *key = file_read_text(options->key, 1 << 16, &error);
+    char *key = file_read_text(options->key, LIMIT_API_BODY_BYTES, &error);
     char *text = key ? file_read_text(options->receipt, LIMIT_API_BODY_BYTES, &error) : NULL;
     json_t *receipt = text ? json_loads(text, JSON_REJECT_DUPLICATES, NULL) : NULL;
     json_t *payload = text ? receipt_open(receipt, key, &error) : NULL;
@@ -255,7 +287,7 @@ static const struct command verify_command = {
     .summary = "Check a sandbox's containment before a run, or a receipt after it",
     .usage = "(NAME | --receipt FILE --key FILE LOG...) [--policy FILE | --digest HEX]",
     .help = "With a name, probes the live tables without sending a packet. With a receipt,\n"
-            "works offline on the log, whose files are given oldest first. The status is 0\n"
+            "works offline on the log, whose lines may be in any order. The status is 0\n"
             "only if every check passes, and no record of the sandbox is missing.\n"
             "\n"
             "Options:\n"
@@ -263,7 +295,8 @@ static const struct command verify_command = {
             "                  repeated, and no other may have been\n"
             "  --digest HEX    The same, by its SHA-256\n"
             "  --receipt FILE  From 'detach --receipt' or 'export --receipt'\n"
-            "  --key FILE      The gateway's public key: receipt.pub in its state folder\n"
+            "  --key FILE      The gateway's public key: receipt.pub in its state folder.\n"
+            "                  The file may hold the keys of several gateways\n"
             "  --warc FILE     With a receipt, check this file from 'export --warc' too\n"
             "  --json          Print the outcome as JSON\n"
             "\n"

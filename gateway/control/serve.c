@@ -25,6 +25,7 @@
 #include "control/gather.h"
 #include "control/host.h"
 #include "control/log/event_log.h"
+#include "control/log/gateway_name.h"
 #include "control/log/quota.h"
 #include "control/log/receipt.h"
 #include "control/log/spools.h"
@@ -313,7 +314,8 @@ static int start(struct error *error)
     if (options.die_with_parent && (prctl(PR_SET_PDEATHSIG, SIGTERM) != 0 || getppid() != parent))
         raise(SIGTERM);
     indexer_confine_as(control_spare_user(ROLE_COUNT));
-    if (!background_start(error) || !workers_prepare(error) || !sandbox_store_load(error))
+    if (!background_start(error) || !gateway_name_load(error) || !workers_prepare(error) ||
+        !sandbox_store_load(error))
         return EXIT_FAILURE;
     for (struct sandbox *sandbox = NULL; (sandbox = sandbox_next(sandbox));)
         alarms_restore(sandbox);

@@ -114,6 +114,7 @@ void entry_read(const json_t *event, struct entry *out)
     *out = (struct entry){.event = event};
     out->timestamp = entry_text(out, NULL, "timestamp");
     out->type = entry_text(out, NULL, "event_type");
+    out->gateway = entry_text(out, "sallyport", "gateway");
     out->sandbox = entry_text(out, "sallyport", "sandbox");
     out->verdict = entry_text(out, "sallyport", "verdict");
     out->reason = entry_text(out, "sallyport", "reason");

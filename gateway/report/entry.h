@@ -19,6 +19,7 @@ struct entry {
     const json_t *event;
     const char *timestamp;
     const char *type;
+    const char *gateway;
     const char *sandbox;
     const char *verdict;
     const char *reason;

@@ -12,6 +12,7 @@ function showHeader(run) {
   const title = run ? nameOf(run) : plural(summary.runs.length, "run");
   const facts = [
     ...Object.entries(run?.labels ?? {}),
+    ["Gateway", gatewayOf(run)],
     ["Began", first && `${first.slice(0, 10)} ${clockText(timeOf(first))} UTC`],
     ["Lasted", first && durationText(timeOf(last) - timeOf(first))],
     ["Events", amount(events)],

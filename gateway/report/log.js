@@ -15,6 +15,7 @@ const EVENTS_BEFORE_ALARM = 20, SCAN_MILLISECONDS = 60e3;
 
 const runOf = (item) => summary.runs[item.run - 1];
 const namesakes = groupBy(summary.runs, (run) => run.name);
+const gatewayOf = (run) => summary.gateways.length > 1 && run?.gateway;
 const labelsOf = (run) => Object.entries(run.labels).map(([key, value]) => `${key}=${value}`);
 
 function nameOf(run) {

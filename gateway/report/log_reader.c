@@ -37,8 +37,10 @@ struct log_reader {
     int fd;
     struct log_file *queue; // newest first
     size_t queued;
-    bool begun;    // a line of the present file has been given
-    bool skipping; // the rest of a line that is too long
+    bool begun;     // a line of the present file has been given
+    bool skipping;  // the rest of a line that is too long
+    uint64_t lines; // taken from the present file
+    uint64_t bytes; // read from it
     size_t start, end;
     char buffer[LIMIT_LOG_LINE_BYTES + 1];
 };
@@ -193,6 +195,7 @@ static bool take_line(struct log_reader *reader, bool last, const char **line, s
 
     if (!newline && !(last && (left > 0 || reader->skipping)))
         return false;
+    reader->lines++;
     *line = start;
     *size = newline ? (size_t)(newline - start) : left;
     reader->start += *size + (newline != NULL);
@@ -215,6 +218,7 @@ static ssize_t fill(struct log_reader *reader)
                           : read(reader->fd, reader->buffer + reader->end,
                                  sizeof(reader->buffer) - reader->end);
     reader->end += size > 0 ? (size_t)size : 0;
+    reader->bytes += size > 0 ? (size_t)size : 0;
     return size;
 }
 
@@ -245,6 +249,7 @@ static enum log_result next_raw_line(struct log_reader *reader, const char **lin
         fd_close(&reader->fd);
         reader->fd = reader->queue[--reader->queued].fd;
         reader->begun = false;
+        reader->lines = reader->bytes = 0;
     }
     return LOG_LINE;
 }
@@ -276,4 +281,14 @@ enum log_result log_reader_next(struct log_reader *reader, const char **line, si
             break;
     }
     return result;
+}
+
+uint64_t log_reader_line_number(const struct log_reader *reader)
+{
+    return reader->lines;
+}
+
+uint64_t log_reader_offset(const struct log_reader *reader, const char *line)
+{
+    return reader->bytes - (uint64_t)(reader->buffer + reader->end - line);
 }

@@ -22,3 +22,7 @@ void log_reader_free(struct log_reader *reader);
 // an error. Standard output is flushed before any wait.
 enum log_result log_reader_next(struct log_reader *reader, const char **line, size_t *size,
                                 struct error *error);
+
+// Where the line just given is in its file: its number from 1, and the offset of its first byte.
+uint64_t log_reader_line_number(const struct log_reader *reader);
+uint64_t log_reader_offset(const struct log_reader *reader, const char *line);

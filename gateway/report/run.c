@@ -11,6 +11,7 @@ struct run *run_new(const struct entry *entry)
 {
     struct run *run = must_alloc(sizeof(*run));
 
+    run->gateway = must_strdup(entry->gateway);
     run->name = must_strdup(entry->sandbox);
     run->sandbox_id = entry_number(entry, "sallyport", "sandbox_id");
     run->about = json_object();
@@ -27,6 +28,7 @@ void run_free(struct run *run)
     json_decref(run->halt);
     json_decref(run->last_halting_alarm);
     free(run->continuity.loss_cause);
+    free(run->gateway);
     free(run->name);
     free(run);
 }
@@ -35,8 +37,9 @@ bool run_is_over_at(const struct run *run, const struct entry *entry)
 {
     uint64_t seq = entry_number(entry, "sallyport", "seq");
 
-    return entry_is_action(entry, "attach") ||
-           (run->continuity.detached && seq > 0 && seq <= run->continuity.seq);
+    return !*entry->gateway &&
+           (entry_is_action(entry, "attach") ||
+            (run->continuity.detached && seq > 0 && seq <= run->continuity.seq));
 }
 
 static void note_loss(struct run *run, const struct entry *entry)
@@ -162,7 +165,8 @@ json_t *run_missing(const struct run *run, uint64_t unreadable)
                               json_sprintf("%" PRIu64 " of its lines %s missing", seen->skipped,
                                            seen->skipped == 1 ? "is" : "are"));
     if (seen->disordered)
-        json_array_append_new(missing, json_string("Its lines are repeated or out of order"));
+        json_array_append_new(missing,
+                              json_string("Its lines are changed, repeated or out of order"));
     if (seen->lacks_end)
         json_array_append_new(missing, json_string("The log does not have its end"));
     if (seen->loss_cause)

@@ -41,6 +41,7 @@ struct continuity {
 
 struct run {
     size_t number; // from 1, once one of its events has been counted
+    char *gateway; // "" if its lines name none
     char *name;
     uint64_t sandbox_id;
     struct continuity continuity;
@@ -63,10 +64,11 @@ struct run *run_new(const struct entry *entry);
 void run_free(struct run *run);
 
 // Whether a line with the run's name and id belongs to a later run. Ids repeat in a file that
-// several gateways wrote to.
+// several gateways wrote to without their names.
 bool run_is_over_at(const struct run *run, const struct entry *entry);
 
-// Takes each of its lines. `unreadable` is the number of damaged lines in the log so far.
+// Takes each of its lines. `unreadable` is the number of damaged lines that are known to
+// have come before it.
 void run_follow(struct run *run, const struct entry *entry, uint64_t unreadable);
 
 // Takes each of its selected events.

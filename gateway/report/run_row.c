@@ -191,6 +191,7 @@ json_t *run_row(const struct summary *summary, const struct run *run)
 
     INVARIANT(row);
     json_object_update(row, run->about);
+    json_object_set_new(row, "gateway", json_string(run->gateway));
     json_set_number(row, "events", run->events);
     json_set_number(row, "hosts_tried", json_object_size(run->lists[LIST_TRIED]));
     json_set_number(row, "hosts_reached", json_object_size(run->lists[LIST_REACHED]));

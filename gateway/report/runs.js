@@ -21,7 +21,7 @@ function attemptsOf(run) {
 const RUN_COLUMNS = {
   name: {
     head: "Run", key: nameOf,
-    cell: (run) => [["a", nameOf(run)]],
+    cell: (run) => [["a", nameOf(run)], ["div.soft", gatewayOf(run)]],
   },
   labels: {
     head: "Labels", key: (run) => labelsOf(run).join(" "),

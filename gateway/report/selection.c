@@ -4,13 +4,13 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/events/record.h"
 #include "base/name.h"
 #include "base/text.h"
 #include "base/timestamp.h"
-#include "report/log_reader.h"
 
 static bool in_list(const char *list, const char *word)
 {
@@ -175,35 +175,62 @@ static bool matches(const struct selection *selection, const struct entry *entry
            selection_has_time(selection, entry);
 }
 
-bool selection_read(const struct selection *selection, const char *path, bool follow,
-                    entry_visitor *visit, void *context, uint64_t *unreadable, struct error *error)
+static bool may_bear_on(const void *selection, const struct entry *entry)
 {
-    struct log_reader *reader = log_reader_open(path, follow, error);
-    enum log_result result = LOG_FAILED;
-    bool any = false, more = reader != NULL;
-    const char *line;
-    size_t size;
+    return entry_is_gateways(entry) || selection_has_sandbox(selection, entry);
+}
+
+struct merge selection_logs(const struct selection *focus, char *const *paths, size_t count)
+{
+    struct stat status;
+
+    return (struct merge){
+        .paths = paths,
+        .path_count = count,
+        .streams = count == 1 && stat(paths[0], &status) == 0 && S_ISDIR(status.st_mode),
+        .orders = may_bear_on,
+        .filter_context = focus,
+    };
+}
+
+struct reading {
+    const struct selection *selection;
+    entry_visitor *visit;
+    void *context;
+    uint64_t *unreadable;
+    bool any;
+};
+
+static bool read_line(void *context, const struct merged_line *line)
+{
+    struct reading *reading = context;
+    json_t *event = entry_parse(line->text, line->size);
+    struct entry entry;
+
+    *reading->unreadable += !event;
+    if (!event)
+        return true;
+    reading->any = true;
+    entry_read(event, &entry);
+    bool more = !matches(reading->selection, &entry) ||
+                reading->visit(reading->context, &entry, line->text, line->size);
+
+    json_decref(event);
+    return more;
+}
+
+bool selection_read(const struct selection *selection, struct merge *logs, entry_visitor *visit,
+                    void *context, uint64_t *unreadable, struct error *error)
+{
+    struct reading reading = {selection, visit, context, unreadable, false};
 
     *unreadable = 0;
-    while (more && (result = log_reader_next(reader, &line, &size, error)) == LOG_LINE) {
-        json_t *event = entry_parse(line, size);
-        struct entry entry;
-
-        *unreadable += !event;
-        if (!event)
-            continue;
-        any = true;
-        entry_read(event, &entry);
-        more = !matches(selection, &entry) || visit(context, &entry, line, size);
-        json_decref(event);
-    }
-    log_reader_free(reader);
-    if (result == LOG_FAILED)
+    if (!merge_read(logs, read_line, &reading, error))
         return false;
-    if (any && *unreadable > 0)
+    if (reading.any && *unreadable > 0)
         diagnose("lines that are not events were skipped: %" PRIu64, *unreadable);
-    return any || *unreadable == 0 ||
+    return reading.any || *unreadable == 0 ||
            fail(error,
                 "%s is not an event log of format version 1, which is one JSON object to a line",
-                path);
+                logs->paths[0]);
 }

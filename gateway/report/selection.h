@@ -5,7 +5,7 @@
 #include <getopt.h>
 
 #include "base/error.h"
-#include "report/entry.h"
+#include "report/merge.h"
 
 // Rows for a command's table of options. Pass each result to selection_option().
 #define SELECTION_OPTIONS                                                               \
@@ -45,7 +45,11 @@ bool selection_has_time(const struct selection *selection, const struct entry *e
 // Returns false to stop reading.
 typedef bool entry_visitor(void *context, const struct entry *entry, const char *line, size_t size);
 
-// Visits the selected events of a log (log_reader.h). Counts the lines that are no events; a log
-// with nothing else is an error.
-bool selection_read(const struct selection *selection, const char *path, bool follow,
-                    entry_visitor *visit, void *context, uint64_t *unreadable, struct error *error);
+// Sets up the reading of these logs. One state folder is in order
+// already, and is read as it comes. Only lines that may bear on `focus` are put in order.
+struct merge selection_logs(const struct selection *focus, char *const *paths, size_t count);
+
+// Visits the selected events. Counts the lines that are no events; a log with nothing else is an
+// error.
+bool selection_read(const struct selection *selection, struct merge *logs, entry_visitor *visit,
+                    void *context, uint64_t *unreadable, struct error *error);

@@ -22,7 +22,7 @@ struct summary *summary_new(void)
     summary->runs = must_alloc(LIMIT_SUMMARY_ROWS * sizeof(struct run *));
     summary->listed = must_alloc(LIMIT_SUMMARY_ROWS * sizeof(struct run *));
     summary->latest = json_object();
-    summary->rest = run_new(&(struct entry){.sandbox = ""});
+    summary->rest = run_new(&(struct entry){.gateway = "", .sandbox = ""});
     for (size_t i = 0; i < LIST_COUNT; i++)
         summary->rows[i] = json_array();
     return summary;
@@ -43,9 +43,9 @@ void summary_free(struct summary *summary)
     free(summary);
 }
 
-static char *key_of(const char *name, uint64_t id)
+static char *key_of(const char *gateway, const char *name, uint64_t id)
 {
-    return must_format("%" PRIu64 " %s", id, name);
+    return must_format("%" PRIu64 " %zu %s%s", id, strlen(gateway), gateway, name);
 }
 
 // Where a run that has ended with no selected event was, if there is one; else the first free
@@ -56,7 +56,7 @@ static size_t place_for_run(struct summary *summary)
         struct run *run = summary->runs[i];
 
         if (run->number == 0 && run->continuity.detached) {
-            char *key = key_of(run->name, run->sandbox_id);
+            char *key = key_of(run->gateway, run->name, run->sandbox_id);
 
             if (number_of(summary->latest, key) == i)
                 json_object_del(summary->latest, key);
@@ -68,12 +68,13 @@ static size_t place_for_run(struct summary *summary)
 }
 
 // A run that is still attached says so with a further line, such as its `restore`.
-static void doubt_open_runs(struct summary *summary, const char *name)
+static void doubt_open_runs(struct summary *summary, const char *gateway, const char *name)
 {
     for (size_t i = 0; i < summary->run_count; i++) {
         struct run *run = summary->runs[i];
 
-        if (!run->continuity.detached && (!name || strcmp(run->name, name) == 0))
+        if (!run->continuity.detached && (!name || strcmp(run->name, name) == 0) &&
+            (!*gateway || !*run->gateway || strcmp(run->gateway, gateway) == 0))
             run->continuity.lacks_end = true;
     }
 }
@@ -82,7 +83,7 @@ static struct run *begin_run(struct summary *summary, const struct entry *entry,
 {
     size_t place = place_for_run(summary);
 
-    doubt_open_runs(summary, entry->sandbox);
+    doubt_open_runs(summary, entry->gateway, entry->sandbox);
     if (place == LIMIT_SUMMARY_ROWS) {
         json_object_del(summary->latest, key);
         return summary->rest;
@@ -93,9 +94,30 @@ static struct run *begin_run(struct summary *summary, const struct entry *entry,
     return summary->runs[place] = run_new(entry);
 }
 
+// A run that outlived an upgrade may begin with lines that name no gateway.
+static void adopt_unnamed_run(struct summary *summary, const struct entry *entry, const char *key)
+{
+    char *former = key_of("", entry->sandbox, entry_number(entry, "sallyport", "sandbox_id"));
+    json_t *place = json_object_get(summary->latest, former);
+    struct run *run = place ? summary->runs[json_integer_value(place)] : NULL;
+
+    if (run && !run->continuity.detached &&
+        entry_number(entry, "sallyport", "seq") > run->continuity.seq) {
+        free(run->gateway);
+        run->gateway = must_strdup(entry->gateway);
+        json_object_set(summary->latest, key, place);
+        json_object_del(summary->latest, former);
+    }
+    free(former);
+}
+
 static struct run *run_of(struct summary *summary, const struct entry *entry)
 {
-    char *key = key_of(entry->sandbox, entry_number(entry, "sallyport", "sandbox_id"));
+    char *key =
+        key_of(entry->gateway, entry->sandbox, entry_number(entry, "sallyport", "sandbox_id"));
+
+    if (!json_object_get(summary->latest, key))
+        adopt_unnamed_run(summary, entry, key);
     struct run *run = json_object_get(summary->latest, key)
                           ? summary->runs[number_of(summary->latest, key)]
                           : NULL;
@@ -160,10 +182,11 @@ size_t summary_add_entry(struct summary *summary, const struct entry *entry, boo
 
     if (!entry_is_gateways(entry)) {
         run = run_of(summary, entry);
-        run_follow(run, entry, summary->unreadable);
+        // Nothing says where in a merged log a damaged line belonged.
+        run_follow(run, entry, summary->is_merged ? 0 : summary->unreadable);
         note_about(run, entry);
     } else if (entry_is_action(entry, "start")) {
-        doubt_open_runs(summary, NULL);
+        doubt_open_runs(summary, entry->gateway, NULL);
     } else if (entry_is_action(entry, "lost")) {
         summary->log_losses++;
     }
@@ -227,6 +250,22 @@ static json_t *sandboxes_of(const json_t *runs)
     return sandboxes;
 }
 
+static json_t *gateways_of(const json_t *runs)
+{
+    json_t *gateways = json_array(), *seen = json_object(), *run;
+    size_t index;
+
+    json_array_foreach (runs, index, run) {
+        const char *name = text_of(run, "gateway");
+
+        if (*name && !json_object_get(seen, name))
+            json_array_append_new(gateways, json_string(name));
+        json_object_set_new(seen, name, json_true());
+    }
+    json_decref(seen);
+    return gateways;
+}
+
 static void add_lists(const struct summary *summary, json_t *all)
 {
     static const char *const names[] = {
@@ -276,6 +315,7 @@ json_t *summary_json(const struct summary *summary)
                     (json_int_t)summary->undecided, "verdicts", verdicts_json(verdicts), "runs",
                     runs, "sandboxes", sandboxes_of(runs));
     INVARIANT(all);
+    json_object_set_new(all, "gateways", gateways_of(runs));
     add_lists(summary, all);
     return all;
 }

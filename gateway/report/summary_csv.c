@@ -97,6 +97,7 @@ static const struct column columns[] = {
     {"policy", NULL, "policy", NULL},
     {"commands", NULL, "commands", NULL},
     {"first_commands", NULL, "first_commands", write_commands},
+    {"gateway", NULL, "gateway", NULL},
 };
 
 static bool starts_formula(const char *text)

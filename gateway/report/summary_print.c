@@ -244,7 +244,7 @@ void summary_print(const struct summary *summary, FILE *out)
     json_decref(all);
 }
 
-static void print_heading(FILE *out, const json_t *row)
+static void print_heading(FILE *out, const json_t *row, bool with_gateway)
 {
     char text[SHOWN_SIZE];
     const char *key;
@@ -252,6 +252,8 @@ static void print_heading(FILE *out, const json_t *row)
 
     fprintf(out, "\nrun %" PRIu64, number_of(row, "run"));
     print_text(out, ", ", json_object_get(row, "name"), "");
+    if (with_gateway)
+        print_text(out, " on ", json_object_get(row, "gateway"), "");
     json_object_foreach (json_object_get(row, "labels"), key, value) {
         fprintf(out, " %s=", text_printable(text, sizeof(text), key, strlen(key)));
         print_text(out, "", value, "");
@@ -270,7 +272,7 @@ void summary_print_runs(const struct summary *summary, FILE *out)
         json_array_foreach (json_object_get(all, "runs"), index, row) {
             if (strcmp(text_of(row, "outcome"), outcome_name(outcome)) != 0)
                 continue;
-            print_heading(out, row);
+            print_heading(out, row, json_array_size(json_object_get(all, "gateways")) > 1);
             print_run(out, summary->listed[index], row);
         }
     }

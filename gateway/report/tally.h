@@ -10,11 +10,12 @@ struct summary {
     uint64_t undecided; // replay's events whose verdict the capture does not show
     struct span span;
     bool whole_log;      // no sandbox was left out, so any damaged line may be one of theirs
+    bool is_merged;      // its lines come sorted, and after all damaged ones
     uint64_t log_losses; // `lost` events that name no sandbox
 
     struct run **runs; // all that are followed, selected or not, in no order
     size_t run_count;
-    json_t *latest;      // for each name and id, where in `runs` its latest run is
+    json_t *latest;      // for each gateway, name and id, where in `runs` its latest run is
     struct run **listed; // those with selected events, by number
     size_t listed_count;
     struct run *rest;         // counts the events of runs that found no room

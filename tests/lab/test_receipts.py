@@ -76,8 +76,9 @@ def test_other_tools_can_check_it_from_the_documented_format(lab, run, folder):
     lambda lines: lines[1:],
     lambda lines: lines[:-1],
     lambda lines: lines[:-1] + [lines[-1][:-9]],
-    lambda lines: [lines[0], lines[2], lines[1], *lines[3:]],
-    lambda lines: lines + lines[-1:],
+    lambda lines: [lines[0], lines[2].replace('"seq":3,', '"seq":2,'),
+                   lines[1].replace('"seq":2,', '"seq":3,'), *lines[3:]],
+    lambda lines: lines + [lines[-1].replace("request", "rEquest")],
     lambda lines: lines[:5] + ['{"sallyport":{"sandbox":"task"}}\n'] + lines[5:],
     lambda lines: [],
 ], ids=["edited", "removed", "no start", "no end", "torn", "swapped", "repeated", "added", "empty"])

@@ -99,7 +99,6 @@ def test_the_command_line_verifies_the_gateway_and_names_what_is_wrong(remote):
                          (["--gateway", f"https://[2001:db8:1::1]:{remote.port}"], "mismatch"),
                          (["--gateway", f"https://{ADDRESS}:1"], "Connection refused"),
                          (["--gateway", f"http://{ADDRESS}:1"], "must be https://"),
-                         (["--gateway", remote.url, "--state", "."], "only one of"),
                          (["--tls-key", own.key_path], f"cannot use {own.key_path}"),
                          (["--tls-cert", "missing.pem"], "No such file")]:
         done = remote.cli("ci", "list", *flags, check=False)

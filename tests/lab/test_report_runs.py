@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import json
+import re
 import shlex
 
 import pytest
@@ -32,6 +33,11 @@ def clean_run(gateway, shared_web):
     return gateway.cli("events", "--json", "--sandbox", box.name).stdout.splitlines(keepends=True)
 
 
+def unnamed(lines):
+    """As an earlier release wrote them. Such lines are read in the order in which they come."""
+    return [re.sub(r',"gateway":"[^"]*"', "", line) for line in lines]
+
+
 def control(action, **fields):
     return json.dumps({"event_type": "control", "control": {"action": action, **fields},
                        "sallyport": {"v": 1}}) + "\n"
@@ -51,19 +57,20 @@ def test_a_name_that_is_used_twice_has_two_results(gateway, sandbox, web):
         ("elsewhere.test", 1), ("ok.test", 2)]
 
 
-def test_runs_that_share_a_name_and_an_id_are_told_apart(report, clean_run):
-    assert [run["outcome"] for run in report(clean_run + clean_run + clean_run[1:])["runs"]] == [
+def test_runs_that_share_a_name_and_an_id_and_name_no_gateway_are_told_apart(report, clean_run):
+    lines = unnamed(clean_run)
+    assert [run["outcome"] for run in report(lines + lines + lines[1:])["runs"]] == [
         "clean", "clean", "incomplete"]
 
 
 @pytest.mark.parametrize("damage, complaint", [
     (lambda lines: lines[1:], "does not have its beginning"),
     (lambda lines: lines[:2] + lines[4:], "2 of its lines are missing"),
-    (lambda lines: lines[:3] + lines[2:], "repeated or out of order"),
+    (lambda lines: unnamed(lines[:3] + lines[2:]), "repeated or out of order"),
     (lambda lines: lines[:-1] + [lines[-1][:50]], "damaged line"),
     (lambda lines: [line.replace('"seq":3,', '"seq":3.0,') for line in lines], "1 of its lines"),
-    (lambda lines: lines[:-1] + [control("start")], "does not have its end"),
-    (lambda lines: lines[:-1] + lines, "does not have its end"),
+    (lambda lines: unnamed(lines[:-1]) + [control("start")], "does not have its end"),
+    (lambda lines: unnamed(lines[:-1] + lines), "does not have its end"),
     (lambda lines: lines[:-1] + [lines[-1].replace('"detach"', '"lost","count":7')],
      "lost 7 records"),
 ], ids=["start", "gap", "repeat", "torn", "retyped", "restarted", "attached again", "lost"])
@@ -88,7 +95,8 @@ def test_a_loss_elsewhere_spoils_the_log_and_not_a_whole_run(report, clean_run, 
 
 def test_lines_that_are_not_selected_or_not_yet_written_are_not_missing(report, clean_run):
     assert report(clean_run, "--since", json.loads(clean_run[3])["timestamp"])["outcome"] == "clean"
-    assert report([*clean_run[:3], control("start"), *clean_run[3:-1]])["outcome"] == "clean"
+    restarted = unnamed([*clean_run[:3], control("start"), *clean_run[3:-1]])
+    assert report(restarted)["outcome"] == "clean"
 
 
 def test_a_halt_is_reported_after_its_release(private_gateway):

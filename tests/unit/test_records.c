@@ -15,7 +15,8 @@ static char line[EVENT_LINE_SIZE];
 
 static json_t *parsed(const struct record *record)
 {
-    size_t size = event_json(record, &(struct event_origin){"box", "{\"task\":\"1\"}"}, line);
+    size_t size = event_json(
+        record, &(struct event_origin){.sandbox = "box", .labels = "{\"task\":\"1\"}"}, line);
     json_t *json = json_loadb(line, size, JSON_REJECT_DUPLICATES, NULL);
 
     assert_non_null(json);

@@ -152,9 +152,9 @@ static bool is_reserved(const struct pending *entry)
         "dest_port", "icmp_type",  "icmp_code", "proto",        "sallyport", NULL,
     };
     static const char *const own[] = {
-        "v",           "sandbox", "labels", "verdict",    "reason",
-        "policy",      "count",   "folded", "follow_up",  "truncated",
-        "interrupted", "seq",     "chain",  "sandbox_id", NULL,
+        "v",     "sandbox",    "labels",    "verdict",   "reason",      "policy",
+        "count", "folded",     "follow_up", "truncated", "interrupted", "seq",
+        "chain", "sandbox_id", "gateway",   NULL,
     };
 
     if (is_own_group(entry))
@@ -229,6 +229,9 @@ static char *put_own(char *out, const struct event_head *head, const struct even
         INVARIANT(strlen(origin->labels) < EVENT_LABELS_SIZE);
         out = stpcpy(PUT(out, ",\"labels\":"), origin->labels);
     }
+    // An export finds a sandbox's lines by the bytes up to its name, so this comes after them.
+    if (origin && origin->gateway)
+        out = put_text(PUT(out, ",\"gateway\":"), origin->gateway);
     if (head->reason != REASON_NONE) {
         out = put_text(PUT(out, ",\"verdict\":"), verdict_name(head->verdict));
         out = put_text(PUT(out, ",\"reason\":"), reason_name(head->reason));

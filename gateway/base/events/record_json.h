@@ -8,7 +8,8 @@
 enum {
     EVENT_FORMAT_VERSION = 1,
     EVENT_LABELS_SIZE = 8192,
-    EVENT_LINE_SIZE = 8 * LIMIT_EVENT_BYTES + EVENT_LABELS_SIZE + 2048,
+    EVENT_GATEWAY_SIZE = 80,
+    EVENT_LINE_SIZE = 8 * LIMIT_EVENT_BYTES + EVENT_LABELS_SIZE + EVENT_GATEWAY_SIZE + 2048,
     COMMUNITY_ID_SIZE = 32,
 };
 
@@ -16,6 +17,8 @@ enum {
 struct event_origin {
     const char *sandbox; // its name, of at most 253 bytes, or NULL
     const char *labels;  // a JSON object shorter than EVENT_LABELS_SIZE, or NULL
+    const char
+        *gateway; // its name, shorter than EVENT_GATEWAY_SIZE and with nothing to escape, or NULL
 };
 
 // Returns the length, with the final newline. The "sallyport" object comes last, so the line

@@ -62,6 +62,9 @@ static void write_health(struct evbuffer *out)
     declare(out, "records_lost_total", "Records that `lost` events have counted.");
     for (enum loss loss = 0; loss < LOSS_COUNT; loss++)
         sample(out, "records_lost_total", "cause", loss_name(loss), event_log_records_lost(loss));
+    declare(out, "losses_total", "The `lost` events, whether or not they have a count.");
+    for (enum loss loss = 0; loss < LOSS_COUNT; loss++)
+        sample(out, "losses_total", "cause", loss_name(loss), event_log_losses(loss));
     single(out, "webhooks_waiting", "Alerts that a receiver has not yet taken.",
            webhooks_waiting());
     declare(out, "sandboxes", "Sandboxes attached.");

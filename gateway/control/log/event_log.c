@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/events/record_json.h"
+#include "control/log/gateway_name.h"
 #include "control/log/index.h"
 #include "control/log/own_spool.h"
 #include "control/log/recovery.h"
@@ -29,6 +30,7 @@ static line_listener *listener;
 static struct totals totals;
 static uint64_t checkpointed;
 static uint64_t lost[LOSS_COUNT];
+static uint64_t losses[LOSS_COUNT];
 static uint64_t dropped;
 static uint64_t dropped_logged;
 static bool recovering;
@@ -239,10 +241,10 @@ static const char *append(struct sandbox *sandbox, struct record *record, bool s
 {
     char *line = make_room();
     struct log_entry *entry = sandbox ? mark_waiting(sandbox) : &log_index->gateway;
-    struct event_origin origin = {0};
+    struct event_origin origin = {.gateway = gateway_name()};
 
     if (sandbox)
-        origin = (struct event_origin){sandbox->name, sandbox->labels};
+        origin = (struct event_origin){sandbox->name, sandbox->labels, gateway_name()};
     *size = event_json(record, &origin, line);
     totals_add(&totals, &record->head);
     if (sandbox) {
@@ -302,6 +304,7 @@ void event_log_lost(struct sandbox *sandbox, enum loss cause, uint64_t count, co
         record_number(&record, "control.count", count);
     record_text(&record, "sallyport.detail", detail);
     lost[cause] += count;
+    losses[cause]++;
     event_log_append(sandbox, &record);
 }
 
@@ -322,7 +325,8 @@ void event_log_stats(json_t *stats)
     char *line = make_room();
 
     record_begin(&record, EVENT_STATS, clock_wall(), VERDICT_DROP, REASON_NONE);
-    json_t *event = json_loadb(line, event_json(&record, NULL, line), 0, NULL);
+    struct event_origin origin = {.gateway = gateway_name()};
+    json_t *event = json_loadb(line, event_json(&record, &origin, line), 0, NULL);
 
     json_object_set_new(event, "stats", stats);
     size_t size = json_dumpb(event, line, EVENT_LINE_SIZE, JSON_COMPACT | JSON_ENSURE_ASCII);
@@ -349,6 +353,11 @@ const struct totals *event_log_totals(void)
 uint64_t event_log_records_lost(enum loss cause)
 {
     return lost[cause];
+}
+
+uint64_t event_log_losses(enum loss cause)
+{
+    return losses[cause];
 }
 
 uint64_t event_log_lines_lost(void)

@@ -46,5 +46,7 @@ void event_log_reopen(void);
 const struct totals *event_log_totals(void);
 // The sum of the counts of all `lost` events with this cause, since the start.
 uint64_t event_log_records_lost(enum loss cause);
+// The `lost` events themselves, since some do not know how many records they stand for.
+uint64_t event_log_losses(enum loss cause);
 // Of control's own lines, those that found no room in memory while the disk was full.
 uint64_t event_log_lines_lost(void);

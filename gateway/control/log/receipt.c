@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "control/background.h"
 #include "control/log/event_log.h"
+#include "control/log/gateway_name.h"
 #include "control/log/log_file.h"
 #include "control/ports/port.h"
 
@@ -102,6 +103,7 @@ static char *write_payload(const struct sandbox *sandbox)
         sandbox->detach_cause, "quarantined", sandbox_is_cut(sandbox), "policies",
         sandbox_policies_to_json(sandbox));
 
+    json_object_set_new(payload, "gateway", json_string(gateway_name()));
     json_object_set(payload, "labels", json_object_get(sandbox->spec->json, "labels"));
     json_object_update_new(payload, hash_chain_to_json(&sandbox->hash_chain));
     char *text = json_dumps(payload, JSON_COMPACT | JSON_ENSURE_ASCII);
@@ -136,30 +138,38 @@ json_t *receipt_issue(const struct sandbox *sandbox)
     return receipt;
 }
 
-static bool is_signed(const char *payload, const uint8_t *signature, const char *public_key,
+static bool is_signed_by(EVP_PKEY *signer, const char *message, const uint8_t *signature)
+{
+    EVP_MD_CTX *checker = EVP_MD_CTX_new();
+    bool good = checker && EVP_DigestVerifyInit(checker, NULL, NULL, NULL, signer) == 1 &&
+                EVP_DigestVerify(checker, signature, SIGNATURE_SIZE, (const uint8_t *)message,
+                                 strlen(message)) == 1;
+
+    EVP_MD_CTX_free(checker);
+    return good;
+}
+
+static bool is_signed(const char *payload, const uint8_t *signature, const char *public_keys,
                       struct error *error)
 {
-    BIO *in = BIO_new_mem_buf(public_key, -1);
-    EVP_PKEY *signer = in ? PEM_read_bio_PUBKEY(in, NULL, NULL, NULL) : NULL;
-    EVP_MD_CTX *checker = EVP_MD_CTX_new();
+    BIO *in = BIO_new_mem_buf(public_keys, -1);
     char *message = must_format(CONTEXT "%s", payload);
     bool good = false;
 
-    if (!signer || !EVP_PKEY_is_a(signer, "ED25519"))
-        fail(error, "the key is not an Ed25519 public key in PEM");
-    else
-        good = (checker && EVP_DigestVerifyInit(checker, NULL, NULL, NULL, signer) == 1 &&
-                EVP_DigestVerify(checker, signature, SIGNATURE_SIZE, (uint8_t *)message,
-                                 strlen(message)) == 1) ||
-               fail(error, "this key did not sign the receipt, or the receipt has been changed");
+    fail(error, "the key is not an Ed25519 public key in PEM");
+    for (EVP_PKEY *signer; in && !good && (signer = PEM_read_bio_PUBKEY(in, NULL, NULL, NULL));) {
+        if (EVP_PKEY_is_a(signer, "ED25519"))
+            good =
+                is_signed_by(signer, message, signature) ||
+                fail(error, "this key did not sign the receipt, or the receipt has been changed");
+        EVP_PKEY_free(signer);
+    }
     free(message);
-    EVP_MD_CTX_free(checker);
-    EVP_PKEY_free(signer);
     BIO_free(in);
     return good;
 }
 
-json_t *receipt_open(const json_t *receipt, const char *public_key, struct error *error)
+json_t *receipt_open(const json_t *receipt, const char *public_keys, struct error *error)
 {
     const char *payload = text_of(receipt, "payload");
     const char *digits = text_of(receipt, "signature");
@@ -170,24 +180,29 @@ json_t *receipt_open(const json_t *receipt, const char *public_key, struct error
         fail(error, "it is not a receipt of version %d", RECEIPT_VERSION);
         return NULL;
     }
-    if (!is_signed(payload, signature, public_key, error))
+    if (!is_signed(payload, signature, public_keys, error))
         return NULL;
     fail(error, "the receipt's payload is not JSON");
     return json_loads(payload, 0, NULL);
 }
 
-// A line that is passed over must be an event, and must not pose as one of this sandbox's.
-static bool check_foreign(const json_t *payload, const char *line, size_t size,
-                          const struct hash_chain *chain, struct error *error)
+// A run that outlived an upgrade may begin with lines that name no gateway.
+static bool is_other_gateways(const json_t *payload, const json_t *own)
 {
-    json_t *event = json_loadb(line, size, JSON_REJECT_DUPLICATES, NULL);
-    const json_t *own = json_object_get(event, "sallyport");
+    const json_t *gateway = json_object_get(own, "gateway");
+
+    return json_is_string(gateway) && !json_equal(gateway, json_object_get(payload, "gateway"));
+}
+
+// A line that is passed over must be an event, and must not pose as one of this sandbox's.
+static bool check_foreign(const json_t *payload, const json_t *own, const struct hash_chain *chain,
+                          struct error *error)
+{
     uint64_t id = number_of(own, "sandbox_id");
     bool named = json_equal(json_object_get(own, "sandbox"), json_object_get(payload, "sandbox"));
     bool during = chain->seq > 0 && chain->seq < number_of(payload, "events");
     bool poses = id == number_of(payload, "sandbox_id") || (named && (during || id == 0));
 
-    json_decref(event);
     if (!own)
         return fail(error, "it is not a whole event");
     return !poses ||
@@ -195,56 +210,27 @@ static bool check_foreign(const json_t *payload, const char *line, size_t size,
                        "reformatted as by jq");
 }
 
-static bool read_line(const json_t *payload, const char *line, size_t size,
-                      struct hash_chain *chain, json_t *warc, struct error *error)
+bool receipt_read_line(const json_t *payload, const char *text, size_t size,
+                       struct hash_chain *chain, json_t *warc, struct error *error)
 {
-    static const char group[] = "\"warc\":{";
-
-    if (hash_chain_line_id(line, size) != number_of(payload, "sandbox_id"))
-        return check_foreign(payload, line, size, chain, error);
-    if (warc && memmem(line, size, group, strlen(group))) {
-        json_t *event = json_loadb(line, size, 0, NULL);
-
-        json_array_append(warc, json_object_get(event, "warc"));
-        json_decref(event);
-    }
-    return hash_chain_replay(chain, line, size, error);
-}
-
-// Editors and shells change how a line ends, which is no part of what was signed. There is room for
-// a newline where getline() put the terminator.
-static size_t end_plainly(char *line, size_t size)
-{
-    size -= size > 0 && line[size - 1] == '\n';
-    size -= size > 0 && line[size - 1] == '\r';
-    line[size] = '\n';
-    return size + 1;
-}
-
-bool receipt_read_log(const json_t *payload, FILE *log, const char *origin,
-                      struct hash_chain *chain, json_t *warc, struct error *error)
-{
-    struct error cause;
-    char *line = NULL;
-    size_t room = 0;
-    size_t number = 0;
+    json_t *event = json_loadb(text, size, JSON_REJECT_DUPLICATES, NULL);
+    const json_t *own = json_object_get(event, "sallyport");
+    // Editors and shells change how a line ends, which is no part of what was signed.
+    char *line = memcpy(must_alloc(size + 1), text, size);
     bool good = true;
 
-    for (ssize_t got; good && (got = getline(&line, &room, log)) > 0; number++) {
-        const char *start = file_text_start(origin, line, (size_t)got, error);
-
-        if (!start) {
-            free(line);
-            return false;
-        }
-        size_t size = end_plainly(line + (start - line), (size_t)(got - (start - line)));
-
-        good = size == 1 || read_line(payload, start, size, chain, warc, &cause);
+    line[size++] = '\n';
+    if (is_other_gateways(payload, own)) {
+        // Its names and ids have nothing to do with this one's.
+    } else if (hash_chain_line_id(line, size) != number_of(payload, "sandbox_id")) {
+        good = check_foreign(payload, own, chain, error);
+    } else {
+        json_array_append(warc, json_object_get(event, "warc"));
+        good = hash_chain_replay(chain, line, size, error);
     }
     free(line);
-    if (good && ferror(log))
-        return fail_errno(error, "cannot read %s", origin);
-    return good || fail(error, "%s:%zu: %s", origin, number, cause.text);
+    json_decref(event);
+    return good;
 }
 
 // The head fixes every line, and so the totals too.

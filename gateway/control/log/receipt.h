@@ -21,12 +21,13 @@ const char *receipts_unwritten(size_t *size);
 // Tries a last time, and otherwise prints them and logs the loss.
 void receipts_stop(void);
 
-// Offline. Returns the payload if the key, in PEM, signed it.
-json_t *receipt_open(const json_t *receipt, const char *public_key, struct error *error);
+// Offline. Returns the payload if one of the keys, in PEM, signed it.
+json_t *receipt_open(const json_t *receipt, const char *public_keys, struct error *error);
 
-// Offline. Reads the next part of a log into a zeroed hash chain, passing over other sandboxes'
-// lines. `warc`, which may be NULL, is an array that gets the `warc` of each of its own.
-bool receipt_read_log(const json_t *payload, FILE *log, const char *origin,
-                      struct hash_chain *chain, json_t *warc, struct error *error);
+// Offline. Reads the next line of a log, without its ending, into a hash chain that began as
+// zeroes. It passes over other sandboxes' lines. `warc`, which may be NULL, is an array that gets
+// the `warc` of each of its own.
+bool receipt_read_line(const json_t *payload, const char *text, size_t size,
+                       struct hash_chain *chain, json_t *warc, struct error *error);
 // Whether what has been read is exactly what was signed.
 bool receipt_matches(const json_t *payload, const struct hash_chain *chain, struct error *error);

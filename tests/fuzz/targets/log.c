@@ -84,36 +84,36 @@ static void check_learned(const struct observations *observations)
     free(output.text);
 }
 
-static void check_receipt(const char *path)
+static bool replay_line(void *chain, const struct merged_line *line)
 {
     json_t *payload = json_pack("{sssisi}", "sandbox", "box", "sandbox_id", 7, "events", 2);
-    FILE *log = fopen(path, "re");
-    struct hash_chain hash_chain = {0};
     struct error error;
+    bool good = receipt_read_line(payload, line->text, line->size, chain, NULL, &error);
 
-    receipt_read_log(payload, log, "log", &hash_chain, NULL, &error);
-    fclose(log);
     json_decref(payload);
+    return good;
 }
 
 static void run_log(const void *subject, const uint8_t *bytes, size_t size)
 {
+    static const struct selection everything;
     static const struct selection filtered = {
         .host = "a.test", .labels = {"team=a"}, .label_count = 1, .since = 1};
     struct site *site = site_from_json(NULL, NULL);
     struct readers readers = {
         .summary = summary_new(), .page = page_new(), .observations = observations_new(site)};
     struct fuzz_file log = fuzz_file_of(bytes, size);
+    struct merge logs = selection_logs(&everything, (char *[]){log.path}, 1);
     struct error error;
     uint64_t unreadable;
 
     (void)subject;
-    if (selection_read(size % 8 ? &(struct selection){0} : &filtered, log.path, false, take_entry,
-                       &readers, &unreadable, &error)) {
+    if (selection_read(size % 8 ? &everything : &filtered, &logs, take_entry, &readers, &unreadable,
+                       &error)) {
         check_report(&readers);
         check_learned(readers.observations);
     }
-    check_receipt(log.path);
+    merge_read(&logs, replay_line, &(struct hash_chain){0}, &error);
     fd_close(&log.fd);
     observations_free(readers.observations);
     page_free(readers.page);
@@ -149,9 +149,9 @@ static void run_filters(const void *subject, const uint8_t *bytes, size_t size)
     INVARIANT(valid || error.text[0]);
     if (valid) {
         struct fuzz_file log = fuzz_file_of(line, sizeof(line) - 1);
+        struct merge logs = selection_logs(&selection, (char *[]){log.path}, 1);
 
-        INVARIANT(
-            selection_read(&selection, log.path, false, count_entry, &count, &unreadable, &error));
+        INVARIANT(selection_read(&selection, &logs, count_entry, &count, &unreadable, &error));
         INVARIANT(count == 0 || !selection.sandboxes || strstr(selection.sandboxes, "box"));
         fd_close(&log.fd);
     }

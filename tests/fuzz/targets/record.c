@@ -13,7 +13,7 @@ static void run_record(const void *subject, const uint8_t *bytes, size_t size)
     (void)subject;
     if (!record_load(&record, bytes, size))
         return;
-    size = event_json(&record, &(struct event_origin){"box", "{\"team\":\"a\"}"}, line);
+    size = event_json(&record, &(struct event_origin){"box", "{\"team\":\"a\"}", "node"}, line);
     for (size_t i = 0; i + 1 < size; i++)
         INVARIANT(line[i] >= ' ' && line[i] <= '~');
 

@@ -5,6 +5,14 @@
 
 #include "cli/client.h"
 #include "cli/command.h"
+#include "cli/fleet/fleet.h"
+
+static void print_halted(const json_t *answers, const char *sandbox)
+{
+    for (size_t i = 0; i < json_array_size(answers); i++)
+        printf("%s: %s is halted\n", text_of(json_array_get(answers, i), "gateway"),
+               sandbox ? sandbox : "every sandbox");
+}
 
 static int run_halt(int argc, char **argv)
 {
@@ -28,6 +36,10 @@ static int run_halt(int argc, char **argv)
     json_t *request = json_pack("{sbsbso*}", "pause", given['p'], "kill", given['k'], "reason",
                                 reason && *reason ? json_text(reason) : NULL);
 
+    if (fleet_is_named())
+        return fleet_ask(&(struct fleet_call){"POST", argv[optind],
+                                              given['a'] ? "/v1/halt" : "/halt", request,
+                                              given['j'], print_halted});
     if (given['a']) {
         reply = client_call(command_gateway(), "POST", "/v1/halt", request, &status, &error);
         status = reply ? EXIT_SUCCESS : client_failure(status, &error);
@@ -58,8 +70,27 @@ static const struct command halt_command = {
             "  sallyport halt --all\n",
     .run = run_halt,
     .remote = true,
+    .fleet = true,
 };
 COMMAND(halt_command);
+
+static void print_approval(const json_t *reply, const char *sandbox)
+{
+    if (flag_of(reply, "released"))
+        printf("%s is released\n", sandbox);
+    else
+        printf("%s stays in quarantine: %zu of %" PRIu64 " users have approved\n", sandbox,
+               json_array_size(json_object_get(reply, "approvals")),
+               number_of(reply, "approvals_needed"));
+}
+
+static void print_approvals(const json_t *answers, const char *sandbox)
+{
+    for (size_t i = 0; i < json_array_size(answers); i++) {
+        printf("%s: ", text_of(json_array_get(answers, i), "gateway"));
+        print_approval(json_object_get(json_array_get(answers, i), "reply"), sandbox);
+    }
+}
 
 static int run_release(int argc, char **argv)
 {
@@ -75,17 +106,17 @@ static int run_release(int argc, char **argv)
     }
     if (optind != argc - 1 || !*reason)
         return usage_error("name one sandbox, and give a --reason for the log");
-    int status = client_ask("POST", argv[optind], "/release",
-                            json_pack("{so}", "reason", json_text(reason)), &reply);
+    json_t *request = json_pack("{so}", "reason", json_text(reason));
+
+    if (fleet_is_named())
+        return fleet_ask(
+            &(struct fleet_call){"POST", argv[optind], "/release", request, json, print_approvals});
+    int status = client_ask("POST", argv[optind], "/release", request, &reply);
 
     if (reply && json)
         client_print(reply);
-    else if (flag_of(reply, "released"))
-        printf("%s is released\n", argv[optind]);
     else if (reply)
-        printf("%s stays in quarantine: %zu of %" PRIu64 " users have approved\n", argv[optind],
-               json_array_size(json_object_get(reply, "approvals")),
-               number_of(reply, "approvals_needed"));
+        print_approval(reply, argv[optind]);
     json_decref(reply);
     return status;
 }
@@ -105,5 +136,6 @@ static const struct command release_command = {
             "  sallyport release task1 --reason 'a false alarm: the task names that host'\n",
     .run = run_release,
     .remote = true,
+    .fleet = true,
 };
 COMMAND(release_command);

@@ -6,6 +6,7 @@
 
 #include "cli/client.h"
 #include "cli/command.h"
+#include "cli/fleet/fleet.h"
 
 static const struct option json_option[] = {{"json", no_argument, NULL, 'j'}, {0}};
 
@@ -28,31 +29,48 @@ static size_t widest_name(const json_t *sandboxes, size_t width)
     return width;
 }
 
-static void print_detached(const json_t *list, int width)
+static int widest_in(const json_t *list, int width)
+{
+    return (int)widest_name(json_object_get(list, "detached"),
+                            widest_name(json_object_get(list, "sandboxes"), (size_t)width));
+}
+
+// `gateway` is the last column, and NULL if there is only one.
+static void end_row(const char *gateway)
+{
+    printf("%s%s\n", gateway ? "  " : "", gateway ? gateway : "");
+}
+
+static void print_heading(int width, const char *gateway)
+{
+    printf("%-*s  %-11s  %-10s  %-12s  %6s  %8s  %8s  %6s", width, "NAME", "STATE", "PORT",
+           "POLICY", "FLOWS", "ALLOWED", "DENIED", "ALARMS");
+    end_row(gateway);
+}
+
+static void print_detached(const json_t *list, int width, const char *gateway)
 {
     const json_t *detached = json_object_get(list, "detached");
     uint64_t unlisted = number_of(list, "detached_count") - json_array_size(detached);
 
-    for (size_t i = 0; i < json_array_size(detached); i++)
-        printf("%-*s  %-11s  %-10s  %-12s  %6s  %8s  %8s  %6s\n", width,
+    for (size_t i = 0; i < json_array_size(detached); i++) {
+        printf("%-*s  %-11s  %-10s  %-12s  %6s  %8s  %8s  %6s", width,
                text_of(json_array_get(detached, i), "name"), "quarantined", "detached", "-", "-",
                "-", "-", "-");
+        end_row(gateway);
+    }
     if (unlisted > 0)
         diagnose("%" PRIu64 " more detached names are in quarantine; the state folder's holds/ has "
                  "a file for each",
                  unlisted);
 }
 
-static void print_table(const json_t *list)
+static void print_rows(const json_t *list, int width, const char *gateway)
 {
     const json_t *sandboxes = json_object_get(list, "sandboxes");
-    int width =
-        (int)widest_name(json_object_get(list, "detached"), widest_name(sandboxes, strlen("NAME")));
     json_t *sandbox;
     size_t i;
 
-    printf("%-*s  %-11s  %-10s  %-12s  %6s  %8s  %8s  %6s\n", width, "NAME", "STATE", "PORT",
-           "POLICY", "FLOWS", "ALLOWED", "DENIED", "ALARMS");
     json_array_foreach (sandboxes, i, sandbox) {
         json_t *totals = json_object_get(sandbox, "totals");
         json_t *verdicts = json_object_get(totals, "verdicts");
@@ -62,8 +80,7 @@ static void print_table(const json_t *list)
 
         json_object_foreach (json_object_get(totals, "alarms"), kind, count)
             alarms += (uint64_t)json_integer_value(count);
-        printf("%-*s  %-11s  %-10s  %-12.12s  %6" PRIu64 "  %8" PRIu64 "  %8" PRIu64 "  %6" PRIu64
-               "\n",
+        printf("%-*s  %-11s  %-10s  %-12.12s  %6" PRIu64 "  %8" PRIu64 "  %8" PRIu64 "  %6" PRIu64,
                width, text_of(sandbox, "name"), text_of(sandbox, "state"),
                text_of(json_object_get(sandbox, "port"), "kind"), text_of(sandbox, "policy_digest"),
                number_of(json_object_get(sandbox, "counters"), "flows"),
@@ -71,8 +88,31 @@ static void print_table(const json_t *list)
                number_of(verdicts, "decoy") + number_of(verdicts, "reject") +
                    number_of(verdicts, "drop"),
                alarms);
+        end_row(gateway);
     }
-    print_detached(list, width);
+    print_detached(list, width, gateway);
+}
+
+static void print_table(const json_t *list)
+{
+    int width = widest_in(list, (int)strlen("NAME"));
+
+    print_heading(width, NULL);
+    print_rows(list, width, NULL);
+}
+
+static void print_tables(const json_t *answers, const char *sandbox)
+{
+    int width = (int)strlen("NAME");
+    json_t *answer;
+    size_t i;
+
+    (void)sandbox;
+    json_array_foreach (answers, i, answer)
+        width = widest_in(json_object_get(answer, "reply"), width);
+    print_heading(width, "GATEWAY");
+    json_array_foreach (answers, i, answer)
+        print_rows(json_object_get(answer, "reply"), width, text_of(answer, "gateway"));
 }
 
 static int run_list(int argc, char **argv)
@@ -83,6 +123,9 @@ static int run_list(int argc, char **argv)
 
     if (optind < argc)
         return usage_error("unexpected argument '%s'", argv[optind]);
+    if (fleet_is_named())
+        return fleet_ask(
+            &(struct fleet_call){"GET", NULL, "/v1/sandboxes", NULL, json, print_tables});
     json_t *reply = client_call(command_gateway(), "GET", "/v1/sandboxes", NULL, &status, &error);
 
     if (!reply)
@@ -109,6 +152,7 @@ static const struct command list_command = {
             "  sallyport list --json | jq -r '.sandboxes[].name'\n",
     .run = run_list,
     .remote = true,
+    .fleet = true,
 };
 COMMAND(list_command);
 
