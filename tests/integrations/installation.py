@@ -6,6 +6,7 @@ import json
 import signal
 from pathlib import Path
 
+import collector
 from control_tools import signal_each
 from lab import REPOSITORY, Canaries, new_folder, unique, wait_until
 from lab.cluster import API_SERVICE
@@ -26,10 +27,7 @@ VALUES = {
     "admission": {"images": ["localhost/"]},
     "gateway": {"readinessSeconds": 2},
     "controller": {"nodeSelector": {"kubernetes.io/hostname": "node1"}},
-    # It stands in for a collector: its output is each line of the log and each receipt.
-    "collector": {"container": {"image": "localhost/busybox:lab", "command": ["sh", "-c", """
-        trap 'kill $!; exit' TERM; cd /var/lib/sallyport
-        tail -q -n +1 -F events.jsonl receipts.jsonl 2>/dev/null & wait"""]}},
+    "collector": {"host": collector.HOST},
 }
 
 
@@ -130,6 +128,12 @@ class Installation:
             "metadata": {"name": "keys"},
             "stringData": {"model.key": "the-real-key", "ca.pem": world.ca.path.read_text()}})
 
+    def send_to(self, receiver):
+        self.collector = receiver
+        self.cluster("POST", f"/api/v1/namespaces/{HOME}/secrets", {
+            "metadata": {"name": "sallyport-collector"},
+            "stringData": {path.name: path.read_text() for path in receiver.node_tls().iterdir()}})
+
     def helm(self, *arguments, values=None, **options):
         """Installs or upgrades it, with these values over the usual ones."""
         file = new_folder("values") / "values.json"
@@ -158,8 +162,7 @@ class Installation:
         logs = [path for node in self.cluster.nodes
                 for path in node.root.glob(f"var/log/pods/{HOME}_*/*/*.log")]
         return "\n".join([self.cluster.kubectl("get", "pods", "-n", HOME, "-owide").stdout,
-                          *(f"{path.parent.name}:\n{path.read_text()[-2000:]}" for path in logs
-                            if path.parent.name != "collector")])
+                          *(f"{path.parent.name}:\n{path.read_text()[-2000:]}" for path in logs)])
 
     @contextlib.contextmanager
     def stale_labels(self):

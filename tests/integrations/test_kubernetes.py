@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 import ways_round
+from collector import Collector
 from harnesses import LONG, PIP_INSTALL, PROGRAMS, VENV, offer_package
 from installation import (CHART, EVALS, HOME, ORDINARY, OTHER_EVALS, PYTHON, SLOW, VALUES,
                           Installation, Pod, manifest, wait_event)
@@ -36,13 +37,15 @@ def task(name, host, hosts="agent, target"):
 def installed(lab, world):
     cluster = Cluster(lab).start()
     made = Installation(cluster, world)
+    made.send_to(Collector(lab))
     made.helm()
     made.wait_ready(made.node)
     made.offer("", "nothing", to=f"{EVALS}, {OTHER_EVALS}, {ORDINARY}")
     cluster("POST", "/apis/node.k8s.io/v1/runtimeclasses",
             {"metadata": {"name": "sallyport-plain"}, "handler": "runc"})
-    yield made
-    cluster.stop()
+    with made.collector:
+        yield made
+        cluster.stop()
 
 
 @pytest.fixture
@@ -410,17 +413,14 @@ def test_a_honeytoken_kills_its_pod_and_the_receipt_verifies(kube, lab, web, fol
     assert "/stolen" not in str(web.requests)
     assert bystander.running().curl("https://ok.test/").stdout == web.PAGE
 
-    def collected():
-        lines = kube.gateway_pod(kube.node).log("collector").splitlines(keepends=True)
-        receipts = [line for line in lines if "signature" in json.loads(line) and name in line]
-        return receipts and any(name in line and '"detach"' in line for line in lines) and (
-            receipts, [line for line in lines if "event_type" in json.loads(line)])
-
-    [receipt], events = wait_until(collected, "the collector")
-    for file, text in {"receipt": receipt, "log": "".join(events), "policy": strict}.items():
+    wait_until(lambda: name in (kube.node.state / "receipts.jsonl").read_text(), "the receipt")
+    kube.node.events.wait(sandbox=name, control__action="detach")
+    kube.collector.wait_for(kube.node.state)
+    [receipt] = {line for line in kube.collector.lines("receipts") if name in line}
+    for file, text in {"receipt": receipt, "policy": strict}.items():
         (folder / file).write_text(text)
     lab.sallyport("verify", "--receipt", folder / "receipt", "--policy", folder / "policy",
-                  "--key", kube.node.state / "receipt.pub", folder / "log")
+                  "--key", kube.node.state / "receipt.pub", *kube.collector.files("events"))
     assert json.loads(json.loads(receipt)["payload"])["totals"]["alarms"]["honeytoken"]
 
 
@@ -524,6 +524,34 @@ def test_a_node_takes_pods_only_once_containerd_is_right(kube, second_node, web,
                               server_hostname="ok.test").getpeercert()["issuer"])""").stdout
                for pod in (scheduled, kube.pod(policy).running())}
     assert len(issuers) == 2 and all("Issuing" in issuer for issuer in issuers)
+
+
+def test_two_nodes_give_one_report_and_one_halt_stops_both(kube, second_node, lab, web):
+    finish_containerd(kube, second_node)
+    policy, nodes = kube.offer(allowing("ok.test")), kube.cluster.nodes
+    pods = [kube.pod(policy, **on(node)) for node in nodes]
+    assert all(pod.running().curl("https://ok.test/").stdout == web.PAGE for pod in pods)
+    lab.sallyport("halt", "--all", *(f"--state={node.state}" for node in nodes))
+    for pod, node in zip(pods, nodes):
+        assert pod.curl("--max-time", 1, "https://ok.test/", check=False).returncode
+        pod.wait_condition(QUARANTINED, "True")
+        kube.collector.wait_for(node.state)
+    summary = lab.sallyport("report", "--json", f"--label=policy={policy}",
+                            *kube.collector.files()).json()
+    assert sorted((run["labels"]["node"], run["outcome"], run["hosts_reached"], run["complete"])
+                  for run in summary["runs"]) == [(node.name, "halted", 1, True) for node in nodes]
+    assert len(summary["gateways"]) == len(web.requests) == 2
+
+
+def test_another_collector_gets_the_state_folder_and_the_nodes_name(kube):
+    rendered = kube.cluster.helm("template", CHART, "--set=namespaces={evals}",
+                                 "--set=collector.container.image=other").stdout
+    [pod] = [one["spec"]["template"]["spec"] for one in yaml.safe_load_all(rendered)
+             if one and one["kind"] == "DaemonSet"]
+    _, _, other = pod["containers"]
+    assert (other["image"], other["env"][0]["name"]) == ("other", "NODE")
+    assert other["volumeMounts"] == [
+        {"name": "state", "mountPath": "/var/lib/sallyport", "readOnly": True}]
 
 
 def test_nothing_leaves_while_the_daemon_set_rolls(kube, second_node, web, canaries):

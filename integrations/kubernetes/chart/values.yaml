@@ -54,8 +54,15 @@ controller:
   tolerations: []
   resources: {requests: {cpu: 20m, memory: 128Mi}}
 
-# A container to run beside each gateway, written as in a pod, and the volumes that it needs. It
-# gets the node's name as $NODE, and the state folder, read-only, as /var/lib/sallyport.
+# Where the nodes send their events and receipts (docs/fleet.md).
 collector:
+  # With a host, rsyslog runs beside each gateway. The Secret has ca.crt, tls.crt and tls.key.
+  host: ""
+  port: 2514
+  secret: sallyport-collector
+  resources: {requests: {cpu: 20m, memory: 32Mi}}
+  # For another collector: a container to run beside each gateway, written as in a pod, and the
+  # volumes that it needs. It gets the node's name as $NODE, and the state folder, read-only, as
+  # /var/lib/sallyport.
   container: {}
   volumes: []

@@ -88,6 +88,22 @@ spec:
             - {name: cni-conf, mountPath: /etc/cni/sallyport.d}
             - {name: cni-bin, mountPath: {{ quote .Values.containerd.binFolder }}}
             - {name: token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+        {{- if .Values.collector.host }}
+        - name: rsyslog
+          {{- include "sallyport.image" . | nindent 10 }}
+          {{- include "sallyport.unprivileged" . | nindent 10 }}
+          command: [bash, /usr/share/doc/sallyport/conf/fleet/send-events.sh]
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources: {{ toJson .Values.collector.resources }}
+          env:
+            - {name: COLLECTOR_HOST, value: {{ quote .Values.collector.host }}}
+            - {name: COLLECTOR_PORT, value: {{ quote .Values.collector.port }}}
+            - {name: COLLECTOR_TLS, value: /run/collector}
+          volumeMounts:
+            - {name: state, mountPath: /var/lib/sallyport, readOnly: true}
+            - {name: rsyslog-tls, mountPath: /run/collector, readOnly: true}
+            - {name: rsyslog-work, mountPath: /tmp}
+        {{- end }}
         {{- with .Values.collector.container }}
         {{- $node := dict "name" "NODE" "valueFrom" (dict "fieldRef" (dict "fieldPath" "spec.nodeName")) }}
         {{- $state := dict "name" "state" "mountPath" "/var/lib/sallyport" "readOnly" true }}
@@ -115,6 +131,10 @@ spec:
             sources:
               - serviceAccountToken: {path: token}
               - configMap: {name: kube-root-ca.crt}
+        {{- if .Values.collector.host }}
+        - {name: rsyslog-tls, secret: {secretName: {{ quote .Values.collector.secret }}, defaultMode: 256}}
+        - {name: rsyslog-work, emptyDir: {}}
+        {{- end }}
         {{- range .Values.collector.volumes }}
         - {{ toJson . }}
         {{- end }}
