@@ -77,8 +77,9 @@ def test_each_end_refuses_a_stranger(lab, private_gateway):
         with collector.sender(gateway, trusted=Authority()) as sender:
             sender.wait_for_output("authentication error")
         assert not collector.lines()
-        collector.sender(gateway)
+        sender = collector.sender(gateway)
         collector.wait_for(gateway.state)
+        assert sender.stop() == 0
 
 
 def scrape(gateway):

@@ -411,3 +411,10 @@ def test_a_damaged_log_says_which_run_lost_a_line(lab, browser, batch, folder):
     browser.click("#run-5")
     wait_until(lambda: browser.text("#headline") == "The log is incomplete", "the run's page")
     assert "1 of its lines is missing" in browser.text("#notices .incomplete")
+
+
+def test_a_page_of_several_gateways_names_each_runs_own(browser, show):
+    show([event(0, "dns", "allow", "allowed", own={"gateway": name})
+          for name in ("north-1", "<b>south")])
+    assert [text.split()[-1] for text in browser.texts("#runs td.of-name")] == [
+        "north-1", "<b>south"]
