@@ -33,10 +33,22 @@ def test_every_command_and_flag_is_still_taken(lab):
     assert len(commands) == 21 and tried > 100
 
 
+def inlined(value, document):
+    """With each reference replaced by what it names, since clients see no difference."""
+    if isinstance(value, list):
+        return [inlined(item, document) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "$ref" in value:
+        _, group, kind, name = value["$ref"].split("/")
+        return inlined(document[group][kind][name], document)
+    return {key: inlined(item, document) for key, item in value.items()}
+
+
 def test_every_route_is_still_offered(gateway):
     released = json.loads((TREE / "docs/openapi.json").read_text())
     today = gateway.api("GET", "/v1/openapi.json")
-    lost = {place for place in fields(released) - fields(today)
+    lost = {place for place in fields(inlined(released, released)) - fields(inlined(today, today))
             if not re.search(r"\.(description|summary):", place)}
     assert not lost
     for path, methods in released["paths"].items():
