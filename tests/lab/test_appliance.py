@@ -75,7 +75,7 @@ def test_each_vlan_has_its_own_policy(appliance, cabling, target, web, lab):
         for address in target.addresses:
             with pytest.raises(ConnectionRefusedError):
                 narrow.connect(address, 7)
-            stranger.connect(address, 7).close()
+            stranger.connect(address, 80).close()
             appliance.events.wait(sandbox="narrow", dest_ip=address, verdict="reject")
             appliance.events.wait(sandbox="strangers", dest_ip=address, verdict="decoy")
     assert not heard and len(web.requests) == 1
@@ -93,7 +93,7 @@ def test_a_source_prefix_tells_hosts_on_one_vlan_apart(appliance, cabling, targe
     with inside_prefix.connect(target.ipv4, 7) as connection:
         assert connection.recv(100).decode() == UPLINK_IPV4
     appliance.events.wait(sandbox="rack", src_ip="192.168.127.66", verdict="allow")
-    outside_prefix.connect(target.ipv4, 7).close()
+    outside_prefix.connect(target.ipv4, 80).close()
     appliance.events.wait(sandbox="strangers", src_ip="192.168.127.130", verdict="decoy")
 
 
