@@ -218,6 +218,9 @@ bool view_finish(struct view *view, struct identity *identity, struct error *err
     if (!ok)
         return false;
     omit_homes(view);
+    // Root's files have no owner in a sandbox, and ssh stops at an included file that is not
+    // root's.
+    view_omit(view, "/etc/ssh/ssh_config.d");
     if (view->share_count > 0)
         qsort(view->shares, view->share_count, sizeof(*view->shares), compare_shares);
     shares_search(view);
