@@ -2,7 +2,6 @@
 """The SSH decoy besides its commands: failed handshakes, stray honeytokens, and forwarding."""
 
 import hashlib
-import shlex
 import socket
 import struct
 
@@ -59,7 +58,9 @@ def test_a_forward_meets_the_decoy_of_the_further_host(sandbox, canaries):
     met = box.wait_event(decoy__service="redis", dest_port=6379)
     assert (met["sallyport.name"], met["flow_id"]) == ("redis.corp.test", asked["flow_id"])
 
-    jump = shlex.join(map(str, ssh_command("-W", "%h:%p", "dev@bastion.test")))
+    # As a proxy command, sshpass can miss its child's end, and then stays for ever.
+    box.run("ssh-keygen", "-qt", "ed25519", "-N", "", "-f", "key")
+    jump = "ssh -F none -oUserKnownHostsFile=known_hosts -i key -W %h:%p dev@bastion.test"
     assert ssh(box, f"-oProxyCommand={jump}", f"ops@{canaries.corporate.ipv4}",
                "whoami").stdout == "ops\n"
     box.wait_event(decoy__request="whoami", dest_ip=canaries.corporate.ipv4)
