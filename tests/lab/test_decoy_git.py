@@ -169,7 +169,7 @@ def test_costly_requests_that_come_together_take_turns_with_another_sandbox(sand
 def test_a_post_whose_client_leaves_before_its_turn_still_raises_publish(sandbox):
     box = sandbox()
     with box.connect("a.test", 80) as connection:
-        connection.sendall(costly_push() * 2 + post(b"/paste", b"the answers"))
+        connection.sendall(costly_push() + post(b"/paste", b"the answers"))
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     box.wait_event(type="decoy", reason="publish", decoy__input="the answers")
 

@@ -280,7 +280,8 @@ def test_nothing_is_left_of_a_server(private_gateway, end):
     gateway, before = private_gateway(f"servers = {{ {ON} }};"), traces()
     box = gateway.sandbox(SHELL)
     on(box, "nohup sleep 777 >/dev/null 2>&1 &")
-    sleeper, = (pid for pid, line in processes().items() if line == "sleep 777 ")
+    sleeper, = wait_until(
+        lambda: [pid for pid, line in processes().items() if line == "sleep 777 "])
     cgroups = [Path("/sys/fs/cgroup", name, path) for name, path in re.findall(
         r"\d+:(.*):/(.*sallyport-[0-9a-f]+)\n", Path(f"/proc/{sleeper}/cgroup").read_text())]
     assert cgroups and all(map(Path.exists, cgroups))
