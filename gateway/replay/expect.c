@@ -159,26 +159,31 @@ static bool glob_matches(const char *pattern, const char *text)
     return !pattern[strspn(pattern, "*")];
 }
 
-static struct line *line_for(const struct expectation *expectation, const struct replay_row *row,
-                             const char *verdict, const char *protocol, const char *target)
+// False if no line takes the row.
+static bool count_row(struct expectation *expectation, const struct replay_row *row,
+                      const char *verdict, const char *protocol, const char *target)
 {
     const char *reason = reason_name(row->ruling.reason);
     char kind[KIND_SIZE];
     const json_t *exact =
         json_object_get(expectation->exact, kind_of(kind, verdict, protocol, target, reason));
 
-    if (exact)
-        return &expectation->lines[json_integer_value(exact)];
+    if (exact) {
+        expectation->lines[json_integer_value(exact)].seen++;
+        return true;
+    }
     for (size_t i = 0; i < expectation->pattern_count; i++) {
         struct line *line = &expectation->lines[expectation->patterns[i]];
 
         if ((strcmp(line->verdict, verdict) == 0 ||
              (strcmp(line->verdict, "deny") == 0 && row->ruling.verdict != VERDICT_ALLOW)) &&
             glob_matches(line->protocol, protocol) && glob_matches(line->target, target) &&
-            (!line->reason || strcmp(line->reason, reason) == 0))
-            return line;
+            (!line->reason || strcmp(line->reason, reason) == 0)) {
+            line->seen++;
+            return true;
+        }
     }
-    return NULL;
+    return false;
 }
 
 void expectation_see(struct expectation *expectation, const struct replay_row *row)
@@ -190,15 +195,12 @@ void expectation_see(struct expectation *expectation, const struct replay_row *r
     for (char *at = row_target(row, target); *at; at++)
         *at = (char)(strchr(" #*", *at) ? '?' : tolower((unsigned char)*at));
 
-    struct line *line = line_for(expectation, row, verdict, protocol, target);
-
-    // Released files say `decoy` for any port or name of the made-up world, there or not.
-    if (!line && row->ruling.missing != MISSING_NOTHING)
-        line = line_for(expectation, row, "decoy", protocol, target);
-    if (line) {
-        line->seen++;
+    if (count_row(expectation, row, verdict, protocol, target))
         return;
-    }
+    // Released files say `decoy` for any port or name of the made-up world, there or not.
+    if (row->ruling.missing != MISSING_NOTHING &&
+        count_row(expectation, row, "decoy", protocol, target))
+        return;
     kind_of(kind, verdict, protocol, target, reason_name(row->ruling.reason));
 
     json_int_t before = json_integer_value(json_object_get(expectation->left_over, kind));
