@@ -5,51 +5,38 @@ Usage: compare.py PROGRAM [ROW...]. The figures also go to build/bench/compariso
 """
 
 import json
-import os
 import statistics
 import sys
-import time
 from pathlib import Path
 
-from bench import chosen_rows, figure
-from lab import BINARY, REPOSITORY, isolate
-from stage import REPEATS, Stage
-
-# A slow row gets fewer turns, though two at least, so that all rows take about eight minutes.
-ROW_SECONDS = int(os.environ.get("BENCH_ROW_SECONDS", 25))
+from bench import FOLDER, chosen_rows, print_line, summary
+from lab import BINARY, isolate
+from stage import Stage, rounds
 
 
 def compare(stage, row, programs):
-    """Who goes first alternates, so that a machine that speeds up or slows down favours neither."""
-    runs, deadline = ([], []), time.monotonic() + ROW_SECONDS
-    for turn in range(REPEATS):
-        if turn >= 2 and time.monotonic() > deadline:
-            break
-        for side in (turn % 2, 1 - turn % 2):
+    runs = [], []
+    for order in rounds():
+        for side in order:
             stage.program = programs[side]
             runs[side].append(stage.play(row.ours))
     return runs
-
-
-def summary(runs):
-    """The spread is the distance from the lowest run to the highest, as a share of the median."""
-    median = statistics.median(runs)
-    return f"{figure(median)} | {(max(runs) - min(runs)) / median:.0%}"
 
 
 def main(other, keys):
     rows = chosen_rows(keys)
     isolate()
     stage, results = Stage(), []
-    print("| Row | Unit | Turns | This tree | Spread | The other | Spread | Ratio |")
-    print("|---" * 8 + "|")
+    print_line("Row", "Unit", "Rounds", "This tree", "The other", "Ratio")
+    print("|---" * 6 + "|")
     for row in rows:
         ours, theirs = compare(stage, row, (BINARY, other))
-        ratio = statistics.median(ours) / statistics.median(theirs)
-        results.append({"row": row.key, "runs": ours, "other_runs": theirs, "ratio": ratio})
-        print(f"| {row.key} | {row.unit} | {len(ours)} | {summary(ours)} | {summary(theirs)} | "
-              f"{ratio:.2f} |", flush=True)
-        (REPOSITORY / "build/bench/comparison.json").write_text(
+        ratios = list(map(row.ratio, ours, theirs))
+        results.append({"row": row.key, "runs": ours, "other_runs": theirs,
+                        "ratio": statistics.median(ratios)})
+        print_line(row.key, row.unit, len(ours), summary(ours), summary(theirs),
+                   summary(ratios, "{:.2f}".format))
+        (FOLDER / "comparison.json").write_text(
             json.dumps({"version": 1, "other": str(other), "rows": results}) + "\n")
 
 

@@ -74,5 +74,5 @@ def by_hand(stage):
     return cycle(stage, attach, detach)
 
 
-ROWS = [Row("attach", "Attach, first reply, detach", "cycles/s", "ip and nft", 2,
+ROWS = [Row("attach", "Attach, first reply, detach", "cycles/s", "ip and nft", 4,
             by_gateway, by_hand)]

@@ -175,14 +175,14 @@ def new_names_by_squid(stage):
 def beside_haproxy(key, work, unit, target, load, *flags):
     return Row(key, f"Inspected HTTPS, {work}", unit, "HAProxy", target,
                lambda stage: load(stage, behind_gateway, *flags),
-               lambda stage: load(stage, behind_haproxy, *flags))
+               lambda stage: load(stage, behind_haproxy, *flags), per_cpu=True)
 
 
 ROWS = [
-    beside_haproxy("download", "bulk download", "Gbit/s", 1.2, download),
-    beside_haproxy("kept", "1 KB replies, 32 kept connections", "requests/s", 0.8, requests),
-    beside_haproxy("connect", "a new connection for each request", "requests/s", 1.2, requests,
+    beside_haproxy("download", "bulk download", "Gbit/s", 1.3, download),
+    beside_haproxy("kept", "1 KB replies, 32 kept connections", "requests/s", 1.25, requests),
+    beside_haproxy("connect", "a new connection for each request", "requests/s", 1.1, requests,
                    "-H", "Connection: close"),
     Row("names", "First request to a name never seen", "requests/s", "Squid with ssl-bump", 3,
-        new_names_by_gateway, new_names_by_squid),
+        new_names_by_gateway, new_names_by_squid, per_cpu=True),
 ]

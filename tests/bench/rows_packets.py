@@ -107,11 +107,11 @@ def discard_by_testpmd(stage):
 
 ROWS = [
     Row("forward", "64-byte packets over vhost-user, 10,000 flows, rewritten", "Mpps",
-        "dpdk-testpmd macswap", 0.8, forward, forward_by_testpmd),
-    Row("deny", "A flood of denied packets, each a new flow", "Mpps", "dpdk-testpmd rxonly", 0.5,
+        "dpdk-testpmd macswap", 0.95, forward, forward_by_testpmd),
+    Row("deny", "A flood of denied packets, each a new flow", "Mpps", "dpdk-testpmd rxonly", 0.85,
         deny, discard_by_testpmd),
     Row("rules", "Packet rate with 10,000 rules", "Mpps", "Itself, with 10", 0.9,
         partial(forward, rules=10_000), forward),
-    Row("flows", "Packet rate with 1,000,000 flows", "Mpps", "Itself, with 10,000", 0.5,
+    Row("flows", "Packet rate with 1,000,000 flows", "Mpps", "Itself, with 10,000", 0.9,
         partial(forward, flows=1_000_000), forward),
 ]

@@ -67,6 +67,6 @@ ROWS = [
         through_uplink, through_kernel),
     Row("idle", "TCP bulk beside 999 idle sandboxes", "Gbit/s", "Itself, alone", 0.9,
         functools.partial(through_uplink, neighbours=idlers), through_uplink),
-    Row("flood", "TCP bulk beside a sandbox that floods", "Gbit/s", "Itself, alone", 0.4,
+    Row("flood", "TCP bulk beside a sandbox that floods", "Gbit/s", "Itself, alone", 0.8,
         functools.partial(through_uplink, neighbours=flooder), through_uplink),
 ]

@@ -4,7 +4,9 @@
 import contextlib
 import functools
 import os
+import subprocess
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +15,9 @@ from lab import BINARY, Lab, Namespace, new_folder
 from lab.process import CLEAN_ENVIRONMENT
 
 REPEATS = int(os.environ.get("BENCH_REPEATS", 5))
-SECONDS = int(os.environ.get("BENCH_SECONDS", 2))
+SECONDS = int(os.environ.get("BENCH_SECONDS", 1))
+# A slow row stops at three rounds once it has taken this long.
+ROW_SECONDS = int(os.environ.get("BENCH_ROW_SECONDS", 18))
 
 
 @dataclass
@@ -27,6 +31,31 @@ class Row:
     target: float
     ours: Callable
     theirs: Callable
+    per_cpu: bool = False  # both sides do all of their work on the measured core, and may idle
+    is_delay: bool = False  # the sides return a time, so the ratio is the peer's to ours
+
+    def ratio(self, ours, theirs):
+        return theirs / ours if self.is_delay else ours / theirs
+
+
+def rounds():
+    """Yields the order of two sides for each round. Who goes first alternates, so that a machine
+    that speeds up or slows down favours neither."""
+    deadline = time.monotonic() + ROW_SECONDS
+    for number in range(REPEATS):
+        if number >= 3 and time.monotonic() > deadline:
+            return
+        yield number % 2, 1 - number % 2
+
+
+def cpu_seconds():
+    """Of each program that still runs in the lab, with its time in the kernel."""
+    seconds = Counter()
+    for task in Path("/proc").glob("[0-9]*/task/*"):
+        with contextlib.suppress(OSError):
+            name = (task.parents[1] / "comm").read_text().strip()
+            seconds[name] += int((task / "schedstat").read_text().split()[0]) / 1e9
+    return seconds
 
 
 class Stage:
@@ -43,9 +72,10 @@ class Stage:
         self.lab = Lab()
         self.host, self.world = self.lab.host, self.lab.world
         self.cleanup = contextlib.ExitStack()
+        self.profile = None  # the file in which perf records the next run
 
     def play(self, side):
-        self.busy = None
+        self.busy = self.programs = None
         with self.cleanup:
             return side(self)
 
@@ -55,13 +85,31 @@ class Stage:
                 for core in (self.measured_core, self.load_core)]
 
     @contextlib.contextmanager
+    def profiled(self):
+        if not self.profile:
+            yield
+            return
+        with self.host.spawn("perf", "record", "-N", "-g", "-C", self.measured_core, "-o",
+                             self.profile, "sh", "-c", "echo recording; cat",
+                             stdin=subprocess.PIPE) as perf:
+            perf.wait_for_output("recording")
+            yield
+            perf.popen.stdin.close()
+            assert perf.wait() == 0, perf
+
+    @contextlib.contextmanager
     def working(self):
-        """Notes how busy both cores are meanwhile, which tells what limits the row."""
-        start, before = time.monotonic(), self.idle_seconds()
-        yield
-        elapsed = time.monotonic() - start
-        self.busy = [round(1 - (after - earlier) / elapsed, 2)
-                     for earlier, after in zip(before, self.idle_seconds())]
+        """Notes how busy both cores are meanwhile, and with which programs."""
+        with self.profiled():
+            spent = cpu_seconds()
+            start, before = time.monotonic(), self.idle_seconds()
+            yield
+            elapsed = time.monotonic() - start
+            self.busy = [round(1 - (after - earlier) / elapsed, 3)
+                         for earlier, after in zip(before, self.idle_seconds())]
+            self.programs = {name: round(seconds / elapsed, 3)
+                             for name, seconds in (cpu_seconds() - spent).most_common()
+                             if seconds > elapsed / 1000}
 
     @contextlib.contextmanager
     def measured(self):
