@@ -59,12 +59,12 @@ UNIT_SOURCES := $(wildcard tests/unit/test_*.c)
 UNIT_SUPPORT := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/unit/support/*.c))
 UNIT_PROGRAMS := $(UNIT_SOURCES:tests/unit/%.c=$(BUILD)/unit/%)
 
-.PHONY: all units clean libraries
+.PHONY: all units lab-programs clean libraries
 .SECONDARY:
 .DELETE_ON_ERROR:
 
 all:
-units: $(UNIT_PROGRAMS)
+units: $(UNIT_PROGRAMS) lab-programs
 
 libraries:
 	@$(PKG_CONFIG) --exists $(LIBRARIES) libdpdk || { \

@@ -11,9 +11,10 @@ deps:
 	@scripts/install-packages $(wildcard packages/*.txt)
 
 test-full: export SALLYPORT_SCALE := full
+test-full: PLAIN_UNITS := units
 test test-full:
 	@scripts/install-packages $(TEST_PACKAGES)
-	@$(FRESH_MAKE) SANITIZE=0 all units
+	@$(FRESH_MAKE) SANITIZE=0 all lab-programs $(PLAIN_UNITS)
 	@$(FRESH_MAKE) SANITIZE=1 all units
 	@scripts/build-guest
 	@scripts/build-release

@@ -3,7 +3,7 @@
 
 RIGGED := $(addprefix $(BUILD)/rig/,$(filter-out libexec/replay,$(PROGRAMS)))
 
-units: $(RIGGED)
+lab-programs: $(RIGGED)
 
 $(BUILD)/obj/tests/lab/hoard.o: LANGUAGE += $(DPDK_FLAGS)
 
