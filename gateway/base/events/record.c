@@ -112,20 +112,32 @@ struct cursor record_fields(const struct record *record)
     return cursor_of(record->fields, record->head.fields_size);
 }
 
-bool field_next(struct cursor *fields, struct field *out)
+// It is compiled into each walk of this file, which keeps the cursor in registers.
+static inline __attribute__((always_inline)) bool take_field(struct cursor *fields,
+                                                             struct field *out)
 {
-    if (fields->left == 0)
+    const uint8_t *head = fields->left > 0 ? cursor_take(fields, FIELD_HEAD) : NULL;
+    uint64_t number = 0;
+
+    if (!head)
         return false;
-    out->kind = (enum field_kind)cursor_u8(fields);
-    out->key_size = cursor_u8(fields);
-    out->text_size = cursor_be16(fields);
+    out->kind = (enum field_kind)head[0];
+    out->key_size = head[1];
+    out->text_size = load_be16(head + 2);
     out->key = (const char *)cursor_take(fields, out->key_size);
 
     struct cursor value = cursor_child(fields, out->text_size);
     out->text = value.at;
-    out->number = is_text(out->kind) ? 0 : cursor_le(&value, sizeof(out->number));
+    if (!is_text(out->kind))
+        cursor_copy(&value, &number, sizeof(number));
+    out->number = le64toh(number);
     fields->failed |= value.failed;
     return !fields->failed;
+}
+
+bool field_next(struct cursor *fields, struct field *out)
+{
+    return take_field(fields, out);
 }
 
 bool record_find(const struct record *record, const char *key, struct field *out)
@@ -133,7 +145,7 @@ bool record_find(const struct record *record, const char *key, struct field *out
     struct cursor fields = record_fields(record);
     size_t key_size = strlen(key);
 
-    while (field_next(&fields, out)) {
+    while (take_field(&fields, out)) {
         if (out->key_size == key_size && memcmp(out->key, key, key_size) == 0)
             return true;
     }
@@ -180,17 +192,19 @@ void record_shrink(struct record *record, size_t size)
 
 static bool key_is_valid(const char *key, size_t size)
 {
-    bool dotted = false;
+    // A valid key's weights add up to its size, with at most one DOT.
+    enum {
+        DOT = 256
+    };
+    static const uint16_t weights[256] = {
+        ['a' ... 'z'] = 1, ['0' ... '9'] = 1, ['_'] = 1, ['.'] = 1 + DOT};
+    size_t sum = 0;
 
-    for (size_t i = 0; i < size; i++) {
-        char c = key[i];
-
-        if (c == '.' && !dotted && i > 0 && i + 1 < size)
-            dotted = true;
-        else if (!(c >= 'a' && c <= 'z') && !(c >= '0' && c <= '9') && c != '_')
-            return false;
-    }
-    return size > 0 && size <= KEY_MAX;
+    if (size == 0 || size > KEY_MAX || key[0] == '.' || key[size - 1] == '.')
+        return false;
+    for (size_t i = 0; i < size; i++)
+        sum += weights[(uint8_t)key[i]];
+    return sum == size || sum == size + DOT;
 }
 
 bool record_load(struct record *record, const void *bytes, size_t size)
@@ -210,7 +224,7 @@ bool record_load(struct record *record, const void *bytes, size_t size)
     struct field field;
     size_t count = 0;
 
-    for (; field_next(&fields, &field); count++) {
+    for (; take_field(&fields, &field); count++) {
         if (field.kind > FIELD_ITEM || !key_is_valid(field.key, field.key_size))
             return false;
     }

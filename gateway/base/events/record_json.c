@@ -1,14 +1,22 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Writes records as JSON. Their text is a sandbox's, so every byte of it is escaped here.
+// Writes records as JSON. Their text is a sandbox's, so every byte of it is escaped here. It
+// keeps recent results, so only one thread of a process may use it.
 #include "base/events/record_json.h"
 
 #include "base/clock.h"
+#include "base/events/line_text.h"
 #include "base/text.h"
 
 // JSON readers commonly hold integers in a double or an int64_t.
 #define NUMBER_MAX ((uint64_t)INT64_MAX)
 
 #define PUT(out, literal) put(out, literal, sizeof(literal) - 1)
+
+enum {
+    RESERVED_SIZE = 16,
+    RECENT_TUPLES = 509,
+    TUPLE_TEXT_SIZE = 128 + COMMUNITY_ID_SIZE + 3 * ADDR_TEXT_SIZE,
+};
 
 struct pending {
     struct field field;
@@ -22,23 +30,9 @@ static char *put(char *out, const void *bytes, size_t size)
     return mempcpy(out, bytes, size);
 }
 
-static char *put_padded(char *out, uint64_t number, size_t width)
-{
-    char digits[20];
-    size_t count = 0;
-
-    do {
-        digits[count++] = (char)('0' + number % 10);
-        number /= 10;
-    } while (number > 0 || count < width);
-    while (count > 0)
-        *out++ = digits[--count];
-    return out;
-}
-
 static char *put_number(char *out, uint64_t number)
 {
-    return put_padded(out, size_min(number, NUMBER_MAX), 1);
+    return number_put(out, size_min(number, NUMBER_MAX), 1);
 }
 
 static char *put_unit(char *out, uint32_t unit)
@@ -53,8 +47,11 @@ static char *put_unit(char *out, uint32_t unit)
 
 static char *put_string(char *out, const uint8_t *text, size_t size)
 {
+    size_t plain = text_plain_span(text, size, '"');
+
     *out++ = '"';
-    for (size_t i = 0; i < size; i++) {
+    out = put(out, text, plain);
+    for (size_t i = plain; i < size; i++) {
         uint8_t c = text[i];
         uint32_t point;
         size_t length;
@@ -89,7 +86,7 @@ static char *put_text(char *out, const char *text)
 
 static char *put_time(char *out, uint64_t time)
 {
-    static _Thread_local struct {
+    static struct {
         time_t second;
         size_t size;
         char text[40];
@@ -104,7 +101,7 @@ static char *put_time(char *out, uint64_t time)
         last.second = second;
     }
     out = put(out, last.text, last.size);
-    out = put_padded(out, time % SECOND, 6);
+    out = number_put(out, time % SECOND, 6);
     return PUT(out, "+0000\"");
 }
 
@@ -126,10 +123,31 @@ static char *put_tuple(char *out, const struct tuple *tuple)
     return put_text(PUT(out, ",\"proto\":"), proto_name(tuple->proto, text));
 }
 
-static bool is_among(const char *key, size_t size, const char *const *names)
+// The events of a flow come close together, and its hash and addresses are a fifth of a line's
+// cost.
+static char *put_recent_tuple(char *out, const struct event_head *head)
 {
-    for (; *names; names++) {
-        if ((*names)[0] == key[0] && strncmp(*names, key, size) == 0 && (*names)[size] == '\0')
+    static struct recent {
+        struct tuple tuple;
+        size_t size;
+        char text[TUPLE_TEXT_SIZE];
+    } recents[RECENT_TUPLES];
+    struct recent *recent = &recents[head->tuple.src_port % RECENT_TUPLES];
+
+    if (recent->size == 0 ||
+        memcmp(&recent->tuple, &head->tuple, offsetof(struct tuple, proto) + 1) != 0) {
+        recent->tuple = head->tuple;
+        recent->size = (size_t)(put_tuple(recent->text, &head->tuple) - recent->text);
+    }
+    return put(out, recent->text, recent->size);
+}
+
+// Each name is padded with zeroes, so two bytes rule out nearly all that do not match.
+static bool is_among(const char *key, size_t size, const char (*names)[RESERVED_SIZE], size_t count)
+{
+    for (size_t i = 0; size < RESERVED_SIZE && i < count; i++) {
+        if (names[i][0] == key[0] && names[i][size - 1] == key[size - 1] && !names[i][size] &&
+            memcmp(names[i], key, size) == 0)
             return true;
     }
     return false;
@@ -147,19 +165,19 @@ static size_t top_size(const struct pending *entry)
 
 static bool is_reserved(const struct pending *entry)
 {
-    static const char *const top[] = {
-        "timestamp", "event_type", "flow_id",   "community_id", "src_ip",    "dest_ip", "src_port",
-        "dest_port", "icmp_type",  "icmp_code", "proto",        "sallyport", NULL,
+    static const char top[][RESERVED_SIZE] = {
+        "timestamp", "event_type", "flow_id",   "community_id", "src_ip", "dest_ip",
+        "src_port",  "dest_port",  "icmp_type", "icmp_code",    "proto",  "sallyport",
     };
-    static const char *const own[] = {
-        "v",     "sandbox",    "labels",    "verdict",   "reason",      "policy",
-        "count", "folded",     "follow_up", "truncated", "interrupted", "seq",
-        "chain", "sandbox_id", "gateway",   NULL,
+    static const char own[][RESERVED_SIZE] = {
+        "v",           "sandbox", "labels", "verdict",    "reason",
+        "policy",      "count",   "folded", "follow_up",  "truncated",
+        "interrupted", "seq",     "chain",  "sandbox_id", "gateway",
     };
 
     if (is_own_group(entry))
-        return is_among(entry->field.key + 10, entry->field.key_size - 10, own);
-    return is_among(entry->field.key, top_size(entry), top);
+        return is_among(entry->field.key + 10, entry->field.key_size - 10, own, COUNT_OF(own));
+    return is_among(entry->field.key, top_size(entry), top, COUNT_OF(top));
 }
 
 static bool same_top(const struct pending *a, const struct pending *b)
@@ -274,7 +292,7 @@ size_t event_json(const struct record *record, const struct event_origin *origin
     if (head->flow_id)
         out = put_number(PUT(out, ",\"flow_id\":"), head->flow_id);
     if (head->flags & EVENT_HAS_TUPLE)
-        out = put_tuple(out, &head->tuple);
+        out = put_recent_tuple(out, head);
     for (struct pending *entry = entries; entry < end; entry++) {
         if (!entry->done && !is_own_group(entry))
             out = put_top(out, entry, end);

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <openssl/evp.h>
 
+#include "base/events/line_text.h"
 #include "base/json.h"
 #include "base/text.h"
 
@@ -144,8 +145,9 @@ static char *put_chain(char *out, const uint8_t *head)
 size_t hash_chain_seal(struct hash_chain *chain, uint64_t id, char *line, size_t size)
 {
     size -= strlen("}}\n");
-    size += (size_t)snprintf(line + size, HASH_CHAIN_SEAL_SIZE,
-                             ID_KEY "%" PRIu64 SEQ_KEY "%" PRIu64, id, ++chain->seq);
+    char *end = number_put(stpcpy(line + size, ID_KEY), id, 1);
+
+    size = (size_t)(number_put(stpcpy(end, SEQ_KEY), ++chain->seq, 1) - line);
     extend(chain->head, line, size, chain->head);
     return (size_t)(put_chain(line + size, chain->head) - line);
 }

@@ -17,9 +17,13 @@
 
 #define INSTANCES_FILE "spools/instances.json"
 #define BUSY_INTERVAL (4 * MILLISECOND)
+// Waking with cold caches costs as much as dozens of lines. An alarm or a filling spool wakes at
+// once.
+#define STEADY_INTERVAL (20 * MILLISECOND)
 
 enum {
-    TURN = 512, // records from one spool before anything else gets the loop
+    TURN = 512,  // records from one spool before anything else gets the loop
+    STEADY = 16, // records in one turn that show a steady stream of them
     WHOLE_SPOOL = LIMIT_SPOOL_BYTES / sizeof(struct event_head),
 };
 
@@ -145,7 +149,9 @@ static void on_records(evutil_socket_t fd, short what, void *context)
     if (count > 0)
         event_log_flush();
     if (count > 0 || !ring_sleep(ring))
-        timer_start(source->timer, count == TURN ? 0 : BUSY_INTERVAL);
+        timer_start(source->timer, count == TURN     ? 0
+                                   : count >= STEADY ? STEADY_INTERVAL
+                                                     : BUSY_INTERVAL);
 }
 
 static bool open_source(struct worker_id worker, const char *path, struct error *error)
