@@ -159,7 +159,9 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
         turn_end();
     } else {
         stream->read_put_off = true;
-        watch(stream, stream->read_event, &stream->reading, false);
+        // Hearing of the socket a few more times costs less than two calls of epoll_ctl().
+        if (!turn_is_near(&stream->turn))
+            watch(stream, stream->read_event, &stream->reading, false);
     }
 }
 

@@ -4,6 +4,9 @@
 //
 // The rest is as long as the turn while another sandbox is at work too, so one takes at most half
 // of the loop. Alone it rests for an eighth, which is how the loop gets to notice the others.
+//
+// Without rests a sandbox has one slice of time. When that is spent its work waits for the next
+// round of the loop, which brings a new slice.
 #include "base/turns.h"
 
 #include <string.h>
@@ -14,6 +17,7 @@
 
 enum {
     SLICE_MICROSECONDS = 1000,
+    SHORT_QUEUE = 64,
     LONE_REST_DIVISOR = 8,
     COMPANY_MICROSECONDS = 1000000,        // for which a sandbox counts as being at work
     LONGEST_CHARGE_MICROSECONDS = 1000000, // any more, and the whole process was stopped
@@ -21,11 +25,14 @@ enum {
 
 struct turn_account {
     uint64_t paid_until;
+    uint32_t spent; // of its slice, if there are no rests
+    uint32_t waiting_count;
     struct event *timer; // made when something first waits
     TAILQ_HEAD(, turn_wait) waiting;
 };
 
 static struct event_base *loop;
+static bool has_rests;
 static struct turn_account accounts[LIMIT_SANDBOXES];
 static struct turn_account *running, *latest;
 static uint64_t began, latest_ended, other_ended; // `other` is the last one before `latest`
@@ -33,6 +40,13 @@ static uint64_t began, latest_ended, other_ended; // `other` is the last one bef
 void turns_start(struct event_base *base)
 {
     loop = base;
+    has_rests = true;
+}
+
+void turns_start_without_rest(struct event_base *base)
+{
+    loop = base;
+    has_rests = false;
 }
 
 void turns_stop(void)
@@ -46,12 +60,14 @@ void turns_stop(void)
 
 static bool is_due(const struct turn_account *account, uint64_t now)
 {
-    return account->paid_until <= now + SLICE_MICROSECONDS;
+    return has_rests ? account->paid_until <= now + SLICE_MICROSECONDS
+                     : account->spent < SLICE_MICROSECONDS;
 }
 
 static void wake_when_due(struct turn_account *account, uint64_t now)
 {
-    uint64_t delay = is_due(account, now) ? 0 : account->paid_until - SLICE_MICROSECONDS - now;
+    uint64_t delay =
+        !has_rests || is_due(account, now) ? 0 : account->paid_until - SLICE_MICROSECONDS - now;
 
     event_base_update_cache_time(loop);
     event_add(account->timer, &(struct timeval){(time_t)(delay / SECOND), (long)(delay % SECOND)});
@@ -62,6 +78,7 @@ static void on_due(evutil_socket_t fd, short what, void *context)
     struct turn_account *account = context;
 
     (void)fd, (void)what;
+    account->spent = 0;
     for (struct turn_wait *wait; (wait = TAILQ_FIRST(&account->waiting));) {
         began = clock_steady();
         if (!is_due(account, began)) {
@@ -83,8 +100,10 @@ static void enqueue(struct turn_account *account, struct turn_wait *wait, uint64
     }
     if (TAILQ_EMPTY(&account->waiting))
         wake_when_due(account, now);
-    if (!wait->account)
-        TAILQ_INSERT_TAIL(&account->waiting, wait, link);
+    if (wait->account)
+        return;
+    TAILQ_INSERT_TAIL(&account->waiting, wait, link);
+    account->waiting_count++;
     wait->account = account;
 }
 
@@ -112,6 +131,7 @@ void turn_end(void)
 
     uint64_t now = clock_steady(), length = size_min(now - began, LONGEST_CHARGE_MICROSECONDS);
 
+    running->spent = (uint32_t)size_min(running->spent + length, SLICE_MICROSECONDS);
     if (latest != running)
         other_ended = latest_ended;
 
@@ -126,9 +146,16 @@ void turn_end(void)
 
 void turn_cancel(struct turn_wait *wait)
 {
-    if (wait->account)
-        TAILQ_REMOVE(&wait->account->waiting, wait, link);
+    if (!wait->account)
+        return;
+    TAILQ_REMOVE(&wait->account->waiting, wait, link);
+    wait->account->waiting_count--;
     wait->account = NULL;
+}
+
+bool turn_is_near(const struct turn_wait *wait)
+{
+    return !has_rests && wait->account->waiting_count <= SHORT_QUEUE;
 }
 
 void turn_run(uint64_t sandbox, struct turn_wait *wait)

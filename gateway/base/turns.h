@@ -18,7 +18,10 @@ struct turn_wait {
     void (*resume)(struct turn_wait *wait);
 };
 
+// A sandbox rests after its turns, which suits steps that may be long.
 void turns_start(struct event_base *base);
+// It waits only until the loop has gone round, so the loop never idles while there is work.
+void turns_start_without_rest(struct event_base *base);
 void turns_stop(void); // once nothing waits
 
 // True if the sandbox may work now, and turn_end() must then follow. Otherwise `wait` is queued,
@@ -26,6 +29,9 @@ void turns_stop(void); // once nothing waits
 bool turn_begin(uint64_t sandbox, struct turn_wait *wait);
 void turn_end(void);
 void turn_cancel(struct turn_wait *wait);
+
+// Whether a queued `wait` will be resumed within a few rounds of the loop, none of which sleeps.
+bool turn_is_near(const struct turn_wait *wait);
 
 // Resumes `wait` at once if the sandbox has time left, and otherwise queues it. It may be called
 // within one of that sandbox's turns, or outside any.

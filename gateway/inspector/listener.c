@@ -10,7 +10,10 @@
 #include "inspector/sniff.h"
 
 enum {
-    BURST = 32, // then open connections have their turn
+    // After so many, open connections have their turn. Connections wait in one queue for all
+    // sandboxes, and each sandbox has turns only once they are accepted, so many are taken at once.
+    CONNECTION_BURST = 256,
+    DATAGRAM_BURST = 32,
     REST_US = 100000,
 };
 
@@ -46,7 +49,7 @@ static void on_connections(evutil_socket_t listening, short what, void *context)
     struct listener *listener = context;
 
     (void)what;
-    for (size_t i = 0; i < BURST; i++) {
+    for (size_t i = 0; i < CONNECTION_BURST; i++) {
         union peer peer;
         socklen_t size = sizeof(peer);
         int fd = accept4(listening, &peer.any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
@@ -73,7 +76,7 @@ static void on_datagrams(evutil_socket_t fd, short what, void *context)
     struct listener *listener = context;
 
     (void)what;
-    for (size_t i = 0; i < BURST; i++) {
+    for (size_t i = 0; i < DATAGRAM_BURST; i++) {
         union peer peer = {0};
         socklen_t peer_size = sizeof(peer);
         ssize_t size = recvfrom(fd, bytes, sizeof(bytes), 0, &peer.any, &peer_size);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/tls.h"
+#include "base/turns.h"
 #include "inspector/dial.h"
 #include "inspector/lifecycle.h"
 #include "inspector/listener.h"
@@ -14,6 +15,7 @@ static void stop(struct worker *worker)
     struct inspector *inspector = worker->state;
 
     streams_abort_closing(0);
+    turns_stop();
     listener_free(inspector->listener);
     dialer_link_free(inspector->dialer);
     verifier_free(inspector->verifier);
@@ -84,6 +86,7 @@ static bool start(struct worker *worker, struct message *message, struct error *
     struct inspector *inspector = worker->state = must_alloc(sizeof(*inspector));
 
     inspector->base = worker->base;
+    turns_start_without_rest(worker->base);
     inspector->sandboxes = &worker->sandboxes;
     inspector->sweep = evtimer_new(worker->base, inspector_sandboxes_tick, inspector);
     INVARIANT(inspector->sweep);

@@ -55,7 +55,8 @@ static inline void inspector_sandbox_wake(struct inspector_sandbox *sandbox)
     LIST_INSERT_HEAD(&inspector->awake, sandbox, awake_link);
 }
 
-// The tags (base/stream.h) of the streams towards the world, and towards the sandbox.
+// The tags (base/stream.h) of the streams towards the world, and towards the sandbox. The second
+// is above every id. Both have the sandbox's slot, so that they share its turns.
 static inline uint64_t inspector_sandbox_outer_tag(const struct inspector_sandbox *sandbox)
 {
     return sandbox->entry.id;
@@ -63,5 +64,5 @@ static inline uint64_t inspector_sandbox_outer_tag(const struct inspector_sandbo
 
 static inline uint64_t inspector_sandbox_inner_tag(const struct inspector_sandbox *sandbox)
 {
-    return ~sandbox->entry.id;
+    return sandbox->entry.id + sandbox_id_make(UINT64_C(1) << 45, 0);
 }

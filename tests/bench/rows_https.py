@@ -14,7 +14,7 @@ from lab.world import DNS_IPV4
 from stage import SECONDS, Row
 
 SMALL, LARGE = 1024, 256 << 20
-NEW_NAMES = 200
+NEW_NAMES = 100 * SECONDS
 POLICY = 'allow = ({ hosts = ["bench.test", "*.many.test"]; });'
 SQUID = REPOSITORY / "build/bench/squid"
 
@@ -69,21 +69,29 @@ def origin(stage):
     return server
 
 
+def warm_sandbox(stage, gateway):
+    """Every proxy serves one request beforehand, for what it loads only at first use."""
+    origin(stage)
+    box = gateway.sandbox(POLICY)
+    box.curl("https://bench.test/small")
+    box.wait_event(flow__state="labelled")
+    return box
+
+
 def behind_gateway(stage):
     """A sandbox, and a function that counts the answered requests in the log."""
-    origin(stage).reset()
     gateway = stage.gateway("log = { max_megabytes = 4096; };")
-    box = gateway.sandbox(POLICY)
+    box = warm_sandbox(stage, gateway)
+    origin(stage).reset()
 
     def logged():
         gateway.api("DELETE", box.route)
-        return (gateway.state / "events.jsonl").read_bytes().count(b'"status":200')
+        return (gateway.state / "events.jsonl").read_bytes().count(b'"status":200') - 1
 
     return box, logged
 
 
 def behind_haproxy(stage):
-    origin(stage).reset()
     box, folder, authority = stage.plain_sandbox, new_folder("haproxy"), Authority()
     front = authority.issue("bench.test")
     (folder / "front.pem").write_text(front.path.read_text() + front.key_path.read_text())
@@ -92,14 +100,16 @@ def behind_haproxy(stage):
     proxy = stage.peer("haproxy", "-db", "-f", folder / "conf")
     proxy.wait_until(lambda: stage.host.listening(443), "HAProxy to listen")
     box.hosts.write_text("10.99.0.1 bench.test\n")
-    box.env["CURL_CA_BUNDLE"] = authority.path
+    box.ca = box.env["CURL_CA_BUNDLE"] = authority.path
+    box.curl("https://bench.test/small")
+    origin(stage).reset()
     stage.cleanup.callback(proxy.log.write_text, "")
-    return box, lambda: proxy.output.count(" 200 ")
+    return box, lambda: proxy.output.count(" 200 ") - 1
 
 
 def download(stage, behind):
     box, logged = behind(stage)
-    times = 4 * SECONDS
+    times = 2 * SECONDS
     with stage.working():
         done = box.curl("--http1.1", "-w", "%{http_code} %{size_download} %{time_total}\n",
                         *["-o", "/dev/null", "https://bench.test/large"] * times, timeout=120)
@@ -120,30 +130,38 @@ def requests(stage, behind, *flags):
     return float(re.search(r"Requests/sec: +(\S+)", report)[1])
 
 
+def fetch_small(stage, context, connection, name):
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    with context.wrap_socket(connection, server_hostname=name) as client:
+        client.sendall(f"GET /small HTTP/1.1\r\nHost: {name}\r\n\r\n".encode())
+        reply = client.makefile("rb")
+        assert b" 200 " in reply.readline()
+        while reply.readline().strip():
+            pass
+        assert reply.read(SMALL) == (origin(stage).root / "small").read_bytes()
+        reply.close()
+
+
 def first_requests(stage, dial, trust):
     """One at a time, from the look-up or CONNECT to the last byte."""
     context = ssl.create_default_context(cafile=trust)
-    start = time.monotonic()
-    for _ in range(NEW_NAMES):
+
+    def fetch():
         name = f"name{next(fresh)}.many.test"
-        connection = dial(name)
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        with context.wrap_socket(connection, server_hostname=name) as client:
-            client.sendall(f"GET /small HTTP/1.1\r\nHost: {name}\r\n\r\n".encode())
-            reply = client.makefile("rb")
-            assert b" 200 " in reply.readline()
-            while reply.readline().strip():
-                pass
-            assert reply.read(SMALL) == (origin(stage).root / "small").read_bytes()
-            reply.close()
-    return NEW_NAMES / (time.monotonic() - start)
+        fetch_small(stage, context, dial(name), name)
+
+    fetch()
+    with stage.working():
+        start = time.monotonic()
+        for _ in range(NEW_NAMES):
+            fetch()
+        return NEW_NAMES / (time.monotonic() - start)
 
 
 def new_names_by_gateway(stage):
     box, logged = behind_gateway(stage)
-    with stage.working():
-        rate = first_requests(stage, lambda name: box.connect(name, 443), box.ca)
-    assert logged() == NEW_NAMES
+    rate = first_requests(stage, lambda name: box.connect(name, 443), box.ca)
+    assert logged() == 1 + NEW_NAMES
     return rate
 
 
@@ -168,8 +186,7 @@ def new_names_by_squid(stage):
         assert b" 200 " in connection.recv(1024)
         return connection
 
-    with stage.working():
-        return first_requests(stage, dial, authority.path)
+    return first_requests(stage, dial, authority.path)
 
 
 def beside_haproxy(key, work, unit, target, load, *flags):

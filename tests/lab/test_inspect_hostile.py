@@ -10,7 +10,8 @@ import time
 from pathlib import Path
 
 import pytest
-from inspection import Client, Cut, allow, ask, read_to_end, serve_http2
+from control_tools import frozen
+from inspection import Client, Cut, allow, ask, hello_of, read_to_end, serve_http2
 
 from lab import SANITIZED, wait_until
 
@@ -129,3 +130,25 @@ def test_a_client_that_reads_no_replies_cannot_queue_their_headers_without_end(s
             for stream in streams:
                 client.h2.reset_stream(stream)
     assert wait_until(flooded)
+
+
+def test_a_flood_of_handshakes_does_not_go_before_another_sandboxs(private_gateway, origin):
+    """Each client sends a hello and ends, which is logged once the inspector has answered it."""
+    gateway, flood, fin_wait2 = private_gateway("inspectors = 1;"), 300, b"\x05"
+    greedy, modest = (gateway.sandbox(allow('hosts = ["origin.test"];'),
+                                      limits={"events_per_second": 0}) for _ in range(2))
+    for box in (greedy, modest):
+        assert ask(box, "origin.test").status == 200  # so that the signer plays no part
+    hello, addresses = hello_of(modest, "origin.test"), {
+        box: box.resolve("origin.test") for box in (greedy, modest)}
+
+    with contextlib.ExitStack() as stack:
+        with frozen(gateway.pids("inspector")):
+            for box in [greedy] * flood + [modest]:
+                last = stack.enter_context(box.connect(addresses[box], 443))
+                last.sendall(hello)
+                last.shutdown(socket.SHUT_WR)
+            wait_until(lambda: last.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1) == fin_wait2)
+        wait_until(lambda: len(gateway.events.find(reason="client_handshake")) == flood + 1)
+    order = [event["sandbox"] for event in gateway.events.find(reason="client_handshake")]
+    assert order.index(modest.name) < flood / 2
