@@ -7,7 +7,7 @@ import yaml
 
 from checks import allowing, assert_cannot_start, page_blocks
 from harnesses import LONG
-from installation import CHART, EVALS, HOME, ORDINARY, OTHER_EVALS, PYTHON, Pod, manifest,
+from installation import (CHART, EVALS, HOME, ORDINARY, OTHER_EVALS, PYTHON, Pod, manifest,
                           wait_event)
 from lab import wait_until
 from lab.node import HANDLER
