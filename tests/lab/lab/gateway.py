@@ -64,7 +64,7 @@ class Gateway:
             self.process = self.host.spawn(self.program, "serve", "--state", self.state, "--config",
                                            self.config, env=self.env, stderr=stderr)
         wait_until(lambda: "ready" in self.process.output or not self.process.running,
-                   lambda: f"the gateway to be ready:\n{self.diagnostics}")
+                   lambda: f"the gateway to be ready:\n{self.diagnostics}{self.process.stacks}")
         assert self.process.running, f"the gateway did not start:\n{self._unread()}"
         self.running, self.crashed = True, False
         self.ca.write_text(self.api("GET", "/v1/ca"))

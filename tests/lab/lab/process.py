@@ -141,6 +141,12 @@ class Process:
         return self.log.read_text(errors="replace")
 
     @property
+    def stacks(self) -> str:
+        """Where each of its threads waits in the kernel, to explain a hang."""
+        return "".join(f"{(task / 'syscall').read_text()}{(task / 'stack').read_text()}"
+                       for task in Path(f"/proc/{self.pid}/task").iterdir())
+
+    @property
     def running(self) -> bool:
         return self.popen.poll() is None
 
