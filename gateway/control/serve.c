@@ -314,8 +314,8 @@ static int start(struct error *error)
     if (options.die_with_parent && (prctl(PR_SET_PDEATHSIG, SIGTERM) != 0 || getppid() != parent))
         raise(SIGTERM);
     indexer_confine_as(control_spare_user(ROLE_COUNT));
-    if (!background_start(error) || !gateway_name_load(error) || !workers_prepare(error) ||
-        !sandbox_store_load(error))
+    if (!workers_open_authority(error) || !background_start(error) || !gateway_name_load(error) ||
+        !workers_prepare(error) || !sandbox_store_load(error))
         return EXIT_FAILURE;
     for (struct sandbox *sandbox = NULL; (sandbox = sandbox_next(sandbox));)
         alarms_restore(sandbox);

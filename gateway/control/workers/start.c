@@ -114,14 +114,17 @@ bool workers_read_files(const struct config *config, unsigned *changed, struct e
     return good;
 }
 
-bool workers_prepare(struct error *error)
+bool workers_open_authority(struct error *error)
 {
     const json_t *ca = json_object_get(control.config->all, "ca");
 
-    if (ca ? !authority_adopt(control.ca_folder, text_of(ca, "certificate"), text_of(ca, "key"),
-                              &authority, error)
-           : !authority_open(control.ca_folder, &authority, error))
-        return false;
+    return ca ? authority_adopt(control.ca_folder, text_of(ca, "certificate"), text_of(ca, "key"),
+                                &authority, error)
+              : authority_open(control.ca_folder, &authority, error);
+}
+
+bool workers_prepare(struct error *error)
+{
     FOR_EACH_WORKER (worker) {
         const struct role_spec *spec = &role_table[worker.role];
 

@@ -6,6 +6,9 @@
 #include "control/config.h"
 #include "control/workers/supervisor.h"
 
+// It forks a child that goes on to allocate, which a lock held by another thread would hang. So it
+// must come before background_start().
+bool workers_open_authority(struct error *error);
 bool workers_prepare(struct error *error);
 
 // Reads the hosts file, the trust store and the files for TLS that `config` names, for the workers'
