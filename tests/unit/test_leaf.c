@@ -84,8 +84,13 @@ static X509 *certificate_for(struct leaf_cache *cache, const char *subject)
     serve();
     assert_int_equal(result.calls, 1);
     if (result.got) {
+        uint8_t *sent = NULL;
+
         assert_true(leaf_use(leaf_find(cache, subject), ssl));
-        certificate = X509_dup(SSL_get_certificate(ssl));
+        int size = i2d_X509(SSL_get_certificate(ssl), &sent);
+
+        certificate = d2i_X509(NULL, &(const uint8_t *){sent}, size);
+        OPENSSL_free(sent);
     }
     SSL_free(ssl);
     return certificate;

@@ -6,6 +6,7 @@
 #include <openssl/core_names.h>
 #include <openssl/ec.h>
 #include <openssl/err.h>
+#include <openssl/provider.h>
 #include <string.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
@@ -51,6 +52,7 @@ struct order {
 struct leaf_cache {
     struct leaf_link *link;
     EVP_PKEY *key;
+    EVP_PKEY *public_key; // for its certificates to share
     uint8_t point[LEAF_POINT_SIZE];
     TAILQ_HEAD(leaves, leaf) leaves;
     size_t leaf_count;
@@ -64,6 +66,8 @@ struct leaf_link {
     int fd;
     struct event *readable;
     struct event *tick;
+    OSSL_LIB_CTX *no_algorithms;
+    OSSL_PROVIDER *null_provider;
     uint64_t serial;
     struct order *window[WINDOW];
     struct order *finishing;
@@ -82,6 +86,19 @@ static void leaf_drop(struct leaf_cache *cache, struct leaf *leaf)
     free(leaf);
 }
 
+// Nearly all of the time that OpenSSL 3.0 takes to read a certificate goes into finding a decoder
+// for its key. The key is known, so the certificate is read with no decoders and then given it.
+static X509 *read_certificate(const struct leaf_cache *cache, const uint8_t **der, long size)
+{
+    X509 *certificate = X509_new_ex(cache->link->no_algorithms, NULL);
+
+    if (certificate && d2i_X509(&certificate, der, size) &&
+        X509_set_pubkey(certificate, cache->public_key))
+        return certificate;
+    X509_free(certificate);
+    return NULL;
+}
+
 static struct leaf *leaf_store(struct order *order, const uint8_t *der, size_t size)
 {
     struct leaf_cache *cache = order->cache;
@@ -94,7 +111,7 @@ static struct leaf *leaf_store(struct order *order, const uint8_t *der, size_t s
     leaf->key = cache->key;
     leaf->made = clock_wall();
     leaf->chain = sk_X509_new_null();
-    leaf->certificate = d2i_X509(NULL, &der, end - der);
+    leaf->certificate = read_certificate(cache, &der, end - der);
     whole = leaf->chain && leaf->certificate;
     while (whole && der < end) {
         X509 *issuer = d2i_X509(NULL, &der, end - der);
@@ -258,7 +275,10 @@ struct leaf_link *leaf_link_new(struct event_base *base, int fd)
     random_bytes(&link->serial, sizeof(link->serial));
     link->readable = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, link);
     link->tick = evtimer_new(base, on_tick, link);
-    INVARIANT(link->readable && link->tick);
+    link->no_algorithms = OSSL_LIB_CTX_new();
+    INVARIANT(link->readable && link->tick && link->no_algorithms);
+    // With no provider at all, OpenSSL would load the default one.
+    INVARIANT((link->null_provider = OSSL_PROVIDER_load(link->no_algorithms, "null")));
     if (fd >= 0)
         event_add(link->readable, NULL);
     return link;
@@ -270,6 +290,8 @@ void leaf_link_free(struct leaf_link *link)
         return;
     event_free(link->readable);
     event_free(link->tick);
+    OSSL_PROVIDER_unload(link->null_provider);
+    OSSL_LIB_CTX_free(link->no_algorithms);
     fd_close(&link->fd);
     free(link);
 }
@@ -305,6 +327,7 @@ void leaf_cache_free(struct leaf_cache *cache)
     if (link && cache->has_turn)
         TAILQ_REMOVE(&link->turns, cache, turn);
     EVP_PKEY_free(cache->key);
+    EVP_PKEY_free(cache->public_key);
     free(cache);
     if (link)
         fill_window(link);
@@ -346,6 +369,21 @@ static struct order *order_for(struct leaf_cache *cache, const char *subject)
     return order;
 }
 
+// X509_set_pubkey() needs no encoder or decoder for a key that began as d2i_KeyParams() makes it.
+static void make_key(struct leaf_cache *cache)
+{
+    uint8_t *curve = NULL;
+    int size = i2d_ASN1_OBJECT(OBJ_nid2obj(NID_X9_62_prime256v1), &curve);
+
+    cache->key = EVP_EC_gen("P-256");
+    cache->public_key = d2i_KeyParams(EVP_PKEY_EC, NULL, &(const uint8_t *){curve}, size);
+    OPENSSL_free(curve);
+    INVARIANT(cache->key && cache->public_key &&
+              EVP_PKEY_get_octet_string_param(cache->key, OSSL_PKEY_PARAM_PUB_KEY, cache->point,
+                                              LEAF_POINT_SIZE, NULL) &&
+              EVP_PKEY_set1_encoded_public_key(cache->public_key, cache->point, LEAF_POINT_SIZE));
+}
+
 struct leaf_wait *leaf_request(struct leaf_cache *cache, const char *subject, leaf_ready *ready,
                                void *context)
 {
@@ -353,12 +391,8 @@ struct leaf_wait *leaf_request(struct leaf_cache *cache, const char *subject, le
 
     if (cache->wait_count >= LIMIT_LEAF_WAITS || strlen(subject) >= NAME_SIZE)
         return NULL;
-    if (!cache->key) {
-        cache->key = EVP_EC_gen("P-256");
-        INVARIANT(cache->key &&
-                  EVP_PKEY_get_octet_string_param(cache->key, OSSL_PKEY_PARAM_PUB_KEY, cache->point,
-                                                  LEAF_POINT_SIZE, NULL));
-    }
+    if (!cache->key)
+        make_key(cache);
     wait = must_alloc(sizeof(*wait));
     *wait =
         (struct leaf_wait){.order = order_for(cache, subject), .ready = ready, .context = context};
