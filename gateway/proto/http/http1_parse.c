@@ -182,7 +182,7 @@ static enum http_tidy split_reply_field(char *line, struct http_field *out)
 
 static enum reason take_reply_field(struct http_head *head, struct hop *hop, char *line)
 {
-    size_t colon = strcspn(line, ":");
+    size_t colon = (size_t)(strchrnul(line, ':') - line);
     struct http_field field;
     enum http_tidy tidy = split_reply_field(line, &field);
 
