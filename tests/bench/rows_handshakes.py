@@ -4,7 +4,6 @@
 import collections
 import contextlib
 import functools
-import os
 import socket
 import ssl
 import time
@@ -56,8 +55,8 @@ def beside_flood_in_haproxy(stage):
 
 
 def answered_hellos(stage, inspectors):
-    """The gateway and the load may both use both cores."""
-    gateway = stage.gateway(f"inspectors = {inspectors};")
+    both_cores = {stage.measured_core, stage.load_core}
+    gateway = stage.gateway(f"inspectors = {inspectors};", both_cores)
     waiting, count, hello = collections.deque(), 0, hello_of(gateway, NAME)
 
     def begin(dial):
@@ -65,12 +64,8 @@ def answered_hellos(stage, inspectors):
         connection.sendall(hello)
         waiting.append((dial, connection))
 
-    stage.cleanup.callback(os.sched_setaffinity, 0, {stage.load_core})
-    for pid in (os.getpid(), *gateway.pids()):
-        for task in os.listdir(f"/proc/{pid}/task"):
-            os.sched_setaffinity(int(task), {stage.measured_core, stage.load_core})
     dials = diallers(stage, gateway)
-    with stage.working():
+    with stage.measured(both_cores), stage.working():
         start = time.monotonic()
         for dial in dials * IN_FLIGHT:
             begin(dial)

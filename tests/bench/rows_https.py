@@ -14,7 +14,7 @@ from lab.world import DNS_IPV4
 from stage import SECONDS, Row
 
 SMALL, LARGE = 1024, 256 << 20
-NEW_NAMES = 100 * SECONDS
+NEW_NAMES = 150  # a wildcard's default budget is 256
 POLICY = 'allow = ({ hosts = ["bench.test", "*.many.test"]; });'
 SQUID = REPOSITORY / "build/bench/squid"
 
@@ -73,7 +73,7 @@ def warm_sandbox(stage, gateway):
     """Every proxy serves one request beforehand, for what it loads only at first use."""
     origin(stage)
     box = gateway.sandbox(POLICY)
-    box.curl("https://bench.test/small")
+    box.curl("--http1.1", "--fail", "https://bench.test/small")
     box.wait_event(flow__state="labelled")
     return box
 
@@ -101,7 +101,7 @@ def behind_haproxy(stage):
     proxy.wait_until(lambda: stage.host.listening(443), "HAProxy to listen")
     box.hosts.write_text("10.99.0.1 bench.test\n")
     box.ca = box.env["CURL_CA_BUNDLE"] = authority.path
-    box.curl("https://bench.test/small")
+    box.curl("--http1.1", "--fail", "https://bench.test/small")
     origin(stage).reset()
     stage.cleanup.callback(proxy.log.write_text, "")
     return box, lambda: proxy.output.count(" 200 ") - 1
@@ -122,7 +122,7 @@ def download(stage, behind):
 def requests(stage, behind, *flags):
     box, logged = behind(stage)
     with stage.working():
-        report = box.run("wrk", "-t1", "-c32", f"-d{SECONDS}s", *flags,
+        report = box.run("wrk", "-t1", "-c32", f"-d{2 * SECONDS}s", *flags,
                          "https://bench.test/small").stdout
     count = int(re.search(r"(\d+) requests in", report)[1])
     assert "Non-2xx" not in report and not re.search(r"(connect|timeout) [1-9]", report), report
@@ -135,7 +135,7 @@ def fetch_small(stage, context, connection, name):
     with context.wrap_socket(connection, server_hostname=name) as client:
         client.sendall(f"GET /small HTTP/1.1\r\nHost: {name}\r\n\r\n".encode())
         reply = client.makefile("rb")
-        assert b" 200 " in reply.readline()
+        assert b" 200 " in (line := reply.readline()), line + reply.read1()
         while reply.readline().strip():
             pass
         assert reply.read(SMALL) == (origin(stage).root / "small").read_bytes()

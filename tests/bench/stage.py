@@ -112,17 +112,17 @@ class Stage:
                              if seconds > elapsed / 1000}
 
     @contextlib.contextmanager
-    def measured(self):
-        """Processes that start meanwhile live on the measured core."""
-        os.sched_setaffinity(0, {self.measured_core})
+    def measured(self, cores=None):
+        """Processes that start meanwhile live on these cores, or else on the measured one."""
+        os.sched_setaffinity(0, cores or {self.measured_core})
         try:
             yield
         finally:
             os.sched_setaffinity(0, {self.load_core})
 
-    def gateway(self, config=""):
+    def gateway(self, config="", cores=None):
         """As shipped: logging, classifier and confinement are on."""
-        with self.measured():
+        with self.measured(cores):
             gateway = self.lab.gateway(config, program=self.program)
         self.cleanup.callback(self.lab.host.run, "rm", "-rf", gateway.folder)
         self.cleanup.callback(gateway.close)
