@@ -141,6 +141,32 @@ int netlink_netns_id_of_fd(struct netlink *netlink, int viewer, int netns)
     return find_netns_id(netlink, viewer, NETNSA_FD, netns);
 }
 
+bool netlink_set_netns_id(struct netlink *netlink, int netns, int id, struct error *error)
+{
+    struct request request;
+    struct rtgenmsg header = {0};
+    struct nlmsghdr *message = netlink_begin(&request, RTM_NEWNSID, 0, &header, sizeof(header));
+
+    mnl_attr_put_u32(message, NETNSA_FD, (uint32_t)netns);
+    mnl_attr_put_u32(message, NETNSA_NSID, (uint32_t)id);
+    return netlink_change(netlink, message, "give a namespace an id", error);
+}
+
+bool netlink_next_notification(struct netlink *netlink, int *netns_id)
+{
+    alignas(struct cmsghdr) char room[CMSG_SPACE(sizeof(int))];
+    struct msghdr message = {.msg_control = room, .msg_controllen = sizeof(room)};
+
+    if (recvmsg(netlink_fd(netlink), &message, MSG_DONTWAIT) < 0)
+        return false;
+    const struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+
+    *netns_id = NETNS_ID_OWN;
+    if (header && header->cmsg_type == NETLINK_LISTEN_ALL_NSID)
+        memcpy(netns_id, CMSG_DATA(header), sizeof(*netns_id));
+    return true;
+}
+
 bool netlink_hear_all_netns(struct netlink *netlink, struct error *error)
 {
     return setsockopt(netlink_fd(netlink), SOL_NETLINK, NETLINK_LISTEN_ALL_NSID, &(int){1},

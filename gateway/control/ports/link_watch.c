@@ -7,16 +7,44 @@
 
 #define LOOK_AGAIN_AFTER (200 * MILLISECOND)
 
+void link_watch_look_again(struct link_watch *watch)
+{
+    watch->has_changed = true;
+    if (watch->awaits_change)
+        event_active(watch->event, EV_READ, 0);
+}
+
+static void on_monitored(struct monitored *monitored)
+{
+    link_watch_look_again(CONTAINER_OF(monitored, struct link_watch, monitored));
+}
+
+bool link_watch_monitor(struct link_watch *watch, int netns, struct error *error)
+{
+    return link_monitor_add(&watch->monitored, netns, on_monitored, error);
+}
+
+void link_watch_drain(struct link_watch *watch)
+{
+    if (watch->changes)
+        netlink_drain(watch->changes);
+    watch->has_changed = false;
+}
+
 void link_watch_await(struct link_watch *watch, short what, event_callback_fn callback,
                       void *context, uint64_t delay)
 {
+    int fd = what && watch->changes ? netlink_fd(watch->changes) : -1;
+
     event_drop(&watch->event);
-    watch->event =
-        event_new(control.base, what ? netlink_fd(watch->changes) : -1, what, callback, context);
+    watch->event = event_new(control.base, fd, fd < 0 ? 0 : what, callback, context);
+    watch->awaits_change = what != 0;
     if (delay)
         timer_start(watch->event, delay);
-    else
+    else if (fd >= 0)
         event_add(watch->event, NULL);
+    if (watch->has_changed)
+        link_watch_look_again(watch);
 }
 
 // After a change it waits a while, so that a sandbox cannot keep control busy by changing its
@@ -31,7 +59,7 @@ static void on_change(evutil_socket_t fd, short what, void *context)
         link_watch_await(watch, EV_READ, on_change, watch, 0);
         return;
     }
-    netlink_drain(watch->changes);
+    link_watch_drain(watch);
     uint64_t began = clock_steady();
 
     if (sandbox_is_live(watch->sandbox))
@@ -46,7 +74,7 @@ void link_watch_start(struct sandbox *sandbox, struct link_watch *watch)
     struct error detail;
 
     watch->sandbox = sandbox;
-    netlink_drain(watch->changes);
+    link_watch_drain(watch);
     link_watch_await(watch, EV_READ, on_change, watch, 0);
     sandbox->kind->verify(sandbox, &detail);
 }
@@ -65,6 +93,7 @@ bool link_watch_judge(struct sandbox *sandbox, struct link_watch *watch, int64_t
 void link_watch_close(struct link_watch *watch)
 {
     event_drop(&watch->event);
+    link_monitor_remove(&watch->monitored);
     netlink_close(watch->changes);
     watch->changes = NULL;
 }

@@ -2,15 +2,26 @@
 // Watches a sandbox's namespaces for a link that would be a way around the gateway.
 #pragma once
 
-#include "base/os/netlink.h"
+#include "control/ports/link_monitor.h"
 #include "control/sandboxes/sandbox.h"
 
 struct link_watch {
-    struct netlink *changes; // the port opens it, for RTMGRP_LINK
+    // A port either opens a socket of its own for RTMGRP_LINK, or calls link_watch_monitor().
+    struct netlink *changes;
+    struct monitored monitored;
+    bool has_changed;
+    bool awaits_change;
     struct sandbox *sandbox;
     struct event *event;
     int64_t reported; // the last finding
 };
+
+// For a port with one namespace.
+bool link_watch_monitor(struct link_watch *watch, int netns, struct error *error);
+// Acts as if the links had changed.
+void link_watch_look_again(struct link_watch *watch);
+// Forgets the changes so far. Call it before looking at the links.
+void link_watch_drain(struct link_watch *watch);
 
 // Calls the port's verify() now, and after every change.
 void link_watch_start(struct sandbox *sandbox, struct link_watch *watch);

@@ -3,7 +3,7 @@
 // is root inside chooses the names and the number of those.
 #include <errno.h>
 #include <linux/if_tun.h>
-#include <linux/rtnetlink.h>
+#include <linux/sockios.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -22,17 +22,37 @@ struct netns_port {
     struct sandbox *sandbox;
     struct fault *fault; // while it is being opened
     int index;
-    struct netlink *queries;
+    struct netlink *queries; // only while it is being verified or closed
     struct link_watch watch;
     uint64_t deadline;
 };
+
+static bool open_queries_here(void *context, struct error *error)
+{
+    struct netns_port *port = context;
+
+    return (port->queries = netlink_open(NETLINK_ROUTE, 0, error)) != NULL;
+}
+
+// The TAP's descriptor leads to the namespace in which it was opened, even if the link has left.
+// Asking from outside will not do: the kernel then ends the list, silently, at a very large link.
+static void open_queries(struct netns_port *port, struct error *error)
+{
+    int netns = ioctl(port->sandbox->port_fd, SIOCGSKNS);
+
+    if (netns < 0)
+        fail_errno(error, "cannot open the namespace");
+    else
+        netns_run(netns, open_queries_here, port, error);
+    fd_close(&netns);
+}
 
 // Finds the newest link that is not ours (index 0 if none), and whether ours is there.
 static bool scan_links(struct netns_port *port, struct link_info *stray, bool *present,
                        struct error *error)
 {
     size_t count = 0;
-    struct link_info *links = netlink_links(port->queries, &count, error);
+    struct link_info *links = port->queries ? netlink_links(port->queries, &count, error) : NULL;
 
     *stray = (struct link_info){0};
     *present = false;
@@ -63,29 +83,33 @@ static bool reopen_tap(struct netns_port *port, const char *name, const struct l
     return port->sandbox->port_fd >= 0;
 }
 
-static bool set_up_tap(void *context, struct error *error)
+static bool open_tap(struct netns_port *port, struct netlink *netlink, struct error *error)
 {
-    struct netns_port *port = context;
     const char *name = port->sandbox->spec->ifname;
     struct link_info link;
 
-    port->queries = netlink_open(NETLINK_ROUTE, 0, error);
-    port->watch.changes = port->queries ? netlink_open(NETLINK_ROUTE, RTMGRP_LINK, error) : NULL;
-    if (!port->watch.changes)
-        return false;
     // A link that came while the gateway was away is an alarm, which start() will raise.
-    if (port->sandbox->state.life == LIFE_RESTORING &&
-        netlink_link(port->queries, name, &link, error))
+    if (port->sandbox->state.life == LIFE_RESTORING && netlink_link(netlink, name, &link, error))
         return reopen_tap(port, name, &link, error);
     if (port->sandbox->failure || (port->sandbox->state.life != LIFE_RESTORING &&
-                                   !guest_link_has_no_rival(port->queries, port->fault)))
+                                   !guest_link_has_no_rival(netlink, port->fault)))
         return false;
     port->sandbox->port_fd = tun_new(name, true, error);
     if (port->sandbox->port_fd >= 0)
-        port->index = guest_link_configure(port->queries, name, port->sandbox->spec, 0, error);
+        port->index = guest_link_configure(netlink, name, port->sandbox->spec, 0, error);
     return port->index != 0 && (port->sandbox->spec->transient ||
                                 ioctl(port->sandbox->port_fd, TUNSETPERSIST, 1) == 0 ||
                                 fail_errno(error, "cannot make the TAP persistent"));
+}
+
+// The TAP is the one descriptor that control keeps, and it keeps the namespace alive.
+static bool set_up_tap(void *port, struct error *error)
+{
+    struct netlink *netlink = netlink_open(NETLINK_ROUTE, 0, error);
+    bool opened = netlink && open_tap(port, netlink, error);
+
+    netlink_close(netlink);
+    return opened;
 }
 
 static bool open_port(struct sandbox *sandbox, struct fault *fault)
@@ -100,7 +124,8 @@ static bool open_port(struct sandbox *sandbox, struct fault *fault)
     sandbox->port = port;
     bool opened = netns_is_current(netns)
                       ? fail_status(fault, 400, "that namespace is the gateway's own")
-                      : netns_run(netns, set_up_tap, port, &fault->error);
+                      : link_watch_monitor(&port->watch, netns, &fault->error) &&
+                            netns_run(netns, set_up_tap, port, &fault->error);
 
     close(netns);
     return opened;
@@ -112,8 +137,17 @@ static bool verify(struct sandbox *sandbox, struct error *detail)
     struct netns_port *port = sandbox->port;
     struct link_info stray;
     bool present;
+
+    open_queries(port, detail);
+    // That is the gateway's own fault, such as a lack of descriptors, and so raises no alarm.
+    if (!port->queries) {
+        link_watch_look_again(&port->watch);
+        return false;
+    }
     bool seen = scan_links(port, &stray, &present, detail);
 
+    netlink_close(port->queries);
+    port->queries = NULL;
     if (stray.index != 0)
         fail(detail, "the namespace has another link, %s", stray.name);
     else if (seen)
@@ -140,8 +174,7 @@ static void on_removal(evutil_socket_t fd, short what, void *context)
     bool present = false;
 
     (void)fd, (void)what;
-    if (port->watch.changes)
-        netlink_drain(port->watch.changes);
+    link_watch_drain(&port->watch);
     if (clock_steady() < port->deadline && scan_links(port, &stray, &present, &ignored) &&
         present) {
         link_watch_await(&port->watch, EV_READ, on_removal, port, REMOVAL_DEADLINE);
@@ -160,6 +193,7 @@ static void close_port(struct sandbox *sandbox)
 
     sandbox_ref(sandbox);
     if (port->sandbox->port_fd >= 0) {
+        open_queries(port, &(struct error){0});
         ioctl(port->sandbox->port_fd, TUNSETPERSIST, 0);
         background_close(&port->sandbox->port_fd);
         port->deadline = clock_steady() + REMOVAL_DEADLINE;
