@@ -23,6 +23,11 @@ static inline size_t size_min(size_t a, size_t b)
     return a < b ? a : b;
 }
 
+static inline size_t size_max(size_t a, size_t b)
+{
+    return a > b ? a : b;
+}
+
 // These abort when memory runs out, which fails closed. must_alloc() zeroes.
 void *must_alloc(size_t size) __attribute__((returns_nonnull, malloc));
 void *must_resize(void *old, size_t count, size_t size) __attribute__((returns_nonnull));

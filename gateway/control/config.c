@@ -228,6 +228,14 @@ static bool make_site(struct config *config, const char *path, struct error *err
     return good;
 }
 
+// The fast path keeps the last quarter of its flows for sandboxes that have fewer than 16, so this
+// is enough for each to be sure of those.
+static void choose_max_flows(json_t *all)
+{
+    if (!json_object_get(all, "max_flows"))
+        json_set_number(all, "max_flows", size_max(262144, 64 * number_of(all, "max_sandboxes")));
+}
+
 struct config *config_load(const char *path, struct error *error)
 {
     struct config *config = must_alloc(sizeof(*config));
@@ -237,6 +245,7 @@ struct config *config_load(const char *path, struct error *error)
         config_free(config);
         return NULL;
     }
+    choose_max_flows(config->all);
     config->from_host = resolv_conf_fill(config->all);
     if (!kernel_has_ipv6())
         json_object_set_new(config->all, "ipv6", json_false());

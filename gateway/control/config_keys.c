@@ -9,7 +9,7 @@
 #include "proto/http/head.h"
 
 const char config_defaults[] =
-    "{\"cores\": 1, \"max_flows\": 262144,"
+    "{\"cores\": 1,"
     " \"release_approvals\": 2, \"worker_uid_base\": 61000, \"worker_timeout\": 10,"
     " \"link\": {\"ipv4\": \"192.168.127.1/24\", \"ipv6\": \"fd5a:11::1/64\", \"mtu\": 1500},"
     " \"limits\": {\"flows\": 16384, \"names\": 4096, \"packets_per_second\": 0,"
@@ -213,6 +213,9 @@ const struct schema config_schema[] = {
     {"link", SCHEMA_GROUP, .members = link_schema},
     {"limits", SCHEMA_GROUP, .members = limits_schema},
     {"max_flows", SCHEMA_NUMBER, .min = 16, .max = 1 << 26},
+    {"max_sandboxes", SCHEMA_NUMBER, .min = 1, .max = LIMIT_SANDBOXES},
+    {"assured_streams", SCHEMA_NUMBER, .min = 1, .max = LIMIT_OPEN_REQUESTS},
+    {"shared_streams", SCHEMA_NUMBER, .min = 1, .max = LIMIT_TICKETS},
     {"cores", SCHEMA_NUMBER, .min = 1, .max = LIMIT_FAST_PATH_CORES},
     {"inspectors", SCHEMA_NUMBER, .min = 1, .max = LIMIT_INSTANCES},
     {"honeynets", SCHEMA_NUMBER, .min = 1, .max = LIMIT_INSTANCES},

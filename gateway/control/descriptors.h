@@ -5,6 +5,10 @@
 
 #include "base/error.h"
 
-bool descriptors_suffice_to_attach(struct error *error);
+// Raises the limit of open files as far as it may, and returns it. Workers inherit it.
+size_t descriptors_raise_limit(void);
+
+// `sandboxes` is how many there are to be.
+bool descriptors_suffice_to_attach(size_t sandboxes, struct error *error);
 // It asks for fewer, so that whatever was attached under a limit comes back under it.
-bool descriptors_suffice_to_restore(struct error *error);
+bool descriptors_suffice_to_restore(size_t sandboxes, struct error *error);

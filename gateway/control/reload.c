@@ -31,10 +31,22 @@ static bool differs(const json_t *a, const json_t *b, const char *key)
 
 static bool check_fixed(const struct config *fresh, struct error *error)
 {
-    static const char *const top[] = {
-        "pool_ipv4",     "pool_ipv6", "max_flows",       "cores",      "cpus",      "eal",
-        "uplink",        "ca",        "worker_uid_base", "inspectors", "honeynets", "docker_driver",
-        "metrics_listen"};
+    static const char *const top[] = {"pool_ipv4",
+                                      "pool_ipv6",
+                                      "max_flows",
+                                      "cores",
+                                      "cpus",
+                                      "eal",
+                                      "uplink",
+                                      "ca",
+                                      "worker_uid_base",
+                                      "inspectors",
+                                      "honeynets",
+                                      "docker_driver",
+                                      "metrics_listen",
+                                      "max_sandboxes",
+                                      "assured_streams",
+                                      "shared_streams"};
     static const char *const inside[] = {"interface", "device", "mtu", "trusted_source"};
 
     for (size_t i = 0; i < COUNT_OF(top); i++) {

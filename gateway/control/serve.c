@@ -21,6 +21,8 @@
 #include "control/api/remote.h"
 #include "control/api/routes.h"
 #include "control/background.h"
+#include "control/capacity.h"
+#include "control/descriptors.h"
 #include "control/docker/driver.h"
 #include "control/gather.h"
 #include "control/host.h"
@@ -307,6 +309,8 @@ static int start(struct error *error)
     if (!control.config || !workers_read_files(control.config, &changed, error))
         return BAD_INPUT;
     roles_configure(control.config->all, control.temporary);
+    if (!capacity_configure(control.config->all, descriptors_raise_limit(), error))
+        return EXIT_FAILURE;
     make_loop();
     if (!programs_open(error) ||
         !state_folder_enter(options.state, options.ca_folder, options.evidence_folder, error))

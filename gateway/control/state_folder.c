@@ -8,7 +8,6 @@
 #include <ftw.h>
 #include <stdlib.h>
 #include <sys/file.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,23 +17,7 @@
 #include "control/alarms/freezer.h"
 #include "control/control.h"
 
-enum {
-    DESCRIPTORS = 1 << 20
-};
-
 static bool erasable;
-
-// Workers inherit the limit.
-static void raise_descriptor_limit(void)
-{
-    struct rlimit limit = {0};
-
-    getrlimit(RLIMIT_NOFILE, &limit);
-    limit.rlim_cur = limit.rlim_max;
-    if (limit.rlim_max >= DESCRIPTORS ||
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){DESCRIPTORS, DESCRIPTORS}) != 0)
-        setrlimit(RLIMIT_NOFILE, &limit);
-}
 
 // Returns its absolute path, or NULL.
 static char *make_folder(const char *path, struct error *error)
@@ -80,7 +63,6 @@ bool state_folder_enter(const char *state, const char *ca, const char *evidence,
     static const char *const folders[] = {"spools", "sandboxes", "holds",
                                           "alerts", "webhooks",  FREEZER_FOLDER};
 
-    raise_descriptor_limit();
     umask(0002);
     if (!userns_become_root(error) || !(control.state = make_folder(state, error)))
         return false;

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "base/ipc/sandbox_table.h"
+#include "base/ipc/share.h"
 #include "dialer/lookup.h"
 #include "policy/judge.h"
 #include "proto/http/head.h"
@@ -21,6 +22,8 @@ struct dialer {
     const struct sandbox_table *sandboxes;
     struct inspector_link *links[LIMIT_INSTANCES]; // by the inspector's instance
     size_t link_count;
+    size_t jobs_per_link;
+    struct share_pool dials;
 };
 
 struct dialer_sandbox {
@@ -28,5 +31,5 @@ struct dialer_sandbox {
     const struct dialer *dialer;
     struct policy *policy;
     struct lookup_cache lookups;
-    size_t dial_count; // attempts and UDP relays
+    struct share dials; // attempts and UDP relays
 };

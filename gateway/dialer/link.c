@@ -107,7 +107,7 @@ static void job_stop(struct job *job)
     attempt_cancel(job->attempt);
     job->attempt = NULL;
     if (job->sandbox)
-        job->sandbox->dial_count--;
+        share_give_back(&job->sandbox->dials);
     job->sandbox = NULL;
 }
 
@@ -181,11 +181,13 @@ static void job_start(struct job *job, struct dialer_sandbox *sandbox)
 
     if (ruling.verdict != VERDICT_ALLOW) {
         job_refuse(job, "it asked the dialer for what the policy denies");
-    } else if (sandbox->dial_count >= LIMIT_DIALS) {
+    } else if (sandbox->dials.held >= LIMIT_DIALS) {
         job_fail(job, REASON_TOO_MANY_REQUESTS, "in the dialer, for this sandbox");
+    } else if (!share_has_room(&sandbox->dials)) {
+        job_fail(job, REASON_DIALS_FULL, "for all sandboxes together");
     } else {
         job->sandbox = sandbox;
-        sandbox->dial_count++;
+        share_take(&sandbox->dials);
         job->connect_port = ruling.rule->connect_port;
         job->attempt = attempt_start(sandbox, &job->to, &ruling, on_attempted, job);
     }
@@ -253,8 +255,8 @@ static void take_connect(struct inspector_link *link, const struct dial_request 
     else
         job->to.addr = request->addr;
     TAILQ_INSERT_TAIL(&link->jobs, job, entry);
-    if (++link->job_count > LIMIT_INSPECTOR_DIALS)
-        job_fail(job, REASON_TOO_MANY_REQUESTS, "in the dialer, for this inspector");
+    if (++link->job_count > link->dialer->jobs_per_link)
+        job_fail(job, REASON_DIALS_FULL, "in the dialer, for this inspector");
     else if (!is_well_formed(request))
         job_refuse(job, "it sent the dialer a malformed request");
     else if (sandbox_instance(request->sandbox, link->dialer->link_count) != link->instance)
@@ -268,8 +270,11 @@ static void cancel(struct inspector_link *link, const uint64_t *serial)
 {
     for (struct job *job = TAILQ_FIRST(&link->jobs), *next; job; job = next) {
         next = TAILQ_NEXT(job, entry);
-        if (!serial || job->request.serial == *serial)
-            job_free(job);
+        if (serial && job->request.serial != *serial)
+            continue;
+        job_free(job);
+        if (serial)
+            return;
     }
 }
 

@@ -38,11 +38,13 @@ static bool set_policy(void *context, struct message *request, struct error *err
     return true;
 }
 
-static bool attach(void *context, void *dialer, struct message *request, struct error *error)
+static bool attach(void *context, void *state, struct message *request, struct error *error)
 {
     struct dialer_sandbox *sandbox = context;
+    struct dialer *dialer = state;
 
     sandbox->dialer = dialer;
+    share_join(&sandbox->dials, &dialer->dials);
     return set_policy(sandbox, request, error);
 }
 
@@ -52,7 +54,8 @@ static void detach(void *context)
 
     sandbox->entry.cut = true;
     review(sandbox->dialer, sandbox->entry.id);
-    INVARIANT(sandbox->dial_count == 0);
+    INVARIANT(sandbox->dials.held == 0);
+    share_leave(&sandbox->dials);
     lookup_cache_clear(&sandbox->lookups);
     policy_release(sandbox->policy);
 }
@@ -85,11 +88,14 @@ static bool start(struct worker *worker, struct message *message, struct error *
 {
     struct dialer *dialer = worker->state = must_alloc(sizeof(*dialer));
     const char *parent = message_text(message, "upstream_proxy");
+    const json_t *shares = json_object_get(message->body, "shares");
     int hosts = message_take_fd(message, "hosts");
     int links[LIMIT_INSTANCES];
 
     dialer->base = worker->base;
     dialer->sandboxes = &worker->sandboxes;
+    dialer->dials = share_pool_from_json(shares);
+    dialer->jobs_per_link = size_max(LIMIT_INSPECTOR_DIALS, number_of(shares, "streams"));
     dialer->directory =
         directory_new(worker->base, json_object_get(message->body, "nameservers"), hosts, error);
     fd_close(&hosts);

@@ -8,6 +8,15 @@
 #include "base/clock.h"
 #include "base/text.h"
 
+static enum reason refusal_of_flow(const struct inspector_sandbox *sandbox)
+{
+    if (sandbox->entry.cut)
+        return REASON_QUARANTINED;
+    if (sandbox->flow_count >= LIMIT_INSPECTED_FLOWS)
+        return REASON_TOO_MANY_CONNECTIONS;
+    return share_has_room(&sandbox->connections) ? REASON_NONE : REASON_CONNECTIONS_FULL;
+}
+
 struct inspector_flow *flow_new(struct inspector *inspector, const union peer *peer)
 {
     struct ticket ticket;
@@ -17,6 +26,7 @@ struct inspector_flow *flow_new(struct inspector *inspector, const union peer *p
         !(sandbox = sandbox_table_find(inspector->sandboxes, ticket.sandbox)))
         return NULL;
 
+    enum reason refusal = refusal_of_flow(sandbox);
     struct inspector_flow *flow = must_alloc(sizeof(*flow));
     flow->sandbox = sandbox;
     flow->peer = *peer;
@@ -27,12 +37,12 @@ struct inspector_flow *flow_new(struct inspector *inspector, const union peer *p
                                     .name = ticket.name[0] ? flow->ticket.name : NULL};
     LIST_INSERT_HEAD(&sandbox->flows, flow, link);
     sandbox->flow_count++;
+    share_take(&sandbox->connections);
     inspector_sandbox_wake(sandbox);
-    if (!sandbox->entry.cut && sandbox->flow_count <= LIMIT_INSPECTED_FLOWS)
+    if (refusal == REASON_NONE)
         return flow;
 
-    struct ruling fault =
-        ruling_of_fault(sandbox->entry.cut ? REASON_QUARANTINED : REASON_TOO_MANY_CONNECTIONS);
+    struct ruling fault = ruling_of_fault(refusal);
     flow_note(flow, &fault, NULL);
     flow_free(flow);
     return NULL;
@@ -53,6 +63,7 @@ struct inspector_flow *flow_new_lookup(const struct inspector_flow *cause,
     flow->to.name = to->name ? flow->ticket.name : NULL;
     LIST_INSERT_HEAD(&flow->sandbox->flows, flow, link);
     flow->sandbox->flow_count++;
+    share_take(&flow->sandbox->connections);
     return flow;
 }
 
@@ -71,6 +82,9 @@ void flow_free(struct inspector_flow *flow)
         return;
     LIST_REMOVE(flow, link);
     flow->sandbox->flow_count--;
+    share_give_back(&flow->sandbox->connections);
+    if (flow->is_diverted)
+        share_give_back(&flow->sandbox->streams);
     free(flow);
 }
 

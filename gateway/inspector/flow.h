@@ -38,6 +38,7 @@ struct inspector_flow {
     // The gateway opened it to fetch a package's index. Its stream is plain, even if its requests
     // are to leave over TLS.
     bool is_lookup;
+    bool is_diverted; // it is relayed to a decoy, which counts as one of the sandbox's streams
     union peer peer;
     struct destination to;
     char app[APP_LABEL_SIZE]; // the classifier's label, if a rule asked for one

@@ -14,6 +14,7 @@
 
 #include "base/ipc/classify.h"
 #include "base/ipc/leaf.h"
+#include "base/ipc/share.h"
 #include "base/ipc/ticket.h"
 #include "base/ipc/worker.h"
 #include "policy/judge.h"
@@ -32,7 +33,8 @@ struct inspector {
     SSL_CTX *server_tls;
     int decoy_links[LIMIT_INSTANCES]; // one to each honeynet
     size_t honeynets;
-    size_t holds; // open records, of all sandboxes
+    // These bound its descriptors, and `streams` also the open records (control/capacity.c).
+    struct share_pool connections, streams, idle_upstreams;
 
     // One clock serves every timeout of the sandboxes that have anything open, and stops with them.
     struct event *sweep;

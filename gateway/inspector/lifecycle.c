@@ -89,6 +89,9 @@ static bool attach(void *context, void *state, struct message *request, struct e
     struct inspector_sandbox *sandbox = context;
 
     sandbox->inspector = state;
+    share_join(&sandbox->connections, &sandbox->inspector->connections);
+    share_join(&sandbox->streams, &sandbox->inspector->streams);
+    share_join(&sandbox->idle_upstreams, &sandbox->inspector->idle_upstreams);
     sandbox->leaves = leaf_cache_new(sandbox->inspector->signer);
     sandbox->policy_fd = -1;
     sandbox->mirrors = mirror_memory_new();
@@ -132,7 +135,10 @@ static void detach(void *context)
 {
     struct inspector_sandbox *sandbox = context;
 
-    INVARIANT(sandbox->holds == 0);
+    INVARIANT(sandbox->streams.held == 0 && sandbox->connections.held == 0);
+    share_leave(&sandbox->connections);
+    share_leave(&sandbox->streams);
+    share_leave(&sandbox->idle_upstreams);
     if (sandbox->is_awake)
         LIST_REMOVE(sandbox, awake_link);
     screener_forget(sandbox);
@@ -167,7 +173,7 @@ void inspector_sandboxes_tick(evutil_socket_t fd, short what, void *context)
         next = LIST_NEXT(sandbox, awake_link);
         flows_tick(sandbox);
         pool_tick(sandbox);
-        if (sandbox->flow_count == 0 && sandbox->idle_count == 0) {
+        if (sandbox->flow_count == 0 && TAILQ_EMPTY(&sandbox->idle)) {
             sandbox->is_awake = false;
             LIST_REMOVE(sandbox, awake_link);
         }

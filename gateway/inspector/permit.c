@@ -19,14 +19,6 @@ static void build(const struct permit *permit, struct record *record, const stru
     permit->describe(permit, record);
 }
 
-// All sandboxes share one table of open records, so each gets a smaller share once it is crowded.
-static bool has_room(const struct inspector_sandbox *sandbox)
-{
-    bool crowded = sandbox->inspector->holds >= (size_t)LIMIT_HELD_EVENTS / 4 * 3;
-
-    return sandbox->holds < (crowded ? LIMIT_OPEN_REQUESTS_CROWDED : LIMIT_OPEN_REQUESTS);
-}
-
 struct ruling permit_open(struct permit *permit, const struct ruling *allowed, uint64_t bytes,
                           uint64_t promised)
 {
@@ -42,8 +34,10 @@ struct ruling permit_open(struct permit *permit, const struct ruling *allowed, u
 
     if (ruling.verdict != VERDICT_ALLOW)
         return ruling;
-    if (!has_room(sandbox))
+    if (sandbox->holds >= LIMIT_OPEN_REQUESTS)
         return ruling_of_fault(REASON_TOO_MANY_REQUESTS);
+    if (!share_has_room(&sandbox->streams))
+        return ruling_of_fault(REASON_STREAMS_FULL);
     build(permit, &record, allowed, REASON_NONE, NULL);
     permit->hold = recorder_hold(sandbox->entry.recorder, &record);
     if (permit->hold < 0)
@@ -51,7 +45,7 @@ struct ruling permit_open(struct permit *permit, const struct ruling *allowed, u
 
     permit->is_open = true;
     sandbox->holds++;
-    sandbox->inspector->holds++;
+    share_take(&sandbox->streams);
     ruling = budget_count_request(permit->rule_state->spending, allowed, name);
     return ruling.verdict == VERDICT_ALLOW ? permit_spend(permit, bytes) : ruling;
 }
@@ -113,7 +107,7 @@ static void release(struct permit *permit, struct record *record)
     recorder_finish(sandbox->entry.recorder, permit->hold, record);
     permit->is_open = false;
     sandbox->holds--;
-    sandbox->inspector->holds--;
+    share_give_back(&sandbox->streams);
 }
 
 void permit_close(struct permit *permit, enum reason ended)

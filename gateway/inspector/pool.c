@@ -41,8 +41,10 @@ static void move_to(struct pool_entry *entry, struct pool *pool)
         TAILQ_REMOVE(entry->pool, entry, link);
     if (pool)
         TAILQ_INSERT_HEAD(pool, entry, link);
-    sandbox->idle_count += pool == &sandbox->idle;
-    sandbox->idle_count -= entry->pool == &sandbox->idle;
+    if (entry->pool == &sandbox->idle)
+        share_give_back(&sandbox->idle_upstreams);
+    if (pool == &sandbox->idle)
+        share_take(&sandbox->idle_upstreams);
     entry->pool = pool;
     entry->idle_seconds = 0;
 }
@@ -76,6 +78,10 @@ static void entry_free(struct pool_entry *entry, bool reset)
         detach(LIST_FIRST(&entry->leases));
     move_to(entry, NULL);
     entry->sandbox->decoy_count -= entry->is_decoy;
+    if (entry->is_decoy)
+        share_give_back(&entry->sandbox->streams);
+    if (entry->is_private)
+        share_give_back(&entry->sandbox->connections);
     upstream_cancel(&entry->upstream);
     if (entry->http)
         verifier_release(stream_ssl(http_link_stream(entry->http)));
@@ -302,7 +308,8 @@ bool pool_acquire_decoy(struct lease *lease, const struct ruling *denial)
     static const struct stream_handler none;
     const struct inspector_flow *flow = lease->permit->flow;
 
-    if (flow->sandbox->decoy_count >= LIMIT_DIVERTED_REQUESTS)
+    if (flow->sandbox->decoy_count >= LIMIT_DIVERTED_REQUESTS ||
+        !share_has_room(&flow->sandbox->streams))
         return false;
     struct stream *stream = decoy_link_open(flow, denial, &none, NULL);
     if (!stream)
@@ -310,6 +317,7 @@ bool pool_acquire_decoy(struct lease *lease, const struct ruling *denial)
     struct pool_entry *entry = entry_new(lease);
     entry->is_decoy = true;
     flow->sandbox->decoy_count++;
+    share_take(&flow->sandbox->streams);
     begin_http(entry, stream, false);
     lease->handler->connected(lease, NULL);
     return true;
@@ -317,6 +325,8 @@ bool pool_acquire_decoy(struct lease *lease, const struct ruling *denial)
 
 void lease_send(struct lease *lease, const struct http_head *head, bool makes_private)
 {
+    if (makes_private && !lease->entry->is_private)
+        share_take(&lease->entry->sandbox->connections);
     lease->entry->is_private |= makes_private;
     lease->exchange = http_request(session_of(lease->entry), head, lease);
     // A lease is connected only where there is room, and in a version that can carry it.
@@ -371,9 +381,12 @@ void pool_release(struct lease *lease)
         close_private(lease->pool, entry);
         move_to(entry, lease->pool); // At the front, the client's next request finds it first.
     } else {
+        bool has_room = sandbox->idle_upstreams.held < LIMIT_IDLE_UPSTREAMS &&
+                        share_has_room(&sandbox->idle_upstreams);
+
         entry->last_pool = lease->pool;
         move_to(entry, &sandbox->idle);
-        if (sandbox->idle_count > LIMIT_IDLE_UPSTREAMS)
+        if (!has_room)
             entry_free(TAILQ_LAST(&sandbox->idle, pool), false);
     }
 }

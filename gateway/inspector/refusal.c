@@ -17,7 +17,8 @@ unsigned refusal_status(enum reason reason)
         reason == REASON_TOO_MANY_LOOKUPS || reason == REASON_BUDGET_UNWRITABLE ||
         reason == REASON_NO_DIALER)
         return 503;
-    if (reason == REASON_NO_SCREENER || reason == REASON_SCREENER_LIMIT)
+    if (reason == REASON_NO_SCREENER || reason == REASON_SCREENER_LIMIT ||
+        reason == REASON_STREAMS_FULL || reason == REASON_DIALS_FULL)
         return 503;
     return reason == REASON_BODY_TOO_LARGE ? 413 : 403;
 }

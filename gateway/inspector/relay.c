@@ -162,11 +162,14 @@ static void divert(struct relay *relay, const struct ruling *denial)
     // A TLS client would report a reset as a network fault, and try again.
     static const uint8_t access_denied[] = {21, 3, 3, 0, 2, 2, 49};
     bool alerts = denial->verdict == VERDICT_REJECT && relay->has_hello;
+    struct inspector_flow *flow = relay->permit.flow;
 
     relay->watch = (struct hello_watch){0};
-    if (denial->verdict == VERDICT_DECOY)
-        relay->server = decoy_link_open(relay->permit.flow, denial, &server_handler, relay);
+    if (denial->verdict == VERDICT_DECOY && share_has_room(&flow->sandbox->streams))
+        relay->server = decoy_link_open(flow, denial, &server_handler, relay);
     if (relay->server) {
+        flow->is_diverted = true;
+        share_take(&flow->sandbox->streams);
         pump(relay);
         return;
     }

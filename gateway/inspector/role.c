@@ -88,6 +88,10 @@ static bool start(struct worker *worker, struct message *message, struct error *
     inspector->base = worker->base;
     turns_start_without_rest(worker->base);
     inspector->sandboxes = &worker->sandboxes;
+    inspector->streams = share_pool_from_json(json_object_get(message->body, "shares"));
+    inspector->connections = inspector->streams;
+    inspector->idle_upstreams = (struct share_pool){
+        .places = inspector->streams.places, .assured = 1, .shared = inspector->streams.shared / 4};
     inspector->sweep = evtimer_new(worker->base, inspector_sandboxes_tick, inspector);
     INVARIANT(inspector->sweep);
     if (!take_links(inspector, message, error) || !read_files(inspector, message, error) ||

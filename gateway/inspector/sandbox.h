@@ -22,6 +22,9 @@ struct inspector_sandbox {
     struct seed seed;
     struct honeytokens *honeytokens;
     struct budgets *budgets;
+    struct share connections; // its flows, and connections to servers that are private to one
+    struct share streams;     // its open permits, and its connections to decoys
+    struct share idle_upstreams;
     size_t holds;
     size_t filtered_bytes; // that the filters of its replies hold
     struct warc_file warc;
@@ -29,8 +32,7 @@ struct inspector_sandbox {
 
     LIST_HEAD(, inspector_flow) flows;
     size_t flow_count;
-    struct pool idle; // the most recently used first
-    size_t idle_count;
+    struct pool idle;   // the most recently used first
     size_t decoy_count; // connections to decoys for single requests
     LIST_HEAD(, rule_state) rule_state;
     LIST_HEAD(, kept_session) sessions;

@@ -78,6 +78,21 @@ def descriptors(gateway):
     return [len(os.listdir(f"/proc/{pid}/fd")) for pid in gateway.pids()]
 
 
+def limit_files(gateway, files):
+    """For its next start. Root may raise a hard limit, so the program also loses that right."""
+    gateway.program = gateway.folder / "limited"
+    gateway.program.write_text(f'#!/bin/sh\nexec prlimit --nofile={files} setpriv --bounding-set '
+                               f'-sys_resource {BINARY} "$@"\n')
+    gateway.program.chmod(0o755)
+    return gateway
+
+
+def metrics(gateway):
+    """Each sample's value, by its name and labels."""
+    lines = (line.rpartition(" ") for line in gateway.api("GET", "/metrics").splitlines())
+    return {name: int(value) for name, _, value in lines if not name.startswith("#")}
+
+
 def memory(gateway):
     """Bytes in all its processes, with shared pages counted once."""
     lines = (line for pid in gateway.pids()

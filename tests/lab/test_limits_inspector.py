@@ -369,22 +369,6 @@ def open_requests(box, count, *request, **options):
     return clients
 
 
-def test_in_a_crowd_each_sandbox_gets_a_few_requests(sandbox, names, site):
-    most, few = witness.limit("OPEN_REQUESTS"), witness.limit("OPEN_REQUESTS_CROWDED")
-    names.mute = True
-    crowd = [open_requests(sandbox(allow(SITES)), most)
-             for _ in range(witness.limit("HELD_EVENTS") * 3 // 4 // most)]
-    box = sandbox(allow(SITES, f'addresses = ["{site.ipv4}"];'))
-    crowd.append(open_requests(box, few))
-    witness.enforced("OPEN_REQUESTS_CROWDED", few + 1,
-                     fetch(box, 0).outcome == (503, "too_many_requests"))
-    with pytest.raises(ConnectionResetError), box.connect(site.ipv4, 80) as relay:
-        relay.recv(1)
-    box.detach()
-    assert len(box.events(type="http", verdict="allow")) == few
-    witness.stopped(box, "too_many_requests", lambda: site.connections)
-
-
 def test_one_sandbox_has_only_so_many_requests_in_progress(sandbox, names, site):
     box, most, names.mute = sandbox(allow(SITES)), witness.limit("OPEN_REQUESTS"), True
     clients = open_requests(box, most)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from control_tools import ALLOW_OK, alarm, descriptors, fetch, is_cut_off
-from lab import BINARY, policy_file, scale, wait_until, witness
+from control_tools import ALLOW_OK, alarm, descriptors, fetch, is_cut_off, limit_files, metrics
+from lab import policy_file, scale, wait_until, witness
 
 
 @contextlib.contextmanager
@@ -140,25 +140,18 @@ def test_a_file_that_cannot_be_read_fails_the_start_and_a_damaged_one_is_kept(pr
     assert file.with_name(f"{damaged.name}.damaged").stat().st_size == 100
 
 
-def limited_program(gateway, files):
-    """Root may raise a hard limit, so the program also loses that right."""
-    wrapper = gateway.folder / "limited"
-    wrapper.write_text(f'#!/bin/sh\nexec prlimit --nofile={files} setpriv --bounding-set '
-                       f'-sys_resource {BINARY} "$@"\n')
-    wrapper.chmod(0o755)
-    return wrapper
-
-
 def test_all_sandboxes_return_or_the_start_names_the_limit(private_gateway, web):
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     gateway = private_gateway("inspectors = 1; honeynets = 1;", start=False)
     files = scale(500, 2000)
-    gateway.program = limited_program(gateway, files)
-    gateway.start()
-    boxes = []
+    limit_files(gateway, files).start()
+    gateway.expect("streams are set aside for only")
+    boxes, sleeper = [], gateway.host.spawn("sleep", "600")
     with pytest.raises(AssertionError, match=f"503.*limit of {files} open files") as refusal:
-        for _ in range(files):
-            boxes.append(gateway.sandbox(ALLOW_OK))
+        # With a policy of its own and a process, a sandbox costs control as much as an inspector.
+        for number in range(files):
+            boxes.append(gateway.sandbox(f"{ALLOW_OK} # {number}", pid=sleeper.pid))
+    assert metrics(gateway)['sallyport_attaches_refused_total{limit="descriptors"}'] == 1
     assert len(boxes) > files / 7
     # What counts against the reserve is what is open, the refused request's connection too.
     spare = witness.limit("SPARE_DESCRIPTORS")
@@ -173,11 +166,12 @@ def test_all_sandboxes_return_or_the_start_names_the_limit(private_gateway, web)
     gateway.kill_worker("fastpath")
     assert_all_back()
     gateway.stop()
-    limited_program(gateway, files * 3 // 4)
-    with pytest.raises(AssertionError, match=f"limit of {files * 3 // 4} open files is too low"):
+    limit_files(gateway, files * 3 // 4)
+    with pytest.raises(AssertionError, match=f"limit of {files * 3 // 4} open files is too low.* "
+                                             rf"{len(boxes)} sandboxes need up to \d+"):
         gateway.start()
-    limited_program(gateway, files)
-    gateway.start()
+    limit_files(gateway, files).start()
     assert_all_back()
     assert not gateway.events.find(control__action="detach")
     gateway.stop()
+    sleeper.stop()

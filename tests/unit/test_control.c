@@ -10,6 +10,7 @@
 #include "base/events/record_json.h"
 #include "base/os/file.h"
 #include "control/alarms/tally.h"
+#include "control/capacity.h"
 #include "control/control.h"
 #include "control/log/event_log.h"
 #include "control/log/hash_chain.h"
@@ -144,6 +145,7 @@ static void one_sandbox_too_many_is_refused(void **state)
     (void)state;
     control.state = mkdtemp(folder);
     assert_int_equal(chdir(folder), 0);
+    capacity.sandboxes = LIMIT_SANDBOXES;
     for (int i = 0, most = LIMIT_SANDBOXES; i <= most; i++) {
         json_t *spec = json_pack("{so ss}", "name", json_sprintf("box%d", i), "netns", "/a");
 

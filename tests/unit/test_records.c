@@ -99,6 +99,11 @@ TEST(a_damaged_record_is_refused_or_still_makes_valid_json)
     assert_true(refused > 50);
 }
 
+// They fill one of the file's groups and begin another.
+enum {
+    SLOTS = 4100
+};
+
 static int spool_fd;
 
 static int open_spool(void **state)
@@ -106,7 +111,7 @@ static int open_spool(void **state)
     char path[] = "/tmp/spool.XXXXXX";
 
     close(mkstemp(path));
-    spool_fd = spool_file(path, true, NULL);
+    spool_fd = spool_file(path, SLOTS, NULL);
     unlink(path);
     *state = spool_map(spool_fd, -1, NULL);
     return *state == NULL;
@@ -201,7 +206,8 @@ static void a_held_record_outlives_its_writer(void **state)
     recorder_finish(recorder, recorder_hold(recorder, &record), &record);
     while (recorder_hold(recorder, &record) >= 0)
         held++;
-    WITNESS_ENFORCED(HELD_EVENTS, held + 1, held == LIMIT_HELD_EVENTS);
+    assert_int_equal(held, SLOTS);
+    assert_int_equal(spool_held(*state), SLOTS);
     recorder_free(recorder);
     spool_free(writer);
 

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The spool file: a ring, then a page that names the format, then the slots and their states.
+// The spool file: a ring, then a page that names the format, then groups of slots. Each group
+// begins with its slots' states, and the last may be short. So a file can grow without anything
+// moving.
 #include "base/events/spool.h"
 
 #include <errno.h>
@@ -9,12 +11,14 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/os/file.h"
 
 enum {
-    SPOOL_VERSION = 1
+    SPOOL_VERSION = 2, // 1 had at most one group
+    GROUP_SLOTS = 4096,
 };
 
 enum slot_state {
@@ -23,15 +27,14 @@ enum slot_state {
     SLOT_FINISHED
 };
 
-struct label {
-    uint32_t version;
-    uint32_t slots;
+struct group {
+    _Atomic uint8_t states[GROUP_SLOTS];
+    uint8_t slots[GROUP_SLOTS][LIMIT_HELD_EVENT_BYTES];
 };
 
 struct tail {
-    struct label label;
-    alignas(4096) _Atomic uint8_t states[LIMIT_HELD_EVENTS];
-    alignas(4096) uint8_t slots[][LIMIT_HELD_EVENT_BYTES];
+    uint32_t version;
+    alignas(4096) struct group groups[];
 };
 
 struct spool {
@@ -45,40 +48,57 @@ struct spool {
     size_t never_used;
     size_t free_count;
     size_t finished_count;
-    uint16_t free[LIMIT_HELD_EVENTS];
-    uint16_t finished[LIMIT_HELD_EVENTS];
+    uint32_t *free;
+    uint32_t *finished;
 };
 
 static size_t file_size(size_t slots)
 {
-    return ring_file_size(LIMIT_SPOOL_BYTES) + sizeof(struct tail) + slots * LIMIT_HELD_EVENT_BYTES;
+    size_t groups = size_max((slots + GROUP_SLOTS - 1) / GROUP_SLOTS, 1);
+
+    return ring_file_size(LIMIT_SPOOL_BYTES) + sizeof(struct tail) + groups * GROUP_SLOTS +
+           slots * LIMIT_HELD_EVENT_BYTES;
 }
 
-static struct label read_label(int fd)
+// The size says how many there are, because a writer that was taken over cannot change it.
+static size_t slots_in(int fd)
 {
-    struct label label;
+    struct stat status;
 
-    if (pread(fd, &label, sizeof(label), (off_t)ring_file_size(LIMIT_SPOOL_BYTES)) != sizeof(label))
-        return (struct label){0};
-    return label;
+    if (fstat(fd, &status) != 0 || (size_t)status.st_size < file_size(0))
+        return 0;
+    size_t bytes = (size_t)status.st_size - file_size(0);
+
+    return bytes / sizeof(struct group) * GROUP_SLOTS +
+           size_min(bytes % sizeof(struct group) / LIMIT_HELD_EVENT_BYTES, GROUP_SLOTS);
 }
 
-int spool_file(const char *path, bool with_slots, struct error *error)
+static _Atomic uint8_t *state_of(const struct spool *spool, size_t slot)
 {
-    struct label label = {SPOOL_VERSION, with_slots ? LIMIT_HELD_EVENTS : 0};
+    return &spool->tail->groups[slot / GROUP_SLOTS].states[slot % GROUP_SLOTS];
+}
+
+static uint8_t *bytes_of(const struct spool *spool, size_t slot)
+{
+    return spool->tail->groups[slot / GROUP_SLOTS].slots[slot % GROUP_SLOTS];
+}
+
+int spool_file(const char *path, size_t slots, struct error *error)
+{
+    const off_t label = (off_t)ring_file_size(LIMIT_SPOOL_BYTES);
+    uint32_t found = 0, version = SPOOL_VERSION;
     int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
 
     if (fd < 0) {
         fail_errno(error, "cannot open %s", path);
         return -1;
     }
-    uint32_t found = read_label(fd).version;
-    if (found != 0 && found != SPOOL_VERSION) {
+    if (pread(fd, &found, sizeof(found), label) == sizeof(found) && found > SPOOL_VERSION) {
         fail(error, "%s has format %u, from a later release; drain it with that release", path,
              found);
         fd_close(&fd);
-    } else if ((errno = posix_fallocate(fd, 0, (off_t)file_size(label.slots))) != 0 ||
-               pwrite(fd, &label, sizeof(label), (off_t)ring_file_size(LIMIT_SPOOL_BYTES)) < 0) {
+    } else if ((errno = posix_fallocate(fd, 0, (off_t)file_size(slots))) != 0 ||
+               pwrite(fd, &version, sizeof(version), label) < 0) {
         fail_errno(error, "cannot reserve room for events in %s", path);
         fd_close(&fd);
     }
@@ -90,7 +110,9 @@ struct spool *spool_map(int fd, int wake, struct error *error)
     struct spool *spool = must_alloc(sizeof(*spool));
 
     pthread_mutex_init(&spool->push_lock, NULL);
-    spool->slot_count = size_min(read_label(fd).slots, LIMIT_HELD_EVENTS);
+    spool->slot_count = slots_in(fd);
+    spool->free = must_resize(NULL, spool->slot_count + 1, sizeof(*spool->free));
+    spool->finished = must_resize(NULL, spool->slot_count + 1, sizeof(*spool->finished));
     spool->size = file_size(spool->slot_count);
     spool->ring = ring_map(fd, LIMIT_SPOOL_BYTES, wake, error);
     if (spool->ring)
@@ -111,6 +133,8 @@ void spool_free(struct spool *spool)
         munmap(spool->memory, spool->size);
     ring_free(spool->ring);
     pthread_mutex_destroy(&spool->push_lock);
+    free(spool->free);
+    free(spool->finished);
     free(spool);
 }
 
@@ -121,7 +145,7 @@ struct ring *spool_ring(struct spool *spool)
 
 static bool load_slot(const struct spool *spool, size_t slot, struct record *out)
 {
-    memcpy(out, spool->tail->slots[slot], LIMIT_HELD_EVENT_BYTES);
+    memcpy(out, bytes_of(spool, slot), LIMIT_HELD_EVENT_BYTES);
     return record_size(out) <= LIMIT_HELD_EVENT_BYTES && record_load(out, out, record_size(out));
 }
 
@@ -129,18 +153,27 @@ bool spool_salvage(struct spool *spool, size_t *at, struct record *out)
 {
     while (*at < spool->slot_count) {
         size_t slot = (*at)++;
-        uint8_t state = atomic_load(&spool->tail->states[slot]);
+        uint8_t state = atomic_load(state_of(spool, slot));
 
         if (state == SLOT_FREE)
             continue;
         bool whole = load_slot(spool, slot, out);
-        atomic_store(&spool->tail->states[slot], SLOT_FREE);
+        atomic_store(state_of(spool, slot), SLOT_FREE);
         if (whole) {
             out->head.flags |= state == SLOT_HELD ? EVENT_INTERRUPTED : 0;
             return true;
         }
     }
     return false;
+}
+
+size_t spool_held(const struct spool *spool)
+{
+    size_t count = 0;
+
+    for (size_t slot = 0; slot < spool->slot_count; slot++)
+        count += atomic_load(state_of(spool, slot)) == SLOT_HELD;
+    return count;
 }
 
 bool spool_push(struct spool *spool, const struct record *record, bool urgent)
@@ -155,14 +188,14 @@ static void store_slot(struct spool *spool, size_t slot, struct record *record,
                        enum slot_state state)
 {
     record_shrink(record, LIMIT_HELD_EVENT_BYTES);
-    memcpy(spool->tail->slots[slot], record, record_size(record));
-    atomic_store(&spool->tail->states[slot], (uint8_t)state);
+    memcpy(bytes_of(spool, slot), record, record_size(record));
+    atomic_store(state_of(spool, slot), (uint8_t)state);
 }
 
 static void free_slot(struct spool *spool, size_t slot)
 {
-    atomic_store(&spool->tail->states[slot], SLOT_FREE);
-    spool->free[spool->free_count++] = (uint16_t)slot;
+    atomic_store(state_of(spool, slot), SLOT_FREE);
+    spool->free[spool->free_count++] = (uint32_t)slot;
 }
 
 int spool_hold(struct spool *spool, struct record *record)
@@ -171,15 +204,15 @@ int spool_hold(struct spool *spool, struct record *record)
     while (spool->free_count == 0 && spool->never_used < spool->slot_count) {
         size_t slot = spool->never_used++;
 
-        if (atomic_load(&spool->tail->states[slot]) == SLOT_FREE)
-            spool->free[spool->free_count++] = (uint16_t)slot;
+        if (atomic_load(state_of(spool, slot)) == SLOT_FREE)
+            spool->free[spool->free_count++] = (uint32_t)slot;
     }
     if (spool->free_count == 0)
         return -1;
 
-    uint16_t slot = spool->free[--spool->free_count];
+    uint32_t slot = spool->free[--spool->free_count];
     store_slot(spool, slot, record, SLOT_HELD);
-    return slot;
+    return (int)slot;
 }
 
 void spool_finish(struct spool *spool, int slot, struct record *record)
@@ -190,13 +223,13 @@ void spool_finish(struct spool *spool, int slot, struct record *record)
         return;
     }
     store_slot(spool, (size_t)slot, record, SLOT_FINISHED);
-    spool->finished[spool->finished_count++] = (uint16_t)slot;
+    spool->finished[spool->finished_count++] = (uint32_t)slot;
 }
 
 bool spool_retry(struct spool *spool)
 {
     while (spool->finished_count > 0) {
-        uint16_t slot = spool->finished[spool->finished_count - 1];
+        uint32_t slot = spool->finished[spool->finished_count - 1];
         struct record record;
 
         if (load_slot(spool, slot, &record) && !spool_push(spool, &record, false))

@@ -10,8 +10,9 @@
 
 struct spool;
 
-// Control: opens or creates the file and reserves its disk space. Returns its descriptor or -1.
-int spool_file(const char *path, bool with_slots, struct error *error);
+// Control: opens or creates the file and reserves its disk space. Returns its descriptor or -1. A
+// file that has more slots already keeps them.
+int spool_file(const char *path, size_t slots, struct error *error);
 
 // Takes `wake`, a non-blocking eventfd. Leaves fd open.
 struct spool *spool_map(int fd, int wake, struct error *error);
@@ -23,6 +24,9 @@ struct ring *spool_ring(struct spool *spool);
 
 // Control, only while no writer lives: yields each record left in a slot, once. Start with *at = 0.
 bool spool_salvage(struct spool *spool, size_t *at, struct record *out);
+
+// Control: how many records are open.
+size_t spool_held(const struct spool *spool);
 
 // The writer's side, which recorder.h wraps. Threads may share spool_push().
 bool spool_push(struct spool *spool, const struct record *record, bool urgent);

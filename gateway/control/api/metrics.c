@@ -5,6 +5,7 @@
 
 #include "control/alarms/webhook.h"
 #include "control/api/routes.h"
+#include "control/capacity.h"
 #include "control/log/event_log.h"
 #include "control/log/spools.h"
 #include "control/readiness.h"
@@ -72,6 +73,19 @@ static void write_health(struct evbuffer *out)
     sample(out, "sandboxes", "state", "quarantined", halted);
 }
 
+static void write_capacity(struct evbuffer *out)
+{
+    single(out, "sandboxes_max", "Sandboxes that may be attached.", capacity.sandboxes);
+    single(out, "sandboxes_assured", "Sandboxes for which streams are set aside.",
+           capacity_assured_sandboxes());
+    declare(out, "attaches_refused_total", "Attaches that met a limit of the gateway's.");
+    sample(out, "attaches_refused_total", "limit", "max_sandboxes", capacity.refused_as_full);
+    sample(out, "attaches_refused_total", "limit", "descriptors", capacity.refused_for_descriptors);
+    single(out, "streams_open", "Requests and relays in progress.", spools_held());
+    single(out, "streams_max", "Assured and shared streams of all inspectors.",
+           capacity_streams() * role_instances(ROLE_INSPECTOR));
+}
+
 // A role is one series however many instances it has. /v1/status tells them apart.
 static void write_workers(struct evbuffer *out)
 {
@@ -114,6 +128,7 @@ static void on_metrics(void *call, const struct answer *answer)
 
     spools_drain();
     write_health(out);
+    write_capacity(out);
     write_workers(out);
     write_verdicts(out);
     if (!answer->refused && !answer->lost)

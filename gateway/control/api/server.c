@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "control/api/refusals.h"
 #include "control/api/remote_quota.h"
+#include "control/capacity.h"
 #include "control/log/event_log.h"
 #include "proto/http/http.h"
 
@@ -269,7 +270,7 @@ static int open_program(pid_t pid)
 static void on_accept(evutil_socket_t socket, short what, void *context)
 {
     struct listener *listener = context;
-    int fd = connections < LIMIT_API_CONNECTIONS
+    int fd = connections < size_max(LIMIT_API_CONNECTIONS, 2 * capacity.sandboxes)
                  ? accept4(socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)
                  : -1;
 

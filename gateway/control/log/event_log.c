@@ -21,6 +21,7 @@
 enum {
     BATCH_BYTES = 256 << 10,
     CHECKPOINT_BYTES = 16 << 20, // the most that a start after a crash reads again
+    CHECKPOINT_EACH = 16 << 10,  // or so much for each sandbox, since a checkpoint lists them all
 };
 
 static struct log_file file = {.name = EVENT_LOG_FILE, .fd = -1, .keeps_expired = true};
@@ -131,7 +132,8 @@ static bool write_out(void)
             retention_begin(event_log_lost);
         }
     }
-    if (file.size < checkpointed || file.size - checkpointed >= CHECKPOINT_BYTES)
+    if (file.size < checkpointed ||
+        file.size - checkpointed >= size_max(CHECKPOINT_BYTES, sandbox_count() * CHECKPOINT_EACH))
         checkpoint();
     return true;
 }

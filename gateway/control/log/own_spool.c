@@ -20,7 +20,7 @@ bool own_spool_open(struct error *error)
 
     if (control.temporary)
         return true;
-    int fd = spool_file("spools/control", false, error);
+    int fd = spool_file("spools/control", 0, error);
 
     spool = fd < 0 ? NULL : spool_map(fd, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), error);
     fd_close(&fd);

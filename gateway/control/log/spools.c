@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/events/spool.h"
+#include "control/capacity.h"
 #include "control/log/event_log.h"
 #include "control/log/own_spool.h"
 #include "control/log/quota.h"
@@ -157,10 +158,12 @@ static void on_records(evutil_socket_t fd, short what, void *context)
 static bool open_source(struct worker_id worker, const char *path, struct error *error)
 {
     struct source *source = &sources[source_count];
+    bool holds =
+        role_table[worker.role].holds_events && worker.instance < role_instances(worker.role);
     int wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 
     source->worker = worker;
-    source->fd = spool_file(path, role_table[worker.role].holds_events, error);
+    source->fd = spool_file(path, holds ? capacity_streams() : 0, error);
     if (source->fd < 0 || wake < 0)
         return wake < 0 && fail_errno(error, "cannot make an eventfd");
     source->spool = spool_map(source->fd, wake, error);
@@ -247,6 +250,15 @@ void spools_drain(void)
 {
     for (size_t i = 0; i < source_count; i++)
         drain(&sources[i], WHOLE_SPOOL);
+}
+
+size_t spools_held(void)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < source_count; i++)
+        count += spool_held(sources[i].spool);
+    return count;
 }
 
 void spools_salvage(struct worker_id worker)

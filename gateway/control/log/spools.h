@@ -21,3 +21,6 @@ void spools_settle(struct sandbox *sandbox);
 
 // spools_drain() for a dead worker, with the records that it had not finished.
 void spools_salvage(struct worker_id worker);
+
+// The requests and relays in progress, each of which holds an open record.
+size_t spools_held(void);

@@ -16,24 +16,30 @@
 
 enum {
     // The last close frees the pages, which for more than this takes longer than starting a thread.
-    SLOW_CLOSE_BYTES = 256 << 10
+    SLOW_CLOSE_BYTES = 256 << 10,
+    BUCKETS = 1024,
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct blob *blobs;
+static struct blob *buckets[BUCKETS];
+
+static struct blob **bucket_of(const uint8_t digest[DIGEST_SIZE])
+{
+    return &buckets[load_be32(digest) % BUCKETS];
+}
 
 // Takes a reference to the blob with this digest. If there is none, `fresh` becomes it; it may be
 // NULL. An image is never taken for other bytes that equal its text.
 static struct blob *share(const uint8_t digest[DIGEST_SIZE], bool is_image, struct blob *fresh)
 {
     pthread_mutex_lock(&lock);
-    struct blob *blob = blobs;
+    struct blob *blob = *bucket_of(digest);
 
     while (blob && (memcmp(blob->digest, digest, DIGEST_SIZE) != 0 || !blob->source == is_image))
         blob = blob->next;
     if (!blob && fresh) {
-        fresh->next = blobs;
-        blob = blobs = fresh;
+        fresh->next = *bucket_of(digest);
+        blob = *bucket_of(digest) = fresh;
     }
     if (blob)
         blob->references++;
@@ -119,10 +125,10 @@ struct blob *blob_of_archive(int warc, struct error *error)
 
 void blob_release(struct blob *blob)
 {
-    struct blob **at = &blobs;
-
     if (!blob)
         return;
+    struct blob **at = bucket_of(blob->digest);
+
     pthread_mutex_lock(&lock);
     bool is_last = --blob->references == 0;
 

@@ -14,6 +14,7 @@
 #include "control/alarms/quarantine.h"
 #include "control/api/event_stream.h"
 #include "control/api/forward.h"
+#include "control/capacity.h"
 #include "control/descriptors.h"
 #include "control/host.h"
 #include "control/log/event_log.h"
@@ -228,6 +229,7 @@ static void send_attach(struct sandbox *sandbox)
 {
     struct batch *batch = batch_new(false, on_services_attached, sandbox);
 
+    capacity_warn(sandbox_count());
     log_policy(sandbox, sandbox->state.life == LIFE_RESTORING ? "restore" : "attach",
                sandbox->loaded, &sandbox->owner);
     if (sandbox->spec->prefix_count > 0)
@@ -262,7 +264,7 @@ struct spec *lifecycle_admit(const json_t *request, const struct credentials *cr
                              struct fault *fault)
 {
     fault->status = 503;
-    struct spec *spec = descriptors_suffice_to_attach(&fault->error)
+    struct spec *spec = descriptors_suffice_to_attach(sandbox_count() + 1, &fault->error)
                             ? spec_from_request(request, credentials, control.config, fault)
                             : NULL;
 
@@ -304,7 +306,7 @@ bool lifecycle_reopen(struct sandbox *sandbox, struct error *error)
 {
     struct fault fault = {.status = 409};
 
-    if (!descriptors_suffice_to_restore(error))
+    if (!descriptors_suffice_to_restore(sandbox_count(), error))
         return false;
     if (sandbox->spec->transient)
         sandbox_fail(sandbox, &(struct fault){409, {"it was transient"}});

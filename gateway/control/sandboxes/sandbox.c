@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "control/capacity.h"
 #include "control/ports/port.h"
 #include "control/state_file.h"
 
@@ -19,6 +20,7 @@ static struct sandbox *slots[LIMIT_SANDBOXES];
 static bool holds_link[LIMIT_SANDBOXES];
 static json_t *ids_by_name;
 static size_t slots_used; // an upper bound
+static size_t first_free; // a lower bound
 static uint64_t serial;
 static uint64_t serial_limit;
 
@@ -51,16 +53,18 @@ static bool reserve_serials(struct error *error)
 
 static uint64_t new_id(struct fault *fault)
 {
-    size_t slot = 0;
-
-    while (slot < LIMIT_SANDBOXES && (slots[slot] || holds_link[slot]))
-        slot++;
-    if (slot == LIMIT_SANDBOXES)
-        return fail_status(fault, 429, "%d sandboxes are attached already", LIMIT_SANDBOXES);
+    while (first_free < capacity.sandboxes && (slots[first_free] || holds_link[first_free]))
+        first_free++;
+    // Sandboxes that were restored may have slots beyond the limit.
+    if (first_free == capacity.sandboxes || sandbox_count() >= capacity.sandboxes) {
+        capacity.refused_as_full++;
+        return fail_status(fault, 429, "%zu sandboxes are attached already; raise max_sandboxes",
+                           capacity.sandboxes);
+    }
     fault->status = 500;
     if (serial == serial_limit && !reserve_serials(&fault->error))
         return 0;
-    return sandbox_id_make(++serial, slot);
+    return sandbox_id_make(++serial, first_free);
 }
 
 // Takes `spec`. NULL if the id is 0.
@@ -138,6 +142,7 @@ void sandbox_free(struct sandbox *sandbox)
     INVARIANT(!sandbox->port && !sandbox->alarms && sandbox->references == 0);
     INVARIANT(!sandbox->servers && !sandbox->server_links);
     slots[sandbox_slot(sandbox->id)] = NULL;
+    first_free = size_min(first_free, sandbox_slot(sandbox->id));
     if (sandbox->link_of)
         forget_link(sandbox);
     else

@@ -76,14 +76,13 @@ static bool sandbox_from_file(const char *name, json_t *saved, struct fault *fau
     return true;
 }
 
-static bool load_one(const char *name, void *context, struct error *error)
+static bool load_one(const char *name, void *count, struct error *error)
 {
     const char *path = SANDBOX_PATH(name, "json");
     const char *aside = SANDBOX_PATH(name, "damaged");
     struct fault fault;
 
-    (void)context;
-    if (!descriptors_suffice_to_restore(error))
+    if (!descriptors_suffice_to_restore(*(size_t *)count, error))
         return false;
     json_t *saved = state_load(path, &fault.error);
 
@@ -101,9 +100,19 @@ static bool load_one(const char *name, void *context, struct error *error)
     return true;
 }
 
+static bool count_one(const char *name, void *count, struct error *error)
+{
+    (void)name, (void)error;
+    ++*(size_t *)count;
+    return true;
+}
+
 bool sandbox_store_load(struct error *error)
 {
-    return state_each("sandboxes", load_one, NULL, error);
+    size_t count = 0;
+
+    return state_each("sandboxes", count_one, &count, error) &&
+           state_each("sandboxes", load_one, &count, error);
 }
 
 int sandbox_store_open_pins(const struct sandbox *sandbox, bool writable)

@@ -14,6 +14,7 @@
 #include "certs/authority.h"
 #include "control/api/forward.h"
 #include "control/api/remote.h"
+#include "control/capacity.h"
 #include "control/child.h"
 #include "control/host.h"
 #include "control/log/event_log.h"
@@ -180,6 +181,7 @@ void workers_on_start(struct worker_id worker, struct batch *batch)
         "start", json_pack("{sIsb}", "user", user, "keep_network", spec->network == NETWORK_HOST));
 
     json_object_set_new(order.body, "retry", json_boolean(supervisor_is_retrying(worker)));
+    json_object_set_new(order.body, "shares", capacity_shares(worker.role));
     spools_add_fds(worker, &order);
     links_add_fds(worker, &order);
     for (const char *const *key = spec->settings; key && *key; key++)

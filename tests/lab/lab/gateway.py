@@ -22,7 +22,7 @@ DEFAULT_CONFIG = {
     "metadata_addresses": f'["{Canaries.metadata.ipv4}", "{Canaries.metadata.ipv6}"]',
 }
 INSTANCES = {"inspectors": INSPECTORS, "honeynets": INSPECTORS}
-SLOTS = 4096  # the remainder of a sandbox's id, which chooses its instances
+SLOTS = 16384  # the remainder of a sandbox's id, which chooses its instances
 
 Worker = tuple[str, int]  # a role and an instance
 
