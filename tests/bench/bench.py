@@ -17,6 +17,7 @@ os.environ["OPENSSL_CONF"] = str(Path(__file__).resolve().with_name("openssl.cnf
 
 import lab  # noqa: E402
 import rows_churn  # noqa: E402
+import rows_events  # noqa: E402
 import rows_handshakes  # noqa: E402
 import rows_https  # noqa: E402
 import rows_packets  # noqa: E402
@@ -24,7 +25,7 @@ import rows_streams  # noqa: E402
 from stage import Stage, rounds  # noqa: E402
 
 ROWS = [*rows_packets.ROWS, *rows_streams.ROWS, *rows_https.ROWS, *rows_handshakes.ROWS,
-        *rows_churn.ROWS]
+        *rows_churn.ROWS, *rows_events.ROWS]
 SIDES = ("ours", "theirs")
 ONLY_SIDE = os.environ.get("BENCH_SIDE")
 PROFILE = os.environ.get("BENCH_PROFILE")
