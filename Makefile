@@ -83,7 +83,7 @@ $(BUILD)/obj/gateway/fastpath/io/%.o: LANGUAGE += $(DPDK_FLAGS)
 
 # What every packet passes through is optimised across files. The whole program would link slowly.
 $(filter $(addprefix $(BUILD)/obj/gateway/,fastpath/% proto/packet.o policy/judge.o policy/index.o \
-	policy/match.o policy/site.o base/addr.o base/ipc/pins.o base/reason.o \
+	policy/judge_decoy.o policy/match.o policy/site.o base/addr.o base/ipc/pins.o base/reason.o \
 	base/events/recorder.o),$(OBJECTS)): HOT := $(LTO)
 
 # The sed line makes an object depend on the files that it takes in with EMBED.

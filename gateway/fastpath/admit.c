@@ -3,6 +3,7 @@
 #include "fastpath/admit.h"
 
 #include "fastpath/delay.h"
+#include "fastpath/shortcut.h"
 #include "fastpath/triage.h"
 #include "fastpath/uplink.h"
 
@@ -132,9 +133,15 @@ static struct flow *start_denied(struct engine *engine, struct engine_sandbox *s
          open_for(engine, sandbox, start, path, frame, &flow) != REASON_NONE))
         ruling->verdict = VERDICT_DROP;
 
+    bool recorded = journal_denial(engine, sandbox, start);
+
+    if (flow || sandbox->config.cut)
+        return flow;
     // A refused flow is remembered only so that its repeats make no more events.
-    if (journal_denial(engine, sandbox, start) && !flow && !sandbox->config.cut)
+    if (recorded)
         open_for(engine, sandbox, start, PATH_NONE, frame, &flow);
+    else if (ruling->verdict == VERDICT_DROP)
+        shortcut_note_denial(engine, sandbox, start->tuple, ruling);
     return flow;
 }
 

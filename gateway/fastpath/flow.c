@@ -106,18 +106,41 @@ struct flow *flow_at(const struct flow_table *table, uint32_t number)
     return number ? &table->flows[number] : NULL;
 }
 
+static inline struct flow_key4 key4_of(const struct flow_key *key)
+{
+    return flow_key4_of(key->src.words[3], key->dest.words[3], key->src_port, key->dest_port,
+                        key->proto, key->sandbox);
+}
+
+static inline uint32_t hash_of4(const struct flow_table *table, struct flow_key4 key)
+{
+    return (uint32_t)XXH3_64bits_withSecret(&key, sizeof(key), table->secret,
+                                            sizeof(table->secret));
+}
+
+// A flow's two addresses are of one family.
 static inline uint32_t hash_of(const struct flow_table *table, const struct flow_key *key)
 {
+    if (addr_is_v4(&key->dest))
+        return hash_of4(table, key4_of(key));
     return (uint32_t)XXH3_64bits_withSecret(key, sizeof(*key), table->secret,
                                             sizeof(table->secret));
 }
 
-uint32_t flow_hash(const struct flow_table *table, const struct flow_key *key)
+static inline uint32_t prefetch_bucket(const struct flow_table *table, uint32_t hash)
 {
-    uint32_t hash = hash_of(table, key);
-
     __builtin_prefetch(&table->inner[hash & table->mask]);
     return hash;
+}
+
+uint32_t flow_hash(const struct flow_table *table, const struct flow_key *key)
+{
+    return prefetch_bucket(table, hash_of(table, key));
+}
+
+uint32_t flow_hash4(const struct flow_table *table, struct flow_key4 key)
+{
+    return prefetch_bucket(table, hash_of4(table, key));
 }
 
 void flow_prefetch(const struct flow_table *table, uint32_t hash)
@@ -147,6 +170,20 @@ struct flow *flow_find(const struct flow_table *table, const struct flow_key *ke
             return NULL;
         if (bucket->hash == hash && same_key(&table->flows[bucket->number].key, key))
             return &table->flows[bucket->number];
+    }
+}
+
+struct flow *flow_find4(const struct flow_table *table, struct flow_key4 key, uint32_t hash)
+{
+    for (uint32_t at = hash;; at++) {
+        const struct bucket *bucket = &table->inner[at & table->mask];
+        struct flow *flow = &table->flows[bucket->number];
+
+        if (bucket->number == 0)
+            return NULL;
+        if (bucket->hash == hash && addr_is_v4(&flow->key.dest) &&
+            key4_of(&flow->key).addresses == key.addresses && key4_of(&flow->key).rest == key.rest)
+            return flow;
     }
 }
 

@@ -33,6 +33,12 @@ struct flow_key {
     uint16_t sandbox; // its slot
 };
 
+// All that can differ between the keys of IPv4 flows, in a form that stays in two registers.
+struct flow_key4 {
+    uint64_t addresses;
+    uint64_t rest;
+};
+
 // The table keeps the fields down to `started`. The rest are zero in a new flow, for its user.
 struct flow {
     alignas(64) struct flow_key key;
@@ -73,6 +79,15 @@ static inline struct flow_key flow_key_of(const struct tuple *tuple, size_t sand
                              tuple->dest_port, tuple->proto, (uint16_t)sandbox};
 }
 
+// The addresses are in network byte order, and the ports in the host's.
+static inline struct flow_key4 flow_key4_of(uint32_t src, uint32_t dest, uint16_t src_port,
+                                            uint16_t dest_port, uint16_t proto, uint16_t sandbox)
+{
+    return (struct flow_key4){(uint64_t)dest << 32 | src, (uint64_t)sandbox << 48 |
+                                                              (uint64_t)proto << 32 |
+                                                              (uint64_t)dest_port << 16 | src_port};
+}
+
 static inline struct tuple flow_tuple(const struct flow *flow)
 {
     const struct flow_key *key = &flow->key;
@@ -85,6 +100,8 @@ static inline struct tuple flow_tuple(const struct flow *flow)
 uint32_t flow_hash(const struct flow_table *table, const struct flow_key *key);
 void flow_prefetch(const struct flow_table *table, uint32_t hash);
 struct flow *flow_find(const struct flow_table *table, const struct flow_key *key, uint32_t hash);
+uint32_t flow_hash4(const struct flow_table *table, struct flow_key4 key);
+struct flow *flow_find4(const struct flow_table *table, struct flow_key4 key, uint32_t hash);
 
 // The key must be absent. NULL when the table is full.
 struct flow *flow_add(struct flow_table *table, const struct flow_key *key, uint32_t hash,

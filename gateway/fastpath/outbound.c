@@ -2,13 +2,14 @@
 // Frames from a sandbox. All of their bytes are hostile.
 //
 // A burst goes through in passes, so that the cache misses of its flows overlap, and so that no
-// pass stalls on reading wide what the last one wrote narrow. A frame leaves only by pass(), and
-// only on the path that admit() gave its flow.
+// pass stalls on reading wide what the last one wrote narrow. A frame leaves only by pass() or the
+// shortcut, and only on the path that admit() gave its flow.
 #include "fastpath/admit.h"
 #include "fastpath/delay.h"
 #include "fastpath/engine.h"
 #include "fastpath/link.h"
 #include "fastpath/rewrite.h"
+#include "fastpath/shortcut.h"
 #include "fastpath/triage.h"
 #include "fastpath/uplink.h"
 
@@ -265,18 +266,13 @@ static void take_frame(struct engine *engine, struct engine_sandbox *sandbox, st
     }
 }
 
-FLAT void engine_from_sandbox(struct engine *engine, struct engine_sandbox *sandbox,
-                              struct frame *frames, size_t count)
+static ASIDE FLAT void take_frames(struct engine *engine, struct engine_sandbox *sandbox,
+                                   struct frame *frames, size_t count)
 {
     struct step steps[BURST];
 
-    INVARIANT(count <= BURST);
-    sandbox->traffic.packets_in += count;
-    for (size_t i = 0; i < count; i++) {
-        sandbox->traffic.bytes_in += frames[i].length;
-        frames[i].to = GATE_NONE;
+    for (size_t i = 0; i < count; i++)
         read_frame(sandbox, &frames[i], &steps[i]);
-    }
     for (size_t i = 0; i < count; i++)
         steps[i].key = flow_key_of(&steps[i].packet.tuple, engine_slot(sandbox));
     for (size_t i = 0; i < count; i++)
@@ -285,4 +281,23 @@ FLAT void engine_from_sandbox(struct engine *engine, struct engine_sandbox *sand
         flow_prefetch(engine->flows, steps[i].hash);
     for (size_t i = 0; i < count; i++)
         take_frame(engine, sandbox, &frames[i], &steps[i]);
+}
+
+void engine_from_sandbox(struct engine *engine, struct engine_sandbox *sandbox,
+                         struct frame *frames, size_t count)
+{
+    uint64_t bytes = 0;
+
+    INVARIANT(count <= BURST);
+    for (size_t i = 0; i < count; i++) {
+        bytes += frames[i].length;
+        frames[i].to = GATE_NONE;
+    }
+    sandbox->traffic.packets_in += count;
+    sandbox->traffic.bytes_in += bytes;
+
+    size_t taken = shortcut_take(engine, sandbox, frames, count);
+
+    if (taken < count)
+        take_frames(engine, sandbox, frames + taken, count - taken);
 }

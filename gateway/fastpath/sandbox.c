@@ -6,6 +6,7 @@
 #include "fastpath/delay.h"
 #include "fastpath/engine.h"
 #include "fastpath/link.h"
+#include "fastpath/shortcut.h"
 #include "fastpath/triage.h"
 #include "fastpath/uplink.h"
 
@@ -19,8 +20,10 @@ static struct rate rate_of(uint64_t per_second, uint64_t burst)
     return (struct rate){.per_second = per_second, .burst = burst};
 }
 
-static void adopt_policy(struct engine_sandbox *sandbox, const struct policy *policy)
+static void adopt_policy(struct engine *engine, struct engine_sandbox *sandbox,
+                         const struct policy *policy)
 {
+    shortcut_forget_denials(engine, sandbox);
     sandbox->config.policy = policy;
     sandbox->cutting_alarms = policy_cutting_alarms(policy, NULL);
     recorder_set_policy(sandbox->config.recorder, policy_digest(policy));
@@ -42,7 +45,7 @@ struct engine_sandbox *engine_attach(struct engine *engine, const struct sandbox
     sandbox->datagrams =
         rate_of(LIMIT_DECOY_DATAGRAMS_PER_SECOND, LIMIT_DECOY_DATAGRAMS_PER_SECOND / 4);
     sandbox->last_address = addr_plus(config->gateway.ipv4.addr, 1);
-    adopt_policy(sandbox, config->policy);
+    adopt_policy(engine, sandbox, config->policy);
     for (enum service service = 0; service < SERVICE_COUNT; service++) {
         unsigned count = 1;
 
@@ -98,7 +101,7 @@ void engine_detach(struct engine *engine, struct engine_sandbox *sandbox)
 void engine_set_policy(struct engine *engine, struct engine_sandbox *sandbox,
                        const struct policy *policy)
 {
-    adopt_policy(sandbox, policy);
+    adopt_policy(engine, sandbox, policy);
     flows_end(engine, sandbox, REASON_REVOKED, verdict_holds);
 }
 
@@ -106,8 +109,10 @@ void engine_set_site(struct engine *engine, const struct site *site)
 {
     engine->config.site = site;
     for (size_t slot = 0; slot < LIMIT_SANDBOXES; slot++) {
-        if (engine->sandboxes[slot])
-            flows_end(engine, engine->sandboxes[slot], REASON_REVOKED, verdict_holds);
+        if (!engine->sandboxes[slot])
+            continue;
+        shortcut_forget_denials(engine, engine->sandboxes[slot]);
+        flows_end(engine, engine->sandboxes[slot], REASON_REVOKED, verdict_holds);
     }
 }
 

@@ -17,7 +17,15 @@ enum path {
 };
 
 enum {
-    UPLINK_OWNER = LIMIT_SANDBOXES // of fragments; a sandbox's is its slot
+    UPLINK_OWNER = LIMIT_SANDBOXES, // of fragments; a sandbox's is its slot
+    DENIAL_BITS = 10,
+};
+
+// Why a destination was denied, for as long as the sandbox has this epoch.
+struct denial {
+    uint64_t epoch;
+    uint64_t destination;
+    enum reason reason;
 };
 
 struct flow_list {
@@ -34,6 +42,7 @@ struct engine_sandbox {
     struct rate samples;
     struct rate queries;
     struct rate datagrams; // to decoys
+    uint64_t epoch;        // its own, and new with each policy and site
     uint32_t cutting_alarms;
     uint8_t gates[SERVICE_COUNT]; // to its own instance of each service
     // Its flows, oldest first. Spare ones are closed or denied, and give way to new ones.
@@ -71,6 +80,8 @@ struct engine {
     uint64_t next_delayed;
     LIST_HEAD(, delays) delays;
     bool has_fragments;
+    uint64_t last_epoch;
+    struct denial denials[1 << DENIAL_BITS];
     uint32_t sandbox_count;
     struct engine_sandbox *sandboxes[LIMIT_SANDBOXES]; // by slot
 };

@@ -124,6 +124,13 @@ void uplink_route(struct engine *engine, const struct engine_sandbox *sandbox, s
         keep(engine, sandbox, frame, next_hop);
 }
 
+const uint8_t *uplink_router4(const struct engine *engine)
+{
+    const struct neighbour *router = &engine->uplink->routers[true];
+
+    return router->known && engine->now < router->ask_at ? router->mac : NULL;
+}
+
 static void learn(struct engine *engine, const struct neighbour_message *message)
 {
     struct uplink *uplink = engine->uplink;

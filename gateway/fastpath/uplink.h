@@ -20,6 +20,9 @@ static inline bool uplink_carries(const struct engine *engine, bool v4)
 void uplink_route(struct engine *engine, const struct engine_sandbox *sandbox, struct frame *frame,
                   const struct packet *packet);
 
+// The MAC of the IPv4 router, or NULL if it is time to ask for it.
+const uint8_t *uplink_router4(const struct engine *engine);
+
 // Learns from a message, and answers it if it asks for the uplink's address.
 void uplink_take_neighbour(struct engine *engine, const struct frame *frame,
                            const struct neighbour_message *message);

@@ -199,6 +199,19 @@ bool recorder_admit(struct recorder *recorder, enum event_type type, enum verdic
     return false;
 }
 
+bool recorder_count_if_over_rate(struct recorder *recorder, enum event_type type,
+                                 enum verdict verdict, enum reason reason, uint64_t time)
+{
+    struct fold *fold = recorder->folds ? &recorder->folds[reason] : NULL;
+
+    // With a count there, the recorder is pending, and an alarming reason has had its first event.
+    if (!fold || fold->counts[verdict][false] == 0 || fold->types[verdict][false] != type ||
+        recorder->cut_untold || rate_take_many(&recorder->rate, time, 0))
+        return false;
+    fold->counts[verdict][false]++;
+    return true;
+}
+
 // NULL, or a copy to free.
 static char *watched_rule_of(const struct record *record)
 {

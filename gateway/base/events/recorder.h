@@ -32,6 +32,10 @@ bool recorder_admit(struct recorder *recorder, enum event_type type, enum verdic
                     enum reason reason, const char *watched_rule, bool follow_up, uint64_t time);
 void recorder_write(struct recorder *recorder, struct record *record);
 
+// Counts a denial if the rate is spent and recorder_admit() would count it. Otherwise does nothing.
+bool recorder_count_if_over_rate(struct recorder *recorder, enum event_type type,
+                                 enum verdict verdict, enum reason reason, uint64_t time);
+
 // The next alarming record is written whatever the rate, with EVENT_CUT.
 void recorder_mark_cut(struct recorder *recorder);
 

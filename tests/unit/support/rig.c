@@ -66,8 +66,9 @@ struct engine_sandbox *rig_add_sandbox(struct rig *rig, size_t slot)
         .id = id,
         .policy = rig->policy,
         .pins = rig->pins,
-        .recorder = rig->options.spool ? recorder_new(rig->options.spool, id, 0)
-                                       : recorder_new_direct(keep_record, rig, id),
+        .recorder = rig->options.spool
+                        ? recorder_new(rig->options.spool, id, rig->options.events_per_second)
+                        : recorder_new_direct(keep_record, rig, id),
         .gateway = station("192.168.127.1/24", "fd5a:11::1/64", 1500),
         .gives_addresses = true,
         .max_flows = rig->options.flows ? rig->options.flows : UINT32_MAX,

@@ -22,7 +22,8 @@ struct rig_options {
     unsigned shards; // of which the rig is the first
     uint32_t flows;
     uint32_t packets_per_second;
-    struct spool *spool; // instead of keeping the records
+    struct spool *spool;        // instead of keeping the records
+    uint32_t events_per_second; // with a spool
 };
 
 struct sent {
