@@ -3,12 +3,14 @@
 #include "base/text.h"
 #include "support/unit.h"
 
+#include <sched.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/ipc/channel.h"
 #include "base/ipc/pins.h"
+#include "base/os/batching.h"
 #include "support/witness.h"
 
 TEST(addresses_have_one_spelling)
@@ -193,6 +195,42 @@ TEST(a_message_past_its_limits_is_not_sent)
     close(ends[1]);
 }
 
+TEST(a_thread_batches_only_while_its_load_is_heavy)
+{
+    static const struct {
+        uint64_t elapsed, work;
+        int policy;
+    } steps[] = {
+        {SECOND, 0, SCHED_OTHER},
+        {SECOND, 10 * (uint64_t)BATCHING_WORK, SCHED_OTHER},
+        {BATCHING_WINDOW, BATCHING_WORK - 1, SCHED_OTHER},
+        {BATCHING_WINDOW, BATCHING_WORK, SCHED_BATCH},
+        {BATCHING_WINDOW - 1, 0, SCHED_BATCH},
+        {1, 0, SCHED_OTHER},
+        {BATCHING_WINDOW, BATCHING_WORK, SCHED_OTHER},
+        {BATCHING_REST, 1000000, SCHED_BATCH},
+        {BATCHING_WINDOW, BATCHING_WORK, SCHED_BATCH},
+        {BATCHING_WINDOW, 0, SCHED_OTHER},
+        {BATCHING_WINDOW, BATCHING_WORK, SCHED_BATCH},
+    };
+    struct batching batching;
+    uint64_t now = 0;
+
+    assert_int_equal(sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0}), 0);
+    batching_init(&batching);
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        batching.work += steps[i].work;
+        now += steps[i].elapsed;
+        assert_int_equal(batching_tick(&batching, now) != UINT64_MAX,
+                         steps[i].policy == SCHED_BATCH);
+        assert_int_equal(sched_getscheduler(0), steps[i].policy);
+    }
+    // To a thread that starts now, this policy is the operator's choice.
+    batching_init(&batching);
+    batching_tick(&batching, now + SECOND);
+    assert_int_equal(sched_getscheduler(0), SCHED_BATCH);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -202,6 +240,7 @@ int main(void)
         cmocka_unit_test(pins_are_bounded_and_survive_a_copy),
         cmocka_unit_test(a_bad_message_leaves_the_channel_working),
         cmocka_unit_test(a_message_past_its_limits_is_not_sent),
+        cmocka_unit_test(a_thread_batches_only_while_its_load_is_heavy),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -125,6 +125,17 @@ static int allow_driver_ioctls(scmp_filter_ctx filter)
     return status;
 }
 
+static int allow_batch_policy(scmp_filter_ctx filter)
+{
+    static const int policies[] = {SCHED_OTHER, SCHED_BATCH};
+    int status = 0;
+
+    for (size_t i = 0; status == 0 && i < COUNT_OF(policies); i++)
+        status = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(sched_setscheduler), 2,
+                                  SCMP_A0(SCMP_CMP_EQ, 0), SCMP_A1(SCMP_CMP_EQ, policies[i]));
+    return status;
+}
+
 static int add_call(scmp_filter_ctx filter, const char *name, bool refused)
 {
     int number = seccomp_syscall_resolve_name(name);
@@ -163,6 +174,8 @@ static int add_rule(scmp_filter_ctx filter, const char *name)
                                 SCMP_A2(SCMP_CMP_EQ, SIGABRT));
     if (strcmp(name, "ioctl:driver") == 0)
         return allow_driver_ioctls(filter);
+    if (strcmp(name, "sched_setscheduler:batch") == 0)
+        return allow_batch_policy(filter);
     if (strcmp(name, "prctl:name") == 0)
         return seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(prctl), 1,
                                 SCMP_A0(SCMP_CMP_EQ, PR_SET_NAME));

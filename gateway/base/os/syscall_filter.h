@@ -21,6 +21,7 @@ enum {
 //   clone               Threads
 //   prctl:name          Naming a thread
 //   ioctl:driver        What a DPDK driver asks about a running device
+//   sched_setscheduler:batch  The calling thread's change between SCHED_OTHER and SCHED_BATCH
 bool syscall_filter_load(const char *const *names, const char *const *more, struct error *error);
 
 // A process that is killed says why on standard error, or on this channel as {"refused_call": N}.

@@ -6,6 +6,7 @@
 #include <semaphore.h>
 
 #include "base/ipc/sandbox_table.h"
+#include "base/os/batching.h"
 #include "fastpath/engine.h"
 #include "fastpath/io/port.h"
 
@@ -41,8 +42,9 @@ struct core {
     uint64_t now;
     uint64_t wall;
     uint64_t lost;
-    bool woke_kernel;  // it wrote to a descriptor, so one may have an answer
-    bool woke_service; // another process has work, and may need this processor
+    bool woke_kernel;         // it wrote to a descriptor, so one may have an answer
+    bool woke_service;        // another process has work, and may need this processor
+    struct batching batching; // by the frames to and from services
     size_t outbox_count;
     struct outbox outboxes[4];
 

@@ -39,7 +39,10 @@ static void send_outbox(struct core *core, struct outbox *outbox)
     count_lost(core, outbox->sandbox, count - port->kind->send(port, outbox->frames, count));
     outbox->count = 0;
     core->woke_kernel |= !port->kind->polled;
-    core->woke_service |= port->gate < GATE_UPLINK;
+    if (port->gate < GATE_UPLINK) {
+        core->woke_service = true;
+        core->batching.work += count;
+    }
 }
 
 void dispatch_flush(struct core *core)
@@ -192,6 +195,8 @@ void dispatch(struct core *core, enum gate from, struct fastpath_sandbox *sandbo
         engine_from_uplink(core->engine, frames, count);
     else
         engine_from_service(core->engine, from, frames, count);
+    if (from < GATE_UPLINK)
+        core->batching.work += count;
     for (size_t i = 0; i < count; i++) {
         if (frames[i].to == GATE_NONE)
             dropped[dropped_count++] = frames[i].buffer;

@@ -167,7 +167,7 @@ static _Noreturn void loop(struct core *core)
         if (core->plant->core_count > 1)
             busy |= take_handed(core);
 
-        due = engine_tick(core->engine);
+        due = size_min(engine_tick(core->engine), batching_tick(&core->batching, core->now));
         dispatch_flush(core);
         if (core->now >= flush_due) {
             recorders_flush(core->wall);
@@ -185,6 +185,7 @@ static void *run(void *context)
     // This gives the thread a cache of buffers; without one it only runs slower.
     rte_thread_register();
     touching_sandbox = false;
+    batching_init(&core->batching);
     sem_post(&core->call_done);
     semaphore_wait(&core->plant->go);
     read_clocks(core, true);

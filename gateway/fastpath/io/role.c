@@ -275,6 +275,7 @@ static const char *const syscalls[] = {
     "rt_sigreturn",
     "sendto",
     "clock_nanosleep",
+    "sched_setscheduler:batch",
     NULL,
 };
 
