@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/events/line_text.h"
 #include "base/text.h"
 #include "cli/client.h"
 #include "cli/command.h"
@@ -12,6 +13,7 @@
 
 enum {
     SHOWN_SIZE = 4 * ENTRY_TEXT_SIZE,
+    OUTPUT_BYTES = 64 << 10,
     DATE_SIZE = 10,
     CLOCK_SIZE = 12, // to the millisecond
 };
@@ -24,21 +26,40 @@ struct printer {
     bool colour;
     bool all;
     char date[DATE_SIZE + 1];
-    int sandbox_width;
+    size_t sandbox_width;
     struct merge logs;
 };
 
-static int put(const char *text, int width)
+static void put_own(const char *text)
+{
+    fputs_unlocked(text, stdout);
+}
+
+// Returns the width that it took.
+static size_t pad(size_t used, size_t width)
+{
+    for (; used < width; used++)
+        putchar_unlocked(' ');
+    return used;
+}
+
+static size_t put(const char *text, size_t width)
 {
     char shown[SHOWN_SIZE];
+    size_t size = strlen(text);
 
-    return printf("%-*s", width, text_printable(shown, sizeof(shown), text, strlen(text)));
+    if (size >= sizeof(shown) || text_plain_span(text, size, '\\') < size) {
+        text = text_printable(shown, sizeof(shown), text, size);
+        size = strlen(text);
+    }
+    fwrite_unlocked(text, 1, size, stdout);
+    return pad(size, width);
 }
 
 static void paint(const struct printer *printer, const char *code)
 {
     if (printer->colour)
-        fputs(code, stdout);
+        put_own(code);
 }
 
 static const char *colour_of(const struct entry *entry)
@@ -70,13 +91,15 @@ static void print_time(struct printer *printer, const char *timestamp)
 static void print_place(const struct entry *entry)
 {
     bool bracketed = entry->port && strchr(entry->host, ':');
-    int width = printf("%s", bracketed ? "[" : "");
+    size_t width = put(bracketed ? "[" : "", 0);
+    char port[sizeof("]:65535")];
 
     width += put(entry->host, 0);
+    *number_put(stpcpy(port, bracketed ? "]:" : ":"), entry->port, 1) = '\0';
     if (entry->port)
-        width += printf("%s:%u", bracketed ? "]" : "", entry->port);
+        width += put(port, 0);
     if (width > 0)
-        printf("%*s", width < 26 ? 28 - width : 2, "");
+        pad(width, width < 26 ? 28 : width + 2);
 }
 
 static void print_why(const struct printer *printer, const struct entry *entry)
@@ -85,20 +108,20 @@ static void print_why(const struct printer *printer, const struct entry *entry)
 
     if (*entry->faked) {
         paint(printer, "\033[35m");
-        fputs("  faked: ", stdout);
+        put_own("  faked: ");
         put(entry->faked, 0);
     }
     paint(printer, PLAIN DIM);
     if (entry_is(entry, "alert") || (entry->is_verdict && (!allowed || *entry->rule))) {
-        fputs("  [", stdout);
+        put_own("  [");
         put(entry_is(entry, "alert") ? entry_text(entry, "sallyport", "alarm")
             : allowed                ? ""
                                      : entry->reason,
             0);
         if (*entry->rule)
-            fputs(allowed ? "rule " : ", rule ", stdout);
+            put_own(allowed ? "rule " : ", rule ");
         put(entry->rule, 0);
-        putchar(']');
+        putchar_unlocked(']');
     }
     paint(printer, PLAIN);
 }
@@ -110,10 +133,10 @@ static void print_entry(struct printer *printer, const struct entry *entry)
     print_time(printer, entry->timestamp);
     if (printer->logs.gateways > 1) {
         put(entry->gateway, 0);
-        fputs("  ", stdout);
+        put_own("  ");
     }
-    printer->sandbox_width = (int)size_min((size_t)put(entry->sandbox, printer->sandbox_width), 32);
-    fputs("  ", stdout);
+    printer->sandbox_width = size_min(put(entry->sandbox, printer->sandbox_width), 32);
+    put_own("  ");
     paint(printer, colour_of(entry));
     put(entry_is(entry, "alert") ? "ALARM" : entry->verdict, 7);
     paint(printer, PLAIN);
@@ -121,7 +144,7 @@ static void print_entry(struct printer *printer, const struct entry *entry)
     print_place(entry);
     put(entry_describe(entry, text), 0);
     print_why(printer, entry);
-    putchar('\n');
+    putchar_unlocked('\n');
 }
 
 // The gateway's own lines are ASCII, and pass unchanged so that their chain can still be verified.
@@ -129,13 +152,18 @@ static void print_json(const struct entry *entry, const char *line, size_t size)
 {
     size_t plain = 0;
 
-    while (plain < size && line[plain] >= ' ' && line[plain] <= '~')
+    while ((plain += text_plain_span(line + plain, size - plain, '\\')) < size &&
+           line[plain] == '\\')
         plain++;
-    if (plain == size)
-        fwrite(line, 1, size, stdout);
-    else
-        json_dumpf(entry->event, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
-    putchar('\n');
+    if (plain == size) {
+        fwrite_unlocked(line, 1, size, stdout);
+    } else {
+        json_t *event = entry_tree(entry);
+
+        json_dumpf(event, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
+        json_decref(event);
+    }
+    putchar_unlocked('\n');
 }
 
 // An alert of plain denial repeats the line before it, unless the policy acted on it.
@@ -155,7 +183,7 @@ static bool visit(void *context, const struct entry *entry, const char *line, si
         print_json(entry, line, size);
     else if (printer->all || !is_bookkeeping(entry))
         print_entry(printer, entry);
-    return !ferror(stdout);
+    return !ferror_unlocked(stdout);
 }
 
 // The stream becomes standard input, which the log's reader takes as it would a pipe.
@@ -223,7 +251,9 @@ static int run_events(int argc, char **argv)
                       : usage_error("a remote gateway gives only new events, with -f; for a "
                                     "sandbox's past ones use 'sallyport export'");
     char *own = (char *)command_state();
+    static char output[OUTPUT_BYTES];
 
+    setvbuf(stdout, output, isatty(STDOUT_FILENO) ? _IOLBF : _IOFBF, sizeof(output));
     printer.logs = optind < argc
                        ? selection_logs(&selection, argv + optind, (size_t)(argc - optind))
                        : selection_logs(&selection, &own, 1);

@@ -128,8 +128,7 @@ static void take_line(struct session *session, const char *line, size_t size)
         if (session->logs[i] >= 0 && !fd_write(session->logs[i], line, size))
             lose_evidence(session, "cannot write the sandbox's events", strerror(errno));
     }
-    if (event)
-        summary_add(session->summary, event);
+    summary_add(session->summary, line, size);
     if (type && strcmp(type, "control") == 0)
         follow_control(session, json_object_get(event, "control"));
     json_decref(event);

@@ -87,7 +87,7 @@ static bool bears_on(const void *payload, const struct entry *entry)
     return name && strcmp(entry->sandbox, name) == 0;
 }
 
-static bool replay_line(void *context, const struct merged_line *line)
+static bool replay_line(void *context, const struct log_line *line)
 {
     struct replay *replay = context;
     struct error cause;

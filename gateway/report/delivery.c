@@ -2,18 +2,16 @@
 // Reads from an event how far its traffic got.
 #include "report/delivery.h"
 
-#include "base/json.h"
-
 enum delivery delivery_of(const struct entry *entry)
 {
     const char *state = entry_text(entry, "flow", "state");
-    const json_t *own = json_object_get(entry->event, "sallyport");
     bool allowed = strcmp(entry->verdict, "allow") == 0;
     bool has_traffic = entry->flow_id || entry->is_verdict;
 
-    if (!*entry->verdict || !has_traffic || json_object_get(entry->event, "replay") ||
+    if (!*entry->verdict || !has_traffic || entry_member(entry, NULL, "replay") ||
         strcmp(entry->reason, "forwarded") == 0 || strcmp(state, "labelled") == 0 ||
-        strcmp(state, "closed") == 0 || strcmp(state, "scan") == 0 || flag_of(own, "folded"))
+        strcmp(state, "closed") == 0 || strcmp(state, "scan") == 0 ||
+        entry_flag(entry, "sallyport", "folded"))
         return DELIVERY_UNSAID;
     if (*entry_text(entry, "sallyport", "upstream"))
         return allowed && !*entry_text(entry, "sallyport", "ended") ? DELIVERY_WHOLE
@@ -26,7 +24,7 @@ enum delivery delivery_of(const struct entry *entry)
     if (strcmp(state, "new") == 0)
         return *entry_text(entry, "sallyport", "name") ? DELIVERY_GATEWAY : DELIVERY_WHOLE;
     // The record is written before the dial, so one that was never finished may have left.
-    return flag_of(own, "interrupted") ? DELIVERY_PART : DELIVERY_GATEWAY;
+    return entry_flag(entry, "sallyport", "interrupted") ? DELIVERY_PART : DELIVERY_GATEWAY;
 }
 
 const char *delivery_sentence(enum delivery delivery)

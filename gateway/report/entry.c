@@ -3,57 +3,37 @@
 #include "report/entry.h"
 
 #include <fnmatch.h>
-#include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
+#include <pthread.h>
 
+#include "base/events/line_text.h"
 #include "base/events/record_json.h"
+#include "base/json.h"
+#include "base/timestamp.h"
 
-// Small enough that sums of them cannot overflow.
-#define NUMBER_MAX (UINT64_C(1) << 53)
+struct reason_kind {
+    enum reason reason;
+    bool is_routine;
+    bool is_fault;
+};
 
-static const json_t *value_at(const json_t *event, const char *group, const char *key)
+static struct reason_kind kinds[REASON_NUMBERS];
+static json_t *numbers_by_name;
+
+static const char *or_else(const char *text, const char *other)
 {
-    return json_object_get(group ? json_object_get(event, group) : event, key);
-}
-
-const char *entry_text(const struct entry *entry, const char *group, const char *key)
-{
-    const char *text = json_string_value(value_at(entry->event, group, key));
-
-    return text ? text : "";
-}
-
-uint64_t entry_number(const struct entry *entry, const char *group, const char *key)
-{
-    json_int_t number = json_integer_value(value_at(entry->event, group, key));
-
-    return number < 0 ? 0 : size_min((uint64_t)number, NUMBER_MAX);
-}
-
-json_t *entry_parse(const char *line, size_t size)
-{
-    json_t *event = json_loadb(line, size, 0, NULL);
-    const json_t *seq = value_at(event, "sallyport", "seq");
-
-    // A `seq` that some tool has made into text or a fraction would hide the gaps.
-    if (json_is_string(value_at(event, NULL, "event_type")) && (!seq || json_is_integer(seq)) &&
-        json_integer_value(value_at(event, "sallyport", "v")) <= EVENT_FORMAT_VERSION)
-        return event;
-    json_decref(event);
-    return NULL;
+    return *text ? text : other;
 }
 
 static const char *host_of(const struct entry *entry)
 {
-    static const char *const places[][2] = {
-        {"tunnel", "domain"},  {"dns", "rrname"},    {"http", "hostname"}, {"tls", "sni"},
-        {"sallyport", "name"}, {"ndpi", "hostname"}, {NULL, "dest_ip"}};
-    const char *host = "";
+    const char *host = entry_text(entry, "tunnel", "domain");
 
-    for (size_t i = 0; i < COUNT_OF(places) && !*host; i++)
-        host = entry_text(entry, places[i][0], places[i][1]);
-    return host;
+    host = or_else(host, entry_text(entry, "dns", "rrname"));
+    host = or_else(host, entry_text(entry, "http", "hostname"));
+    host = or_else(host, entry_text(entry, "tls", "sni"));
+    host = or_else(host, entry_text(entry, "sallyport", "name"));
+    host = or_else(host, entry_text(entry, "ndpi", "hostname"));
+    return or_else(host, entry_text(entry, NULL, "dest_ip"));
 }
 
 static bool is_among(const char *reason, const char *const patterns[])
@@ -96,23 +76,63 @@ static const char *const fault_reasons[] = {"upstream_*",
                                             "package_url_unknown",
                                             NULL};
 
-static const char *fault_of(const struct entry *entry)
+static struct reason_kind match_kind(enum reason reason, const char *name)
+{
+    return (struct reason_kind){reason, is_among(name, routine_reasons),
+                                is_among(name, fault_reasons)};
+}
+
+static void match_known_reasons(void)
+{
+    numbers_by_name = json_object();
+    for (enum reason reason = 1; reason < REASON_NUMBERS; reason++) {
+        if (!reason_name(reason))
+            continue;
+        kinds[reason] = match_kind(reason, reason_name(reason));
+        json_set_number(numbers_by_name, reason_name(reason), reason);
+    }
+}
+
+// A later version's reason may match a pattern too.
+static struct reason_kind kind_of(const char *name)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, match_known_reasons);
+    uint64_t number = *name ? number_of(numbers_by_name, name) : REASON_NONE;
+
+    return number != REASON_NONE ? kinds[number] : match_kind(REASON_NONE, name);
+}
+
+static const char *fault_of(const struct entry *entry, struct reason_kind kind)
 {
     const char *reason = strcmp(entry->verdict, "allow") == 0
                              ? entry_text(entry, "sallyport", "ended")
                              : entry->reason;
 
-    if (json_is_true(value_at(entry->event, "sallyport", "interrupted")))
+    if (entry_flag(entry, "sallyport", "interrupted"))
         reason = "interrupted";
-    return entry->is_verdict && is_among(reason, fault_reasons) ? reason : "";
+    return entry->is_verdict && (reason == entry->reason ? kind : kind_of(reason)).is_fault ? reason
+                                                                                            : "";
 }
 
-void entry_read(const json_t *event, struct entry *out)
+static bool is_event(const struct entry *entry)
 {
-    enum reason reason;
+    const struct member *seq = entry_member(entry, "sallyport", "seq");
 
+    // A `seq` that some tool has made into text or a fraction would hide the gaps.
+    return member_is(entry_member(entry, NULL, "event_type"), MEMBER_TEXT) &&
+           (!seq || seq->type == MEMBER_INTEGER) &&
+           entry_number(entry, "sallyport", "v") <= EVENT_FORMAT_VERSION;
+}
+
+bool entry_parse(struct parsed *event, const char *line, size_t size, struct entry *out)
+{
     *out = (struct entry){.event = event};
+    if (!parsed_read(event, line, size) || !is_event(out))
+        return false;
     out->timestamp = entry_text(out, NULL, "timestamp");
+    out->has_time = timestamp_parse(out->timestamp, &out->time);
     out->type = entry_text(out, NULL, "event_type");
     out->gateway = entry_text(out, "sallyport", "gateway");
     out->sandbox = entry_text(out, "sallyport", "sandbox");
@@ -124,218 +144,62 @@ void entry_read(const json_t *event, struct entry *out)
     out->faked = entry_is(out, "decoy") ? entry_text(out, "decoy", "faked") : "";
     out->flow_id = entry_number(out, NULL, "flow_id");
     out->count =
-        value_at(event, "sallyport", "count") ? entry_number(out, "sallyport", "count") : 1;
-    out->port = value_at(event, NULL, "dns") ? 0 : (uint16_t)entry_number(out, NULL, "dest_port");
-    out->follow_up = json_is_true(value_at(event, "sallyport", "follow_up"));
+        entry_member(out, "sallyport", "count") ? entry_number(out, "sallyport", "count") : 1;
+    out->port = entry_member(out, NULL, "dns") ? 0 : (uint16_t)entry_number(out, NULL, "dest_port");
+    out->follow_up = entry_flag(out, "sallyport", "follow_up");
     out->is_verdict =
         *out->verdict && !out->follow_up && !entry_is(out, "alert") && !entry_is(out, "control");
-    reason = reason_parse(out->reason);
-    out->is_routine = is_among(out->reason, routine_reasons);
-    out->fault = fault_of(out);
+
+    struct reason_kind kind = kind_of(out->reason);
+
+    out->known_reason = kind.reason;
+    out->is_routine = kind.is_routine;
+    out->fault = fault_of(out, kind);
     if (entry_is(out, "alert"))
         out->alarm = alarm_parse(entry_text(out, "sallyport", "alarm"));
-    else if (out->is_verdict && reason != REASON_NONE)
-        out->alarm = reason_alarm(reason);
+    else if (out->is_verdict && kind.reason != REASON_NONE)
+        out->alarm = reason_alarm(kind.reason);
+    return true;
+}
+
+json_t *entry_tree(const struct entry *entry)
+{
+    return json_loadb(entry->event->line, entry->event->size, 0, NULL);
+}
+
+// 0xff is in no UTF-8, so no part can pass for two.
+char *entry_key(const char *first, const char *second, const char *third)
+{
+    char *key = must_resize(NULL, strlen(first) + strlen(second) + strlen(third) + 3, 1);
+    char *end = stpcpy(key, first);
+
+    *end++ = '\xff';
+    end = stpcpy(end, second);
+    *end++ = '\xff';
+    memcpy(end, third, strlen(third) + 1);
+    return key;
+}
+
+char *entry_run_key(const char *gateway, const char *name, uint64_t id)
+{
+    char digits[sizeof("18446744073709551615")];
+
+    *number_put(digits, id, 1) = '\0';
+    return entry_key(gateway, name, digits);
 }
 
 bool entry_is_alarming(const struct entry *entry)
 {
-    if (entry->alarm == ALARM_DENIED)
-        return json_array_size(value_at(entry->event, "sallyport", "actions")) > 0;
-    return entry->alarm != ALARM_NONE;
+    if (entry->alarm != ALARM_DENIED)
+        return entry->alarm != ALARM_NONE;
+    const struct member *actions = entry_member(entry, "sallyport", "actions");
+
+    return member_is(actions, MEMBER_ARRAY) && actions->span > 1;
 }
 
 const char *reason_meaning_of(const char *name)
 {
-    enum reason reason = reason_parse(name);
+    enum reason reason = kind_of(name).reason;
 
     return reason == REASON_NONE ? "" : reason_meaning(reason);
-}
-
-char *bytes_format(uint64_t bytes, char out[AMOUNT_TEXT_SIZE])
-{
-    const char *unit = "kMGTPE";
-    double amount = (double)bytes / 1000;
-
-    for (; amount >= 999.95; unit++)
-        amount /= 1000;
-    if (bytes < 1000)
-        snprintf(out, AMOUNT_TEXT_SIZE, "%" PRIu64 " B", bytes);
-    else
-        snprintf(out, AMOUNT_TEXT_SIZE, "%.1f %cB", amount, *unit);
-    return out;
-}
-
-// Appends to a description, cutting between characters.
-PRINTF_LIKE(2, 3) static void say(char *out, const char *format, ...)
-{
-    size_t used = strlen(out), cut = ENTRY_TEXT_SIZE - sizeof("...");
-    va_list arguments;
-    int size;
-
-    va_start(arguments, format);
-    size = vsnprintf(out + used, ENTRY_TEXT_SIZE - used, format, arguments);
-    va_end(arguments);
-    if (used + (size_t)size < ENTRY_TEXT_SIZE)
-        return;
-    while (cut > 0 && (out[cut] & 0xc0) == 0x80)
-        cut--;
-    memcpy(out + cut, "...", sizeof("..."));
-}
-
-// Says `before` and the field, if the event has it. A first part needs no separator.
-static void say_field(char *out, const char *before, const struct entry *entry, const char *group,
-                      const char *key)
-{
-    const char *text = entry_text(entry, group, key);
-
-    if (*text)
-        say(out, "%s%s", *out ? before : before + strspn(before, " ,:"), text);
-}
-
-static void say_status(char *out, const struct entry *entry)
-{
-    uint64_t status = entry_number(entry, "http", "status");
-
-    if (status)
-        say(out, " -> %" PRIu64, status);
-}
-
-static void describe_dns(const struct entry *entry, char *out)
-{
-    if (entry_number(entry, "tunnel", "names")) {
-        say(out, "%" PRIu64 " names with %" PRIu64 " bytes of data",
-            entry_number(entry, "tunnel", "names"), entry_number(entry, "tunnel", "bytes"));
-        return;
-    }
-    say_field(out, "", entry, "dns", "rrtype");
-    if (*entry_text(entry, "dns", "rdata"))
-        say_field(out, " -> ", entry, "dns", "rdata");
-    else if (strcmp(entry_text(entry, "dns", "rcode"), "NOERROR") == 0)
-        say(out, " -> no data");
-    else
-        say_field(out, " -> ", entry, "dns", "rcode");
-}
-
-static void describe_flow(const struct entry *entry, char *out)
-{
-    const char *state = entry_text(entry, "flow", "state");
-    char sent[AMOUNT_TEXT_SIZE], received[AMOUNT_TEXT_SIZE];
-    const json_t *risk;
-    size_t index;
-
-    if (strcmp(state, "scan") == 0) {
-        say(out, "scan: %" PRIu64 " probes, %" PRIu64 " hosts, %" PRIu64 " ports",
-            entry_number(entry, "scan", "probes"), entry_number(entry, "scan", "hosts"),
-            entry_number(entry, "scan", "ports"));
-        return;
-    }
-    say_field(out, "", entry, NULL, "proto");
-    say_field(out, " ", entry, "flow", "state");
-    say_field(out, ": ", entry, NULL, "app_proto");
-    say_field(out, ", ", entry, "ndpi", "service");
-    json_array_foreach (value_at(entry->event, "ndpi", "risks"), index, risk) {
-        if (json_is_string(risk))
-            say(out, ", %s", json_string_value(risk));
-    }
-    if (value_at(entry->event, "flow", "bytes_toclient"))
-        say(out, ", %s out, %s in",
-            bytes_format(entry_number(entry, "flow", "bytes_toserver"), sent),
-            bytes_format(entry_number(entry, "flow", "bytes_toclient"), received));
-}
-
-static void describe_http(const struct entry *entry, char *out)
-{
-    say_field(out, "", entry, "http", "http_method");
-    say_field(out, " ", entry, "http", "url");
-    say_status(out, entry);
-    say_field(out, ", package ", entry, "package", "name");
-    say_field(out, " ", entry, "package", "version");
-    if (entry_number(entry, "package", "too_new"))
-        say(out, ", %" PRIu64 " left out as too new", entry_number(entry, "package", "too_new"));
-}
-
-static void describe_tls(const struct entry *entry, char *out)
-{
-    say(out, "handshake");
-    say_field(out, ", ", entry, "tls", "version");
-    say_field(out, ", ", entry, "tls", "alpn");
-}
-
-static void describe_decoy(const struct entry *entry, char *out)
-{
-    say_field(out, "", entry, "decoy", "service");
-    if (strcmp(entry_text(entry, "decoy", "action"), "failure") == 0)
-        say(out, ", failed");
-    say_field(out, ": ", entry, "decoy",
-              *entry_text(entry, "decoy", "request") ? "request" : "action");
-    say_status(out, entry);
-}
-
-static void describe_alert(const struct entry *entry, char *out)
-{
-    say_field(out, "", entry, "alert", "signature");
-    if (entry->count > 1)
-        say(out, " (%" PRIu64 " times)", entry->count);
-}
-
-static void describe_control(const struct entry *entry, char *out)
-{
-    const char *key;
-    json_t *value;
-
-    say_field(out, "", entry, "control", "action");
-    json_object_foreach (json_object_get(entry->event, "control"), key, value) {
-        if (json_is_string(value) && strcmp(key, "action") != 0)
-            say(out, ", %s %s", key, json_string_value(value));
-        else if (json_is_integer(value))
-            say(out, ", %s %lld", key, json_integer_value(value));
-        else if (json_is_true(value))
-            say(out, ", %s", key);
-        else if (json_is_false(value) && strcmp(key, "ok") == 0)
-            say(out, ", failed");
-    }
-}
-
-static void describe_stats(const struct entry *entry, char *out)
-{
-    say(out, "%lld packets",
-        json_integer_value(json_object_get(value_at(entry->event, "stats", "decoder"), "pkts")));
-}
-
-char *entry_describe(const struct entry *entry, char out[ENTRY_TEXT_SIZE])
-{
-    static const struct {
-        const char *type;
-        void (*describe)(const struct entry *entry, char *out);
-    } types[] = {{"dns", describe_dns},         {"flow", describe_flow},
-                 {"http", describe_http},       {"tls", describe_tls},
-                 {"decoy", describe_decoy},     {"alert", describe_alert},
-                 {"control", describe_control}, {"stats", describe_stats}};
-
-    out[0] = '\0';
-    if (!entry_is(entry, "alert") && json_is_true(value_at(entry->event, "sallyport", "folded"))) {
-        say(out, "%" PRIu64 " more, counted but not written", entry->count);
-        return out;
-    }
-    for (size_t i = 0; i < COUNT_OF(types); i++) {
-        if (entry_is(entry, types[i].type))
-            types[i].describe(entry, out);
-    }
-    say_field(out, ", model ", entry, "model", "name");
-    if (entry_number(entry, "model", "tokens") > 0)
-        say(out, ", %s%" PRIu64 " tokens",
-            value_at(entry->event, "model", "estimated") ? "about " : "",
-            entry_number(entry, "model", "tokens"));
-    say_field(out, entry_is(entry, "control") ? ", server " : ", from the server ", entry,
-              "sallyport", "server");
-    say_field(out, ", verdict unknown: ", entry, "replay", "unknown");
-    say_field(out, ", ended by ", entry, "sallyport", "ended");
-    say_field(out, ", honeytoken from ", entry, "honeytoken", "origin");
-    // The client may well have sent a request, which the gateway stopped on its way to the decoy.
-    if (entry_is(entry, "decoy") && strcmp(entry_text(entry, "decoy", "action"), "empty") == 0)
-        say(out, ": the decoy received nothing");
-    else
-        say_field(out, ": ", entry, "sallyport", "detail");
-    return out;
 }

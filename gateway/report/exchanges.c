@@ -194,13 +194,14 @@ static json_t *read_exchange(struct exchanges *exchanges, const struct entry *en
                                                strchr(name, '/') ? strrchr(name, '/') + 1 : name);
     int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     size_t size;
-    char *bytes =
-        fd < 0 ? NULL : recorded_read(fd, json_object_get(entry->event, "warc"), &size, error);
+    json_t *event = entry_tree(entry);
+    char *bytes = fd < 0 ? NULL : recorded_read(fd, json_object_get(event, "warc"), &size, error);
 
     if (fd < 0)
         fail_errno(error, "cannot open the WARC file %s", exchanges->file ? path : name);
     json_t *exchange = bytes ? describe_all(exchanges, cursor_of(bytes, size), error) : NULL;
 
+    json_decref(event);
     free(bytes);
     free(path);
     fd_close(&fd);

@@ -14,6 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/events/line_index.h"
 #include "base/limit.h"
 #include "base/os/file.h"
 #include "base/text.h"
@@ -23,6 +24,7 @@
 enum {
     POLL_MILLISECONDS = 100,
     LISTING_TRIES = 8,
+    READ_BYTES = 128 << 10, // so much stays in the processor's cache
 };
 
 struct log_file {
@@ -34,6 +36,10 @@ struct log_reader {
     char *folder; // or NULL
     char *path;   // of the live file
     bool follow;
+    bool is_pipe;
+    const char *sandboxes;
+    struct line_ranges wanted; // of the present file
+    size_t range;              // the next of those
     int fd;
     struct log_file *queue; // newest first
     size_t queued;
@@ -161,8 +167,9 @@ struct log_reader *log_reader_open(const char *path, bool follow, struct error *
     reader->fd = -1;
     reader->folder = found && S_ISDIR(status.st_mode) ? must_strdup(path) : NULL;
     reader->path = reader->folder ? must_format("%s/" LIVE_NAME, path) : must_strdup(path);
+    reader->is_pipe = !found || !(reader->folder || S_ISREG(status.st_mode));
     // A pipe's end is final.
-    reader->follow = follow && found && (reader->folder || S_ISREG(status.st_mode));
+    reader->follow = follow && !reader->is_pipe;
     opened = reader->folder ? queue_folder(reader, error) : queue_file(reader, error);
     if (opened &&
         (reader->queued > 0 || follow ||
@@ -180,10 +187,50 @@ void log_reader_free(struct log_reader *reader)
         return;
     shorten_queue(reader, 0);
     fd_close(&reader->fd);
+    free(reader->wanted.ranges);
     free(reader->queue);
     free(reader->folder);
     free(reader->path);
     free(reader);
+}
+
+void log_reader_narrow(struct log_reader *reader, const char *sandboxes)
+{
+    reader->sandboxes = reader->folder ? sandboxes : NULL;
+}
+
+static void begin_next_file(struct log_reader *reader)
+{
+    fd_close(&reader->fd);
+    reader->fd = reader->queue[--reader->queued].fd;
+    reader->begun = false;
+    reader->lines = reader->bytes = 0;
+    if (!reader->sandboxes)
+        return;
+    free(reader->wanted.ranges);
+    reader->wanted = line_index_find(reader->folder, reader->fd, reader->sandboxes);
+    reader->range = 0;
+    lseek(reader->fd, (off_t)reader->wanted.indexed, SEEK_SET);
+}
+
+// Reads the ranges that the index gave, and then what follows the part that it covers.
+static ssize_t read_some(struct log_reader *reader, char *out, size_t room)
+{
+    if (reader->range == reader->wanted.count) {
+        fflush(stdout);
+        return reader->fd < 0 ? 0 : read(reader->fd, out, room);
+    }
+    struct line_range *range = &reader->wanted.ranges[reader->range];
+    ssize_t size = pread(reader->fd, out, size_min(room, range->size), (off_t)range->offset);
+
+    if (size > 0) {
+        range->offset += (uint64_t)size;
+        range->size -= (uint64_t)size;
+        reader->range += range->size == 0;
+    } else if (size == 0) {
+        reader->range = reader->wanted.count; // the file has been cut short meanwhile
+    }
+    return size;
 }
 
 // With `last`, what is left counts as a line without its newline.
@@ -213,10 +260,8 @@ static ssize_t fill(struct log_reader *reader)
         reader->skipping = true;
         reader->end = 0;
     }
-    fflush(stdout);
-    size = reader->fd < 0 ? 0
-                          : read(reader->fd, reader->buffer + reader->end,
-                                 sizeof(reader->buffer) - reader->end);
+    size = read_some(reader, reader->buffer + reader->end,
+                     size_min(sizeof(reader->buffer) - reader->end, READ_BYTES));
     reader->end += size > 0 ? (size_t)size : 0;
     reader->bytes += size > 0 ? (size_t)size : 0;
     return size;
@@ -246,10 +291,7 @@ static enum log_result next_raw_line(struct log_reader *reader, const char **lin
             break;
         if (reader->queued == 0)
             return LOG_END;
-        fd_close(&reader->fd);
-        reader->fd = reader->queue[--reader->queued].fd;
-        reader->begun = false;
-        reader->lines = reader->bytes = 0;
+        begin_next_file(reader);
     }
     return LOG_LINE;
 }
@@ -281,6 +323,15 @@ enum log_result log_reader_next(struct log_reader *reader, const char **line, si
             break;
     }
     return result;
+}
+
+bool log_reader_may_wait(const struct log_reader *reader)
+{
+    const char *next = reader->buffer + reader->start;
+
+    // A blank line would be skipped, so only one that begins as an event does is sure to be given.
+    return (reader->follow || reader->is_pipe) &&
+           !(memchr(next, '\n', reader->end - reader->start) && *next == '{');
 }
 
 uint64_t log_reader_line_number(const struct log_reader *reader)

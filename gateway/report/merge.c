@@ -3,7 +3,8 @@
 //
 // A first pass notes each line's run, number and time. Sorting by run and number brings repeats
 // together. Several processes write a run's events, so their times can step back: each line then
-// takes the latest time of its run so far, and a second sort by time keeps every run in order.
+// takes the latest time of its run so far, and a second sort by time keeps every run in order. One
+// gateway's lines that came in order need neither sort.
 #include "report/merge.h"
 
 #include <fcntl.h>
@@ -14,16 +15,21 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "base/timestamp.h"
 
 #define RECEIPT_START "{\"v\":1,\"payload\":\""
+#define MEMORY_VARIABLE "SALLYPORT_SORT_MEGABYTES"
+
+enum {
+    DEFAULT_MEGABYTES = 2048,
+    RUN_BYTES = 256 // more than a run or a gateway takes in its table, beside its key
+};
 
 struct held {
     const char *text;
     uint64_t number; // in its file
     uint64_t seq;    // 0 for a gateway's own lines, which count as one more run
     uint64_t time;
-    size_t run;
+    uint32_t run;
     uint32_t size;
     uint32_t file;
     bool is_copy;
@@ -37,13 +43,20 @@ struct mapping {
 
 struct sorter {
     struct merge *merge;
+    line_visitor *visit;
+    void *context;
     struct mapping *files;
+    size_t file; // the one being read
     struct held *lines;
     size_t count;
-    json_t *runs; // each one's index, by its gateway, id and name
+    size_t bytes;       // of memory, with what sorting will need
+    uint64_t megabytes; // the most that it may take
+    json_t *runs;       // each one's index, by its gateway, id and name
+    size_t *latest;     // for each run, where in `lines` its last one is
     json_t *gateways;
     uint64_t last_control_time;
     bool is_disordered;
+    bool needs_sorting;
 };
 
 // A file's lines stay in its pages, which the kernel can drop. Those of a pipe must be copied.
@@ -63,65 +76,68 @@ static struct mapping map_file(const char *path)
                                : (struct mapping){bytes, (size_t)status.st_size};
 }
 
-static size_t index_of(json_t *indexes, const char *key)
+static int compare(uint64_t a, uint64_t b)
 {
-    if (!json_object_get(indexes, key))
-        json_set_number(indexes, key, json_object_size(indexes));
-    return number_of(indexes, key);
+    return (a > b) - (a < b);
 }
 
-static void hold(struct sorter *sorter, const struct entry *entry, const struct merged_line *line,
-                 size_t file, uint64_t offset)
+static void join_run(struct sorter *sorter, const struct entry *entry, struct held *held)
 {
-    const struct mapping *map = &sorter->files[file];
-    char *key = must_format("%zu %" PRIu64 " %s", index_of(sorter->gateways, entry->gateway),
-                            entry_number(entry, "sallyport", "sandbox_id"), entry->sandbox);
+    char *key = entry_run_key(entry->gateway, entry->sandbox,
+                              entry_number(entry, "sallyport", "sandbox_id"));
+    const json_t *known = json_object_get(sorter->runs, key);
+
+    held->run =
+        (uint32_t)(known ? (size_t)json_integer_value(known) : json_object_size(sorter->runs));
+    if (known) {
+        const struct held *last = &sorter->lines[sorter->latest[held->run]];
+
+        sorter->needs_sorting |=
+            held->seq != last->seq ? held->seq < last->seq : held->time <= last->time;
+    } else {
+        sorter->bytes += RUN_BYTES + strlen(key) + strlen(entry->gateway);
+        sorter->latest = must_grow(sorter->latest, held->run, sizeof(size_t));
+        json_object_set_new_nocheck(sorter->runs, key, json_integer(held->run));
+        json_object_set_new(sorter->gateways, entry->gateway, json_true());
+    }
+    sorter->latest[held->run] = sorter->count;
+    free(key);
+}
+
+static bool hold(struct sorter *sorter, const struct log_line *line)
+{
+    const struct entry *entry = line->entry;
+    const struct mapping *map = &sorter->files[sorter->file];
     struct held held = {
         .number = line->number,
         .seq = entry_number(entry, "sallyport", "seq"),
-        .run = index_of(sorter->runs, key),
+        .time = entry->time,
         .size = (uint32_t)line->size,
-        .file = (uint32_t)file,
+        .file = (uint32_t)sorter->file,
         // The file may have grown, or been rotated, since it was mapped.
-        .is_copy = !map->bytes || offset + line->size > map->size ||
-                   memcmp(map->bytes + offset, line->text, line->size) != 0,
+        .is_copy = !map->bytes || line->offset + line->size > map->size ||
+                   memcmp(map->bytes + line->offset, line->text, line->size) != 0,
     };
 
-    free(key);
-    held.text =
-        held.is_copy ? memcpy(must_alloc(line->size), line->text, line->size) : map->bytes + offset;
+    join_run(sorter, entry, &held);
+    // qsort() takes up to as much again as the array.
+    sorter->bytes += 2 * sizeof(held) + (held.is_copy ? line->size : 0);
+    if (sorter->bytes > sorter->megabytes << 20)
+        return false;
+    held.text = held.is_copy ? memcpy(must_resize(NULL, line->size, 1), line->text, line->size)
+                             : map->bytes + line->offset;
     // One process writes all control events, so in a log as it was written their times only rise.
-    if (timestamp_parse(entry->timestamp, &held.time) && entry_is(entry, "control")) {
+    if (entry->has_time && entry_is(entry, "control")) {
         sorter->is_disordered |= held.time < sorter->last_control_time;
         sorter->last_control_time = held.time;
     }
     sorter->lines = must_grow(sorter->lines, sorter->count, sizeof(held));
     sorter->lines[sorter->count++] = held;
-}
-
-static bool take(struct sorter *sorter, const struct merged_line *line, size_t file,
-                 uint64_t offset)
-{
-    static const char key[] = "\"gateway\"";
-    const struct merge *merge = sorter->merge;
-    json_t *event = !merge->streams && memmem(line->text, line->size, key, strlen(key))
-                        ? entry_parse(line->text, line->size)
-                        : NULL;
-    struct entry entry;
-
-    if (!event)
-        return false;
-    entry_read(event, &entry);
-    bool taken = *entry.gateway && merge->orders(merge->filter_context, &entry);
-
-    if (taken)
-        hold(sorter, &entry, line, file, offset);
-    json_decref(event);
-    return taken;
+    return true;
 }
 
 // A receipt that was cut short may have an event joined to it, and so counts as damage.
-static bool is_receipt(const struct merged_line *line)
+static bool is_receipt(const struct log_line *line)
 {
     if (line->size < strlen(RECEIPT_START) ||
         memcmp(line->text, RECEIPT_START, strlen(RECEIPT_START)) != 0)
@@ -133,31 +149,42 @@ static bool is_receipt(const struct merged_line *line)
     return is_whole;
 }
 
-// LOG_LINE means that the visitor stopped it.
-static enum log_result read_file(struct sorter *sorter, size_t file, merge_visitor *visit,
-                                 void *context, struct error *error)
+static bool take(void *context, const struct log_line *line)
 {
-    struct merged_line line = {.path = sorter->merge->paths[file]};
-    struct log_reader *reader = log_reader_open(line.path, sorter->merge->follow, error);
+    struct sorter *sorter = context;
+    const struct merge *merge = sorter->merge;
+
+    if (is_receipt(line))
+        return true;
+    if (!merge->streams && line->entry && *line->entry->gateway &&
+        merge->orders(merge->filter_context, line->entry))
+        return hold(sorter, line);
+    return sorter->visit(sorter->context, line);
+}
+
+// LOG_LINE means that it was stopped.
+static enum log_result read_file(struct sorter *sorter, struct parse_queue *queue,
+                                 struct error *error)
+{
+    const struct merge *merge = sorter->merge;
+    struct log_line line = {.path = merge->paths[sorter->file]};
+    struct log_reader *reader = log_reader_open(line.path, merge->follow, error);
     enum log_result result = LOG_FAILED;
 
-    if (!sorter->merge->streams)
-        sorter->files[file] = map_file(line.path);
-    while (reader &&
-           (result = log_reader_next(reader, &line.text, &line.size, error)) == LOG_LINE) {
+    if (!reader)
+        return LOG_FAILED;
+    log_reader_narrow(reader, merge->sandboxes);
+    if (!merge->streams)
+        sorter->files[sorter->file] = map_file(line.path);
+    while ((result = log_reader_next(reader, &line.text, &line.size, error)) == LOG_LINE) {
         line.number = log_reader_line_number(reader);
-        if (!is_receipt(&line) &&
-            !take(sorter, &line, file, log_reader_offset(reader, line.text)) &&
-            !visit(context, &line))
+        line.offset = log_reader_offset(reader, line.text);
+        if (!parse_queue_add(queue, &line) ||
+            (merge->streams && log_reader_may_wait(reader) && !parse_queue_flush(queue)))
             break;
     }
     log_reader_free(reader);
-    return result;
-}
-
-static int compare(uint64_t a, uint64_t b)
-{
-    return (a > b) - (a < b);
+    return parse_queue_flush(queue) || result == LOG_FAILED ? result : LOG_LINE;
 }
 
 static int by_arrival(const void *left, const void *right)
@@ -190,6 +217,9 @@ static void put_in_order(struct sorter *sorter)
 {
     struct held *lines = sorter->lines;
 
+    sorter->merge->gateways = json_object_size(sorter->gateways);
+    if (!sorter->needs_sorting && !sorter->is_disordered && sorter->merge->gateways <= 1)
+        return;
     qsort(lines, sorter->count, sizeof(*lines), by_run);
     for (size_t i = 1; i < sorter->count; i++) {
         lines[i].is_repeat = by_run(&lines[i - 1], &lines[i]) == 0;
@@ -202,35 +232,65 @@ static void put_in_order(struct sorter *sorter)
         if (lines[i].time < lines[i - 1].time)
             lines[i].time = lines[i - 1].time;
     }
-    sorter->merge->gateways = json_object_size(sorter->gateways);
     // One gateway's own order says more than its clock does.
     qsort(lines, sorter->count, sizeof(*lines),
           sorter->is_disordered || sorter->merge->gateways > 1 ? by_time : by_arrival);
 }
 
-bool merge_read(struct merge *merge, merge_visitor *visit, void *context, struct error *error)
+static void give_held(const struct sorter *sorter)
 {
+    struct parse_queue *queue = parse_queue_new(sorter->visit, sorter->context);
+    bool wanted = true;
+
+    for (const struct held *held = sorter->lines; wanted && held < sorter->lines + sorter->count;
+         held++) {
+        struct log_line line = {.text = held->text,
+                                .size = held->size,
+                                .path = sorter->merge->paths[held->file],
+                                .number = held->number};
+
+        wanted = held->is_repeat || parse_queue_add(queue, &line);
+    }
+    parse_queue_flush(queue);
+    parse_queue_free(queue);
+}
+
+bool merge_read(struct merge *merge, line_visitor *visit, void *context, struct error *error)
+{
+    const char *setting = getenv(MEMORY_VARIABLE);
+    uint64_t megabytes = DEFAULT_MEGABYTES;
+
+    if (setting && *setting && (!number_parse(setting, UINT32_MAX, &megabytes) || megabytes == 0))
+        return fail(error, MEMORY_VARIABLE " must be a whole number above 0, not '%s'", setting);
     struct sorter sorter = {
+        .megabytes = megabytes,
         .merge = merge,
+        .visit = visit,
+        .context = context,
         .files = must_alloc(merge->path_count * sizeof(struct mapping)),
         .runs = json_object(),
         .gateways = json_object(),
     };
+    struct parse_queue *queue = parse_queue_new(take, &sorter);
     enum log_result result = LOG_END;
 
-    for (size_t i = 0; i < merge->path_count && result == LOG_END; i++)
-        result = read_file(&sorter, i, visit, context, error);
-    bool wanted = result == LOG_END;
-
-    if (wanted && sorter.count > 0)
+    for (; sorter.file < merge->path_count && result == LOG_END; sorter.file++)
+        result = read_file(&sorter, queue, error);
+    parse_queue_free(queue);
+    if (sorter.bytes > megabytes << 20) {
+        fail(error,
+             "putting these lines in order would take over %" PRIu64
+             " MiB of memory; raise " MEMORY_VARIABLE
+             ", select fewer lines, or name files in place of a pipe or folders",
+             megabytes);
+        result = LOG_FAILED;
+    } else if (result == LOG_END && sorter.count > 0) {
         put_in_order(&sorter);
+        give_held(&sorter);
+    }
     for (size_t i = 0; i < sorter.count; i++) {
-        const struct held *held = &sorter.lines[i];
-        struct merged_line line = {held->text, held->size, merge->paths[held->file], held->number};
-
-        wanted = wanted && (held->is_repeat || visit(context, &line));
-        if (held->is_copy)
-            free((char *)held->text);
+        if (sorter.lines[i].is_copy)
+            free((char *)sorter.lines[i].text);
     }
     for (size_t i = 0; i < merge->path_count; i++) {
         if (sorter.files[i].bytes)
@@ -238,6 +298,7 @@ bool merge_read(struct merge *merge, merge_visitor *visit, void *context, struct
     }
     json_decref(sorter.gateways);
     json_decref(sorter.runs);
+    free(sorter.latest);
     free(sorter.lines);
     free(sorter.files);
     return result != LOG_FAILED;

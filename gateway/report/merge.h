@@ -4,25 +4,17 @@
 // Lines that differ are never taken for repeats, so their reader still sees a change or a gap.
 #pragma once
 
-#include "report/entry.h"
 #include "report/log_reader.h"
+#include "report/parse_queue.h"
 
-struct merged_line {
-    const char *text; // not terminated, and without its ending
-    size_t size;
-    const char *path;
-    uint64_t number; // in that file, from 1
-};
-
-// Returns false to stop reading.
-typedef bool merge_visitor(void *context, const struct merged_line *line);
 typedef bool merge_filter(const void *context, const struct entry *entry);
 
 struct merge {
     char *const *paths; // each as for log_reader_open()
     size_t path_count;
-    bool follow;  // needs `streams`
-    bool streams; // give every line as it comes, and keep none
+    bool follow;           // needs `streams`
+    bool streams;          // give every line as it comes, and keep none
+    const char *sandboxes; // as for log_reader_narrow()
 
     // Lines that this refuses cost no memory. Like those that are no events or name no gateway,
     // they are given first, as they come.
@@ -34,5 +26,6 @@ struct merge {
     uint64_t repeats;
 };
 
-// Receipts among the lines are passed over. Fails only if a log cannot be read.
-bool merge_read(struct merge *merge, merge_visitor *visit, void *context, struct error *error);
+// Receipts among the lines are passed over. Fails if a log cannot be read, or if the lines to order
+// need more memory than SALLYPORT_SORT_MEGABYTES allows.
+bool merge_read(struct merge *merge, line_visitor *visit, void *context, struct error *error);

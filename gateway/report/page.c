@@ -8,8 +8,8 @@
 #include <openssl/sha.h>
 #include <stdlib.h>
 
+#include "base/events/line_text.h"
 #include "base/limit.h"
-#include "base/timestamp.h"
 #include "report/delivery.h"
 #include "report/tally.h"
 
@@ -87,22 +87,38 @@ void page_free(struct page *page)
     free(page);
 }
 
+static bool has_own_column(const char *key)
+{
+    static const char *const keys[] = {"timestamp", "event_type", "flow_id",  "community_id",
+                                       "src_port",  "dest_port",  "sallyport"};
+
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        if (*key == *keys[i] && strcmp(key, keys[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
 // What the event has beyond the row's own columns, as JSON that the page parses on demand.
 static size_t intern_details(struct page *page, const struct entry *entry)
 {
-    static const char *const elsewhere[] = {"timestamp", "event_type", "flow_id",  "community_id",
-                                            "src_port",  "dest_port",  "sallyport"};
-    json_t *details = json_copy((json_t *)entry->event);
-    size_t index;
-    char *text;
+    const struct parsed *event = entry->event;
+    const char *start = event->line;
+    char *text = must_resize(NULL, event->size + 1, 1), *end = stpcpy(text, "{");
 
-    for (size_t i = 0; i < COUNT_OF(elsewhere); i++)
-        json_object_del(details, elsewhere[i]);
-    text = json_dumps(details, JSON_COMPACT);
-    INVARIANT(text);
-    index = intern(page, text);
+    MEMBER_FOREACH (event->members, MEMBER_OBJECT, member) {
+        const char *after = event->line + member->end;
+
+        // Only a brace or a comma, and white space, come before a member's key.
+        start = memchr(start, '"', (size_t)(after - start));
+        if (!has_own_column(member->key))
+            end = mempcpy(end > text + 1 ? stpcpy(end, ",") : end, start, (size_t)(after - start));
+        start = after;
+    }
+    memcpy(end, "}", sizeof("}"));
+    size_t index = intern(page, text);
+
     free(text);
-    json_decref(details);
     return index;
 }
 
@@ -121,7 +137,7 @@ static bool has_room(const struct page *page, const struct entry *entry, size_t 
 void page_add(struct page *page, const struct entry *entry, size_t run)
 {
     char what[ENTRY_TEXT_SIZE];
-    uint64_t time;
+    uint64_t time = entry->has_time ? entry->time : page->last_time;
 
     if (entry_is(entry, "stats"))
         return;
@@ -129,8 +145,6 @@ void page_add(struct page *page, const struct entry *entry, size_t run)
         page->omitted++;
         return;
     }
-    if (!timestamp_parse(entry->timestamp, &time))
-        time = page->last_time;
 
     enum activity activity = activity_of(entry);
     const char *const texts[] = {entry->type,
@@ -147,17 +161,28 @@ void page_add(struct page *page, const struct entry *entry, size_t run)
     if (page->exchanges)
         exchanges_add(page->exchanges, entry);
     page->run_rows[run]++;
-    fprintf(page->rows, "%s[%" PRId64 ",%zu,%" PRIu64 ",%u,%" PRIu64 ",%d,%d,%" PRIu64 ",%zu",
-            page->row_count++ ? ",\n" : "", (int64_t)(time - page->last_time), run, entry->flow_id,
-            entry->port, entry->count,
-            (entry->is_verdict ? ROW_VERDICT : 0) | (entry->is_routine ? ROW_ROUTINE : 0) |
-                (*entry->fault ? ROW_FAULT : 0),
-            activity,
-            activity == ACTIVITY_BYTES ? entry_number(entry, "flow", "bytes_toserver") : 0,
-            intern_details(page, entry));
+
+    const uint64_t numbers[] = {
+        run,
+        entry->flow_id,
+        entry->port,
+        entry->count,
+        (entry->is_verdict ? ROW_VERDICT : 0) | (entry->is_routine ? ROW_ROUTINE : 0) |
+            (*entry->fault ? ROW_FAULT : 0),
+        activity,
+        activity == ACTIVITY_BYTES ? entry_number(entry, "flow", "bytes_toserver") : 0,
+        intern_details(page, entry)};
+    char row[(2 + COUNT_OF(numbers) + COUNT_OF(texts)) * sizeof("18446744073709551615")];
+    char *end = stpcpy(row, page->row_count++ ? ",\n[" : "[");
+
+    end = time < page->last_time ? number_put(stpcpy(end, "-"), page->last_time - time, 1)
+                                 : number_put(end, time - page->last_time, 1);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        end = number_put(stpcpy(end, ","), numbers[i], 1);
     for (size_t i = 0; i < COUNT_OF(texts); i++)
-        fprintf(page->rows, ",%zu", intern(page, texts[i]));
-    fputc(']', page->rows);
+        end = number_put(stpcpy(end, ","), *texts[i] ? intern(page, texts[i]) : 0, 1);
+    *end++ = ']';
+    fwrite(row, 1, (size_t)(end - row), page->rows);
     page->last_time = time;
 }
 

@@ -5,15 +5,13 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/json.h"
-
-struct run *run_new(const struct entry *entry)
+struct run *run_new(const char *gateway, const char *name, uint64_t sandbox_id)
 {
     struct run *run = must_alloc(sizeof(*run));
 
-    run->gateway = must_strdup(entry->gateway);
-    run->name = must_strdup(entry->sandbox);
-    run->sandbox_id = entry_number(entry, "sallyport", "sandbox_id");
+    run->gateway = must_strdup(gateway);
+    run->name = must_strdup(name);
+    run->sandbox_id = sandbox_id;
     run->about = json_object();
     return run;
 }
@@ -75,12 +73,8 @@ void run_follow(struct run *run, const struct entry *entry, uint64_t unreadable)
 
 static bool asks_for_quarantine(const struct entry *entry)
 {
-    const json_t *action;
-    size_t index;
-
-    json_array_foreach (json_object_get(json_object_get(entry->event, "sallyport"), "actions"),
-                        index, action) {
-        if (json_is_string(action) && strcmp(json_string_value(action), "quarantine") == 0)
+    MEMBER_FOREACH (entry_member(entry, "sallyport", "actions"), MEMBER_ARRAY, action) {
+        if (action->type == MEMBER_TEXT && strcmp(action->text, "quarantine") == 0)
             return true;
     }
     return false;
@@ -112,18 +106,17 @@ static json_t *describe_halt(const struct run *run, const struct entry *entry, c
                    ? json_sprintf("Halted by %s", json_string_value(run->last_halting_alarm))
                    : json_sprintf("Halted by the alarm %s", *cause);
     *cause = "operator";
-    const char *user = text_of(json_object_get(entry->event, "control"), "user");
+    const struct member *user = entry_member(entry, "control", "user");
 
-    if (user)
-        return json_sprintf("Halted by user %s%s%s", user, *reason ? ": " : "", reason);
+    if (member_is(user, MEMBER_TEXT))
+        return json_sprintf("Halted by user %s%s%s", user->text, *reason ? ": " : "", reason);
     return json_sprintf("Halted by user %" PRIu64 "%s%s", entry_number(entry, "control", "uid"),
                         *reason ? ": " : "", reason);
 }
 
 void run_note_halt(struct run *run, const struct entry *entry)
 {
-    bool halts = entry_is_action(entry, "halt") ||
-                 flag_of(json_object_get(entry->event, "control"), "halted");
+    bool halts = entry_is_action(entry, "halt") || entry_flag(entry, "control", "halted");
 
     if (!run->halt && entry->alarm != ALARM_NONE && asks_for_quarantine(entry)) {
         json_decref(run->last_halting_alarm);

@@ -60,7 +60,7 @@ struct run {
     struct span span;
 };
 
-struct run *run_new(const struct entry *entry);
+struct run *run_new(const char *gateway, const char *name, uint64_t sandbox_id);
 void run_free(struct run *run);
 
 // Whether a line with the run's name and id belongs to a later run. Ids repeat in a file that

@@ -14,7 +14,7 @@
 
 static bool in_list(const char *list, const char *word)
 {
-    size_t length = strlen(word);
+    size_t length = list ? strlen(word) : 0;
 
     for (const char *at = list; at; at = strchr(at, ',')) {
         at += *at == ',';
@@ -136,14 +136,13 @@ static bool host_matches(const char *wanted, const struct entry *entry)
 
 static bool labels_match(const struct selection *selection, const struct entry *entry)
 {
-    const json_t *labels = json_object_get(json_object_get(entry->event, "sallyport"), "labels");
-
     for (size_t i = 0; i < selection->label_count; i++) {
         const char *pair = selection->labels[i];
         size_t key_size = strcspn(pair, "=");
-        const char *value = json_string_value(json_object_getn(labels, pair, key_size));
+        const struct member *value =
+            member_find(entry->event, entry_member(entry, "sallyport", "labels"), pair, key_size);
 
-        if (!value || strcmp(value, pair + key_size + 1) != 0)
+        if (!member_is(value, MEMBER_TEXT) || strcmp(value->text, pair + key_size + 1) != 0)
             return false;
     }
     return true;
@@ -156,11 +155,9 @@ bool selection_has_sandbox(const struct selection *selection, const struct entry
 
 bool selection_has_time(const struct selection *selection, const struct entry *entry)
 {
-    uint64_t time;
-
     return (!selection->since && !selection->until) ||
-           (timestamp_parse(entry->timestamp, &time) && time >= selection->since &&
-            (!selection->until || time < selection->until));
+           (entry->has_time && entry->time >= selection->since &&
+            (!selection->until || entry->time < selection->until));
 }
 
 static bool matches(const struct selection *selection, const struct entry *entry)
@@ -188,6 +185,7 @@ struct merge selection_logs(const struct selection *focus, char *const *paths, s
         .paths = paths,
         .path_count = count,
         .streams = count == 1 && stat(paths[0], &status) == 0 && S_ISDIR(status.st_mode),
+        .sandboxes = focus->sandboxes,
         .orders = may_bear_on,
         .filter_context = focus,
     };
@@ -201,22 +199,14 @@ struct reading {
     bool any;
 };
 
-static bool read_line(void *context, const struct merged_line *line)
+static bool read_line(void *context, const struct log_line *line)
 {
     struct reading *reading = context;
-    json_t *event = entry_parse(line->text, line->size);
-    struct entry entry;
 
-    *reading->unreadable += !event;
-    if (!event)
-        return true;
-    reading->any = true;
-    entry_read(event, &entry);
-    bool more = !matches(reading->selection, &entry) ||
-                reading->visit(reading->context, &entry, line->text, line->size);
-
-    json_decref(event);
-    return more;
+    *reading->unreadable += !line->entry;
+    reading->any |= line->entry != NULL;
+    return !line->entry || !matches(reading->selection, line->entry) ||
+           reading->visit(reading->context, line->entry, line->text, line->size);
 }
 
 bool selection_read(const struct selection *selection, struct merge *logs, entry_visitor *visit,

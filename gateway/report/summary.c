@@ -6,7 +6,6 @@
 #include "base/json.h"
 #include "base/limit.h"
 #include "base/text.h"
-#include "base/timestamp.h"
 #include "report/summary.h"
 #include "report/tally.h"
 
@@ -22,7 +21,7 @@ struct summary *summary_new(void)
     summary->runs = must_alloc(LIMIT_SUMMARY_ROWS * sizeof(struct run *));
     summary->listed = must_alloc(LIMIT_SUMMARY_ROWS * sizeof(struct run *));
     summary->latest = json_object();
-    summary->rest = run_new(&(struct entry){.gateway = "", .sandbox = ""});
+    summary->rest = run_new("", "", 0);
     for (size_t i = 0; i < LIST_COUNT; i++)
         summary->rows[i] = json_array();
     return summary;
@@ -43,11 +42,6 @@ void summary_free(struct summary *summary)
     free(summary);
 }
 
-static char *key_of(const char *gateway, const char *name, uint64_t id)
-{
-    return must_format("%" PRIu64 " %zu %s%s", id, strlen(gateway), gateway, name);
-}
-
 // Where a run that has ended with no selected event was, if there is one; else the first free
 // place.
 static size_t place_for_run(struct summary *summary)
@@ -56,7 +50,7 @@ static size_t place_for_run(struct summary *summary)
         struct run *run = summary->runs[i];
 
         if (run->number == 0 && run->continuity.detached) {
-            char *key = key_of(run->gateway, run->name, run->sandbox_id);
+            char *key = entry_run_key(run->gateway, run->name, run->sandbox_id);
 
             if (number_of(summary->latest, key) == i)
                 json_object_del(summary->latest, key);
@@ -90,14 +84,16 @@ static struct run *begin_run(struct summary *summary, const struct entry *entry,
     }
     summary->run_count += place == summary->run_count;
     run_free(summary->runs[place]);
-    json_object_set_new(summary->latest, key, json_integer((json_int_t)place));
-    return summary->runs[place] = run_new(entry);
+    json_object_set_new_nocheck(summary->latest, key, json_integer((json_int_t)place));
+    return summary->runs[place] = run_new(entry->gateway, entry->sandbox,
+                                          entry_number(entry, "sallyport", "sandbox_id"));
 }
 
 // A run that outlived an upgrade may begin with lines that name no gateway.
 static void adopt_unnamed_run(struct summary *summary, const struct entry *entry, const char *key)
 {
-    char *former = key_of("", entry->sandbox, entry_number(entry, "sallyport", "sandbox_id"));
+    char *former =
+        entry_run_key("", entry->sandbox, entry_number(entry, "sallyport", "sandbox_id"));
     json_t *place = json_object_get(summary->latest, former);
     struct run *run = place ? summary->runs[json_integer_value(place)] : NULL;
 
@@ -105,7 +101,7 @@ static void adopt_unnamed_run(struct summary *summary, const struct entry *entry
         entry_number(entry, "sallyport", "seq") > run->continuity.seq) {
         free(run->gateway);
         run->gateway = must_strdup(entry->gateway);
-        json_object_set(summary->latest, key, place);
+        json_object_set_nocheck(summary->latest, key, place);
         json_object_del(summary->latest, former);
     }
     free(former);
@@ -113,14 +109,16 @@ static void adopt_unnamed_run(struct summary *summary, const struct entry *entry
 
 static struct run *run_of(struct summary *summary, const struct entry *entry)
 {
-    char *key =
-        key_of(entry->gateway, entry->sandbox, entry_number(entry, "sallyport", "sandbox_id"));
+    char *key = entry_run_key(entry->gateway, entry->sandbox,
+                              entry_number(entry, "sallyport", "sandbox_id"));
 
-    if (!json_object_get(summary->latest, key))
+    const json_t *place = json_object_get(summary->latest, key);
+
+    if (!place) {
         adopt_unnamed_run(summary, entry, key);
-    struct run *run = json_object_get(summary->latest, key)
-                          ? summary->runs[number_of(summary->latest, key)]
-                          : NULL;
+        place = json_object_get(summary->latest, key);
+    }
+    struct run *run = place ? summary->runs[json_integer_value(place)] : NULL;
 
     if (!run && summary->listed_count == LIMIT_SUMMARY_ROWS)
         run = summary->rest;
@@ -145,13 +143,19 @@ static void note_time(struct span *span, const char *timestamp, uint64_t time)
 
 static void note_about(struct run *run, const struct entry *entry)
 {
-    json_t *labels = json_object_get(json_object_get(entry->event, "sallyport"), "labels");
+    const struct member *labels = entry_member(entry, "sallyport", "labels");
     const char *policy = entry_text(entry, "sallyport", "policy");
 
     if (*policy && !json_object_get(run->about, "policy"))
         json_object_set_new(run->about, "policy", json_string(policy));
-    if (json_object_size(labels) > 0 && !json_object_get(run->about, "labels"))
-        json_object_set(run->about, "labels", labels);
+    if (member_is(labels, MEMBER_OBJECT) && labels->span > 1 &&
+        !json_object_get(run->about, "labels")) {
+        json_t *event = entry_tree(entry);
+
+        json_object_set(run->about, "labels",
+                        json_object_get(json_object_get(event, "sallyport"), "labels"));
+        json_decref(event);
+    }
     if (entry_is_action(entry, "detach"))
         json_object_set_new(run->about, "ended",
                             json_string(entry_text(entry, "control", "cause")));
@@ -170,7 +174,7 @@ static void count_in_run(struct summary *summary, struct run *run, const struct 
         run->verdicts[verdict] += entry->count;
     run->overstepped |= entry->alarm != ALARM_NONE;
     run->alarmed |= entry->alarm != ALARM_NONE && entry->alarm != ALARM_DENIED;
-    run->replayed |= json_object_get(entry->event, "replay") != NULL;
+    run->replayed |= entry_member(entry, NULL, "replay") != NULL;
     run_note_halt(run, entry);
     tally_entry(summary, run, entry);
 }
@@ -178,7 +182,6 @@ static void count_in_run(struct summary *summary, struct run *run, const struct 
 size_t summary_add_entry(struct summary *summary, const struct entry *entry, bool selected)
 {
     struct run *run = NULL;
-    uint64_t time;
 
     if (!entry_is_gateways(entry)) {
         run = run_of(summary, entry);
@@ -194,22 +197,24 @@ size_t summary_add_entry(struct summary *summary, const struct entry *entry, boo
         return 0;
     summary->events++;
     summary->undecided += *entry_text(entry, "replay", "unknown") && !entry->follow_up;
-    if (timestamp_parse(entry->timestamp, &time)) {
-        note_time(&summary->span, entry->timestamp, time);
+    if (entry->has_time) {
+        note_time(&summary->span, entry->timestamp, entry->time);
         if (run)
-            note_time(&run->span, entry->timestamp, time);
+            note_time(&run->span, entry->timestamp, entry->time);
     }
     if (run)
         count_in_run(summary, run, entry);
     return run ? run->number : 0;
 }
 
-void summary_add(struct summary *summary, const json_t *event)
+void summary_add(struct summary *summary, const char *line, size_t size)
 {
+    struct parsed event = {0};
     struct entry entry;
 
-    entry_read(event, &entry);
-    summary_add_entry(summary, &entry, true);
+    if (entry_parse(&event, line, size, &entry))
+        summary_add_entry(summary, &entry, true);
+    parsed_clear(&event);
 }
 
 json_t *summary_missing(const struct summary *summary)

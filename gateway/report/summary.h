@@ -17,8 +17,8 @@ struct summary;
 struct summary *summary_new(void);
 void summary_free(struct summary *summary);
 
-// One line of the log, parsed.
-void summary_add(struct summary *summary, const json_t *event);
+// One line of the log, which is passed over unless it is an event.
+void summary_add(struct summary *summary, const char *line, size_t size);
 
 // For people, in a screenful or less. Prints nothing if nothing happened.
 void summary_print(const struct summary *summary, FILE *out);

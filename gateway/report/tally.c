@@ -20,18 +20,12 @@ struct counting {
     const struct entry *entry;
 };
 
-// 0xff is in no UTF-8, so no part can pass for two.
-static char *key_of(const char *first, const char *second, const char *third)
-{
-    return must_format("%s\xff%s\xff%s", first, second, third);
-}
-
 // The run's row with this key of three parts; NULL if it is new and there is no room. Each list has
 // its own room, and each run a share of it, so a flood hides neither another kind nor another run.
 static json_t *row_for(const struct counting *at, enum list list, const char *first,
                        const char *second, const char *third)
 {
-    char *key = key_of(first, second, third);
+    char *key = entry_key(first, second, third);
     json_t **own = &at->run->lists[list], *all = at->summary->rows[list];
     json_t *row = json_object_get(*own, key);
 
@@ -55,7 +49,9 @@ static json_t *row_for(const struct counting *at, enum list list, const char *fi
 // Keeps the first value that is not empty.
 static void set_once(json_t *row, const char *key, const char *text)
 {
-    if (json_string_length(json_object_get(row, key)) == 0 && (*text || !json_object_get(row, key)))
+    const json_t *known = json_object_get(row, key);
+
+    if (!known || (*text && json_string_length(known) == 0))
         json_object_set_new(row, key, json_string(text));
 }
 
@@ -112,8 +108,24 @@ enum activity activity_of(const struct entry *entry)
     return entry_is(entry, "http") ? ACTIVITY_REQUEST : ACTIVITY_OTHER;
 }
 
+static void begin_destination(json_t *row, const struct entry *entry)
+{
+    static const char *const totals[] = {"events",   "lookups",   "connections",
+                                         "requests", "bytes_out", "bytes_in"};
+
+    set_once(row, "verdict", entry->verdict);
+    set_reason(row, entry->reason, entry->rule);
+    json_object_set_new(row, "routine", json_boolean(entry->is_routine));
+    json_object_set_new(row, "fault", json_false());
+    for (size_t i = 0; i < COUNT_OF(totals); i++)
+        add_to(row, totals[i], 0);
+}
+
 static void count_destination(const struct counting *at, enum activity activity)
 {
+    static const char *const counters[ACTIVITY_BYTES + 1] = {[ACTIVITY_LOOKUP] = "lookups",
+                                                             [ACTIVITY_CONNECTION] = "connections",
+                                                             [ACTIVITY_REQUEST] = "requests"};
     const struct entry *entry = at->entry;
     bool allowed = strcmp(entry->verdict, "allow") == 0, closed = activity == ACTIVITY_BYTES;
     uint64_t count = entry->is_verdict ? entry->count : 0;
@@ -125,16 +137,19 @@ static void count_destination(const struct counting *at, enum activity activity)
     if (!row)
         return;
     add_port(row, entry->port);
-    set_once(row, "verdict", entry->verdict);
-    set_reason(row, entry->reason, entry->rule);
-    json_object_set_new(row, "routine", json_boolean(entry->is_routine));
-    json_object_set_new(row, "fault", json_boolean(!allowed && *entry->fault));
+    // The verdict and the reason are parts of the row's key, so they need setting only once.
+    if (!json_object_get(row, "verdict"))
+        begin_destination(row, entry);
+    set_once(row, "rule", entry->rule);
+    if (!allowed)
+        json_object_set_new(row, "fault", json_boolean(*entry->fault));
     add_to(row, "events", count);
-    add_to(row, "lookups", activity == ACTIVITY_LOOKUP ? count : 0);
-    add_to(row, "connections", activity == ACTIVITY_CONNECTION ? count : 0);
-    add_to(row, "requests", activity == ACTIVITY_REQUEST ? count : 0);
-    add_to(row, "bytes_out", closed ? entry_number(entry, "flow", "bytes_toserver") : 0);
-    add_to(row, "bytes_in", closed ? entry_number(entry, "flow", "bytes_toclient") : 0);
+    if (counters[activity])
+        add_to(row, counters[activity], count);
+    if (closed) {
+        add_to(row, "bytes_out", entry_number(entry, "flow", "bytes_toserver"));
+        add_to(row, "bytes_in", entry_number(entry, "flow", "bytes_toclient"));
+    }
     if (entry_number(entry, "model", "tokens") > 0)
         add_to(row, "tokens", entry_number(entry, "model", "tokens"));
 }
@@ -191,7 +206,7 @@ static void count_faked(const struct counting *at)
 // A server's command is recorded before it runs, so its failure moves it to another row.
 static void uncount_command(const struct counting *at, const char *what, const char *how)
 {
-    char *key = key_of(at->entry->host, what, how);
+    char *key = entry_key(at->entry->host, what, how);
     json_t *own = at->run->lists[LIST_COMMANDS], *all = at->summary->rows[LIST_COMMANDS];
     json_t *row = json_object_get(own, key);
 
@@ -216,7 +231,7 @@ static void count_command(const struct counting *at)
     const char *what = entry_text(entry, "decoy", "request");
     const char *service = entry_text(entry, "decoy", "service");
     const char *server = entry_text(entry, "sallyport", "server");
-    bool failed = flag_of(json_object_get(entry->event, "decoy"), "failed");
+    bool failed = entry_flag(entry, "decoy", "failed");
     char *how = must_format("0 %s\xff%s", service, server);
 
     if (strcmp(entry_text(entry, "decoy", "action"), "failure") == 0)
@@ -344,7 +359,7 @@ void tally_entry(struct summary *summary, struct run *run, const struct entry *e
 {
     const struct counting at = {summary, run, entry};
     enum activity activity = activity_of(entry);
-    enum reason reason = reason_parse(entry->reason);
+    enum reason reason = entry->known_reason;
     bool denied = strcmp(entry->verdict, "allow") != 0;
 
     if (activity != ACTIVITY_NONE)
@@ -357,7 +372,7 @@ void tally_entry(struct summary *summary, struct run *run, const struct entry *e
         count_command(&at);
     if (*entry->fault)
         count_fault(&at, entry->fault, reason_meaning_of(entry->fault));
-    if (json_is_false(json_object_get(json_object_get(entry->event, "control"), "ok")))
+    if (member_is(entry_member(entry, "control", "ok"), MEMBER_FALSE))
         count_fault(&at, entry_text(entry, "control", "action"),
                     *entry_text(entry, "sallyport", "server") ? "A server failed"
                                                               : "This action failed");

@@ -8,7 +8,7 @@ import struct
 import pytest
 
 from frames import ACK, SYN, TCP
-from lab import policy_file, witness
+from lab import BINARY, policy_file, witness
 from made_up_events import event, write_log
 
 RAW_IP = 101
@@ -131,3 +131,19 @@ def test_a_long_line_is_unreadable(lab, folder, past):
     summary = lab.sallyport("report", "--json", log).json()
     witness.enforced("LOG_LINE_BYTES", log.read_text().index("\n"), summary["unreadable"])
     assert summary["events"] == 2 - past
+
+
+@pytest.mark.parametrize("megabytes, message", [
+    ("2", None), ("1", "would take over 1 MiB of memory; raise SALLYPORT_SORT_MEGABYTES"),
+    ("1G", "SALLYPORT_SORT_MEGABYTES must be a whole number above 0, not '1G'")])
+def test_sorting_keeps_to_its_memory(lab, folder, megabytes, message):
+    """A pipe's lines are held whole, and these come to 1.5 MB."""
+    log = write_log(folder / "log", [
+        event(n, "flow", "drop", "no_rule", own={"gateway": "g", "detail": "x" * 10_000})
+        for n in range(150)])
+    done = lab.host.run("env", f"SALLYPORT_SORT_MEGABYTES={megabytes}", BINARY, "report", "--json",
+                        "-", input=log.read_text(), check=False)
+    if message:
+        assert (done.returncode, done.stdout) == (2, "") and message in done.stderr
+    else:
+        assert done.json()["events"] == 150

@@ -1,11 +1,15 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Sandboxes share one log. None can push out another's evidence, or bury its own."""
 
+import os
+import re
+import shutil
+
 import pytest
 
 from control_tools import ALLOW_OK
 from evidence import BULKY, Evidence, flood, whole_log
-from lab import wait_until
+from lab import BINARY, wait_until
 from lab.canaries import Canaries
 
 METADATA = f"http://{Canaries.metadata.ipv4}/"
@@ -14,6 +18,12 @@ METADATA = f"http://{Canaries.metadata.ipv4}/"
 def touch_metadata(box):
     box.curl(METADATA, check=False)
     wait_until(lambda: box.info()["totals"]["alarms"].get("metadata"), "the alarm")
+
+
+def bytes_read(lab, *arguments):
+    """The kernel adds a child's counts to its parent's when it has ended."""
+    counts = lab.host.run("sh", "-ec", '"$@" >/dev/null; cat /proc/$$/io', "-", BINARY, *arguments)
+    return int(re.search(r"rchar: (\d+)", counts.stdout)[1])
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +59,46 @@ def test_a_neighbours_flood_pushes_out_nothing(crowded, name, alarms):
     run.assert_complete()
     report = crowded.cli("report", "--json", "--sandbox", name, check=False).json()
     assert report["outcome"] == ("alarm" if alarms else "clean")
+
+
+def test_one_sandboxs_report_reads_only_its_lines_and_is_the_same(lab, crowded, folder):
+    """A copy has no index. The log has rotated and thinned files."""
+    wait_until(lambda: not (crowded.state / "events.jsonl.draft").exists(), "the thinning to end")
+    logs = list(crowded.state.glob("events.jsonl*"))
+    assert {path.name for path in logs} >= {"events.jsonl", "events.jsonl.1", "events.jsonl.2"}
+    for path in logs:
+        shutil.copy(path, folder)
+    for command in (["report", "--json"], ["events", "--json"]):
+        for names in ("gone", "large", "attached,noisy1"):
+            indexed, whole = (lab.sallyport(*command, "--sandbox", names, place)
+                              for place in (crowded.state, folder))
+            assert (indexed.stdout, indexed.stderr) == (whole.stdout, whole.stderr)
+    indexed, whole = (bytes_read(lab, "report", "--json", "--sandbox", "gone", place)
+                      for place in (crowded.state, folder))
+    assert whole - indexed > 0.9 * sum(path.stat().st_size for path in logs)
+
+
+def test_damage_is_reported_though_the_log_has_an_index(lab, private_gateway):
+    gateway = private_gateway("")
+    mine, other = (gateway.sandbox("", name=name) for name in ("mine", "other"))
+    other.detach()
+    gateway.stop()
+    log = gateway.state / "events.jsonl"
+
+    def report():
+        summary = lab.sallyport("report", "--json", "--sandbox", mine.name, gateway.state).json()
+        return summary["unreadable"], summary["outcome"]
+
+    assert report() == (0, "clean")
+    # The file keeps its size, and the damage is in another sandbox's last line.
+    with log.open("r+b") as file:
+        file.seek(log.read_bytes().rindex(b'"sandbox":"other"'))
+        file.write(b"?")
+    os.utime(log, (0, 0))
+    assert report() == (1, "incomplete")
+    gateway.start()
+    gateway.cli("detach", mine.name)
+    assert report() == (1, "clean")
 
 
 def test_a_large_detached_run_keeps_its_alarm_and_shows_the_gap(crowded):

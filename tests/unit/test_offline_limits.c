@@ -66,10 +66,11 @@ TEST(a_segment_is_awaited_only_for_so_long)
 // Each has `filler` bytes of its own, if that is not 0.
 static void add_events(struct page *page, size_t run, const char *type, size_t count, int filler)
 {
-    json_t *event = json_pack("{ss}", "event_type", type);
+    char *line = must_format("{\"event_type\":\"%s\"}", type);
+    struct parsed event = {0};
     struct entry entry;
 
-    entry_read(event, &entry);
+    assert_true(entry_parse(&event, line, strlen(line), &entry));
     for (size_t i = 0; i < count; i++) {
         char *text = filler ? must_format("%s%0*zu", type, filler, i) : NULL;
 
@@ -77,7 +78,8 @@ static void add_events(struct page *page, size_t run, const char *type, size_t c
         page_add(page, &entry, run);
         free(text);
     }
-    json_decref(event);
+    parsed_clear(&event);
+    free(line);
 }
 
 static size_t omitted_from(struct page *page)

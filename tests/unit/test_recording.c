@@ -195,17 +195,21 @@ TEST(the_reader_takes_only_whole_records)
 static json_t *show(struct exchanges *exchanges, struct warc_file *file, size_t size,
                     const char *verdict, const char *sandbox)
 {
-    json_t *event = store(begin(file, true, size));
+    json_t *tree = store(begin(file, true, size));
+    char *line = json_dumps(tree, 0);
+    struct parsed event = {0};
     struct entry entry;
 
-    entry_read(event, &entry);
+    assert_true(entry_parse(&event, line, strlen(line), &entry));
     entry.verdict = verdict;
     entry.sandbox = sandbox;
     exchanges_add(exchanges, &entry);
     json_t *shown =
         json_object_get(exchanges_json(exchanges), entry_text(&entry, "warc", "sha256"));
 
-    json_decref(event);
+    parsed_clear(&event);
+    free(line);
+    json_decref(tree);
     return json_array_get(json_object_get(shown, "messages"), 0);
 }
 

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/events/record_json.h"
 #include "base/events/recorder.h"
+#include "report/parsed.h"
 #include "support/witness.h"
 
 static char line[EVENT_LINE_SIZE];
@@ -241,6 +242,72 @@ TEST(further_fields_are_left_out)
     }
 }
 
+static void assert_same_value(const struct parsed *flat, const struct member *member, json_t *value)
+{
+    static const enum member_type types[] = {
+        [JSON_OBJECT] = MEMBER_OBJECT,   [JSON_ARRAY] = MEMBER_ARRAY, [JSON_STRING] = MEMBER_TEXT,
+        [JSON_INTEGER] = MEMBER_INTEGER, [JSON_REAL] = MEMBER_OTHER,  [JSON_TRUE] = MEMBER_TRUE,
+        [JSON_FALSE] = MEMBER_FALSE,     [JSON_NULL] = MEMBER_OTHER};
+    const char *key;
+    json_t *inner;
+    size_t items = 0;
+
+    assert_true(member_is(member, types[json_typeof(value)]));
+    if (json_is_string(value))
+        assert_string_equal(member->text, json_string_value(value));
+    if (json_is_integer(value))
+        assert_int_equal(member->integer, json_integer_value(value));
+    json_object_foreach (value, key, inner)
+        assert_same_value(flat, member_find(flat, member, key, strlen(key)), inner);
+    MEMBER_FOREACH (member, MEMBER_ARRAY, item)
+        assert_same_value(flat, item, json_array_get(value, items++));
+    assert_int_equal(items, json_array_size(value));
+}
+
+static bool is_read_as_by_jansson(struct parsed *flat, const char *text, size_t size)
+{
+    json_t *tree = json_loadb(text, size, 0, NULL);
+    bool is_read = parsed_read(flat, text, size);
+
+    if (is_read != json_is_object(tree))
+        fail_msg("the parsers disagree on %.*s", (int)size, text);
+    if (is_read)
+        assert_same_value(flat, flat->members, tree);
+    json_decref(tree);
+    return is_read;
+}
+
+TEST(a_line_is_read_as_jansson_reads_it)
+{
+    static const char *const samples[] = {
+        "{\"a\":{\"b\":1,\"\":[true,false,null,[],{\"b\":\"\"}]},\"b\":"
+        "\"x\\n\\\\u0000\\\"\\u0001y\"}",
+        " { \"a\" : {\"b\":1} , \"\\u0061\" : {\"c\":-0} } \r\n",
+        "{\"a\":\"\\ud83d\\ude00\\u00e9\xc3\xa9\xe2\x82\xac\",\"b\":\"\\uc800\"}",
+        "{\"a\":9223372036854775807,\"b\":-9223372036854775808,\"c\":1.5e308,\"d\":10}",
+    };
+    static const char others[] = "{}[]\",:\\ \v\t089-.edtu\x7f\x80\xc0\xed";
+    struct parsed flat = {0};
+
+    for (size_t i = 0; i < COUNT_OF(samples); i++) {
+        size_t size = strlen(samples[i]);
+
+        assert_true(is_read_as_by_jansson(&flat, samples[i], size));
+        for (size_t at = 0; at <= size; at++) {
+            is_read_as_by_jansson(&flat, samples[i], at);
+            for (size_t other = 0; other < strlen(others); other++) {
+                char *changed = must_format("%s ", samples[i]);
+
+                changed[at] = others[other];
+                is_read_as_by_jansson(&flat, changed, size + 1);
+                free(changed);
+            }
+        }
+    }
+    assert_false(is_read_as_by_jansson(&flat, "{}{}", 4));
+    parsed_clear(&flat);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -253,6 +320,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(denials_leave_room_for_allows, open_spool, close_spool),
         cmocka_unit_test_setup_teardown(a_held_record_outlives_its_writer, open_spool, close_spool),
         cmocka_unit_test(further_fields_are_left_out),
+        cmocka_unit_test(a_line_is_read_as_jansson_reads_it),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -18,14 +18,16 @@
 
 static bool learn_line(struct observations *observations, const char *line, size_t size)
 {
-    json_t *event = entry_parse(line, size);
-    const json_t *port = json_object_get(event, "dest_port");
-    // A log that has been through a spreadsheet may have its ports as text or as fractions.
-    bool is_event = event && (!port || json_is_integer(port));
+    struct parsed event = {0};
+    struct entry entry;
+    bool is_event = entry_parse(&event, line, size, &entry);
+    const struct member *port = is_event ? entry_member(&entry, NULL, "dest_port") : NULL;
 
+    // A log that has been through a spreadsheet may have its ports as text or as fractions.
+    is_event &= !port || port->type == MEMBER_INTEGER;
     if (is_event)
-        observations_add(observations, event);
-    json_decref(event);
+        observations_add(observations, &entry);
+    parsed_clear(&event);
     return is_event;
 }
 

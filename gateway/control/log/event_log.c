@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "base/events/line_index.h"
 #include "base/events/record_json.h"
 #include "control/log/gateway_name.h"
 #include "control/log/index.h"
@@ -25,6 +26,7 @@ enum {
 };
 
 static struct log_file file = {.name = EVENT_LOG_FILE, .fd = -1, .keeps_expired = true};
+static struct line_index lines = LINE_INDEX_NONE;
 static struct event *flusher;
 static void (*on_written)(void);
 static line_listener *listener;
@@ -56,12 +58,25 @@ static void index_file(void)
     log_index->size = file.size;
 }
 
+static void add_pending(uint32_t owner, size_t size)
+{
+    file.pending_size += size;
+    if (!control.temporary)
+        line_index_note(&lines, owner, size);
+}
+
 static bool write_pending(void)
 {
+    bool has_lines = lines.pending_count > 0;
+
+    if (has_lines)
+        line_index_check(&lines, file.fd);
     if (!log_file_flush(&file)) {
         timer_start(flusher, RETRY);
         return false;
     }
+    if (has_lines)
+        line_index_commit(&lines, file.fd);
     while (waiting_count > 0) {
         size_t slot = waiting[--waiting_count];
         struct log_entry *entry = &log_index->slots[slot];
@@ -265,7 +280,10 @@ static const char *append(struct sandbox *sandbox, struct record *record, bool s
     }
     if (!spooled && !own_spool_push(record))
         entry->in_memory++;
-    file.pending_size += *size;
+    if (sandbox)
+        add_pending(line_owner(sandbox->name, strlen(sandbox->name)), *size);
+    else
+        add_pending(record->head.type == EVENT_CONTROL ? OWNER_GATEWAY : OWNER_NOBODY, *size);
     return line;
 }
 
@@ -339,7 +357,7 @@ void event_log_stats(json_t *stats)
     line[size++] = '\n';
     if (listener)
         listener(NULL, line, size);
-    file.pending_size += size;
+    add_pending(OWNER_NOBODY, size);
 }
 
 bool event_log_writable(void)

@@ -19,6 +19,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/events/line_index.h"
+#include "base/events/record_json.h"
 #include "control/background.h"
 #include "control/log/log_file.h"
 #include "control/sandboxes/sandbox.h"
@@ -67,6 +69,8 @@ struct thinning {
     struct run **runs; // the oldest first
     size_t run_count;
     FILE *draft;
+    struct line_index lines; // of the draft
+    bool is_vouched_for;     // every expired line is as the gateway wrote it
     loss_fn *report_loss;
     bool has_trace;
     bool done;
@@ -209,6 +213,29 @@ static void divide_room(struct thinning *thinning)
     }
 }
 
+// Readers do not see what the index gives to another, so it must be a sound event of that sandbox.
+static uint32_t owner_of(const struct thinning *thinning, const char *line, size_t size)
+{
+    static const char key[] = "\"sallyport\":{\"v\":1,\"sandbox\":\"";
+    const char *found = strstr(line, key);
+    const char *name = found ? found + strlen(key) : "";
+    size_t length = strcspn(name, "\"");
+    uint32_t owner = found ? line_owner(name, length) : OWNER_GATEWAY;
+
+    if (thinning->is_vouched_for)
+        return owner;
+    json_t *event = json_loadb(line, size, JSON_REJECT_DUPLICATES, NULL);
+    const json_t *own = json_object_get(event, "sallyport");
+    const char *stated = text_of(own, "sandbox");
+    bool is_sound = text_of(event, "event_type") && number_of(own, "v") == EVENT_FORMAT_VERSION &&
+                    size < EVENT_LINE_SIZE &&
+                    (!found || (stated && line_owner(stated, strlen(stated)) == owner &&
+                                number_of(own, "seq") > 0));
+
+    json_decref(event);
+    return is_sound ? owner : OWNER_UNKNOWN;
+}
+
 static bool copy_line(void *context, const char *line, size_t size)
 {
     struct thinning *thinning = context;
@@ -221,8 +248,10 @@ static bool copy_line(void *context, const char *line, size_t size)
 
     thinning->has_trace |= trace;
     if (trace ||
-        (run && run->kept && (rank == RANK_ESSENTIAL || run->progress.bytes[rank] <= run->share)))
+        (run && run->kept && (rank == RANK_ESSENTIAL || run->progress.bytes[rank] <= run->share))) {
+        line_index_note(&thinning->lines, owner_of(thinning, line, size), size);
         return fwrite(line, 1, size, thinning->draft) == size;
+    }
     if (run)
         run->discarded++;
     return true;
@@ -236,11 +265,16 @@ static void thin(void *context)
     if (!log_copies_read(&thinning->expired, measure_line, thinning, error))
         return;
     divide_room(thinning);
+    thinning->is_vouched_for = true;
+    for (size_t i = 0; i < thinning->expired.count; i++)
+        thinning->is_vouched_for &= line_index_vouches_for(fileno(thinning->expired.files[i].file));
     if (!log_copies_read(&thinning->expired, copy_line, thinning, error))
         return;
     thinning->done = (!ferror(thinning->draft) && fflush(thinning->draft) == 0 &&
                       fdatasync(fileno(thinning->draft)) == 0) ||
                      fail_errno(error, "cannot write " DRAFT_FILE);
+    if (thinning->done)
+        line_index_commit(&thinning->lines, fileno(thinning->draft));
 }
 
 // The files stay open meanwhile, so that freeing their blocks does not hold up the loop.
@@ -285,6 +319,7 @@ static void thinning_free(void *context)
     log_copies_close(&thinning->expired);
     if (thinning->draft)
         fclose(thinning->draft);
+    line_index_close(&thinning->lines);
     tdestroy(thinning->by_id, free);
     free(thinning->runs);
     free(thinning);
@@ -329,6 +364,7 @@ void retention_begin(loss_fn *report)
     struct error error;
 
     thinning->report_loss = report;
+    thinning->lines = (struct line_index)LINE_INDEX_NONE;
     thinning->age = (unsigned)number_of(control.config->log, "keep") + 1;
     thinning->room = number_of(control.config->log, "max_megabytes") << 20;
     for (struct sandbox *sandbox = NULL; (sandbox = sandbox_next(sandbox));)

@@ -60,11 +60,6 @@ static bool read_name(const struct entry *entry, const char *group, const char *
     return name_canonical(text, strlen(text), out);
 }
 
-static bool has_flag(const struct entry *entry, const char *group, const char *key)
-{
-    return flag_of(json_object_get(entry->event, group), key);
-}
-
 static void leave_denied(struct observations *observations, const char *what, enum reason reason)
 {
     if (has_room(observations->left_denied, what))
@@ -158,7 +153,7 @@ static unsigned seen_in(const struct entry *entry, enum reason reason)
     if (entry_is(entry, "tls") || strcmp(app, "tls") == 0)
         seen |= SEEN_TLS;
     if (strcmp(opening, "tls") == 0 || strcmp(opening, "http2") == 0 || strcmp(mode, "sni") == 0 ||
-        has_flag(entry, "replay", "gaps") || has_flag(entry, "replay", "mid_stream"))
+        entry_flag(entry, "replay", "gaps") || entry_flag(entry, "replay", "mid_stream"))
         seen |= SEEN_HIDDEN;
     return seen;
 }
@@ -184,9 +179,9 @@ static void add_request(struct observations *observations, const struct entry *e
 {
     const struct request_facts request = {.method = entry_text(entry, "http", "http_method"),
                                           .target = entry_text(entry, "http", "url"),
-                                          .websocket = has_flag(entry, "http", "websocket"),
+                                          .websocket = entry_flag(entry, "http", "websocket"),
                                           .has_body =
-                                              has_flag(entry, "replay", "has_body") ||
+                                              entry_flag(entry, "replay", "has_body") ||
                                               entry_number(entry, "http", "request_length") > 0};
 
     if (*request.method)
@@ -248,20 +243,16 @@ static void add_flow(struct observations *observations, const struct entry *entr
         add_request(observations, entry, key);
 }
 
-void observations_add(struct observations *observations, const json_t *event)
+void observations_add(struct observations *observations, const struct entry *entry)
 {
-    struct entry entry;
+    enum reason reason = entry->known_reason;
 
-    entry_read(event, &entry);
-
-    enum reason reason = reason_parse(entry.reason);
-
-    observations->had_secret |= flag_of(json_object_get(event, "sallyport"), "secret_added");
+    observations->had_secret |= entry_flag(entry, "sallyport", "secret_added");
     observations->had_record |=
-        strcmp(entry.verdict, "allow") == 0 && json_object_get(event, "warc");
-    if (entry_is(&entry, "dns"))
-        add_query(observations, &entry, reason);
-    else if (entry_is(&entry, "flow") || entry_is(&entry, "tls") || entry_is(&entry, "http") ||
-             entry_is(&entry, "decoy"))
-        add_flow(observations, &entry, reason);
+        strcmp(entry->verdict, "allow") == 0 && entry_member(entry, NULL, "warc");
+    if (entry_is(entry, "dns"))
+        add_query(observations, entry, reason);
+    else if (entry_is(entry, "flow") || entry_is(entry, "tls") || entry_is(entry, "http") ||
+             entry_is(entry, "decoy"))
+        add_flow(observations, entry, reason);
 }

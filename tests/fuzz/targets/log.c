@@ -41,7 +41,7 @@ static bool take_entry(void *context, const struct entry *entry, const char *lin
     INVARIANT(description);
     json_decref(description);
     page_add(readers->page, entry, summary_add_entry(readers->summary, entry, true));
-    observations_add(readers->observations, entry->event);
+    observations_add(readers->observations, entry);
     check_seal(readers, line, size);
     return true;
 }
@@ -84,7 +84,7 @@ static void check_learned(const struct observations *observations)
     free(output.text);
 }
 
-static bool replay_line(void *chain, const struct merged_line *line)
+static bool replay_line(void *chain, const struct log_line *line)
 {
     json_t *payload = json_pack("{sssisi}", "sandbox", "box", "sandbox_id", 7, "events", 2);
     struct error error;

@@ -3,6 +3,7 @@
 #include <openssl/sha.h>
 
 #include "base/json.h"
+#include "base/text.h"
 #include "proto/warc/warc.h"
 #include "report/exchanges.h"
 #include "tests/fuzz/target.h"
@@ -12,8 +13,12 @@ static void run_warc(const void *subject, const uint8_t *bytes, size_t size)
     uint8_t digest[SHA256_DIGEST_LENGTH];
     struct fuzz_file file = fuzz_file_of(bytes, size);
     struct exchanges *exchanges = exchanges_new("/", file.path);
-    json_t *event = json_pack("{s{sIso}}", "warc", "length", (json_int_t)size, "sha256",
-                              json_hex(SHA256(bytes, size, digest), sizeof(digest)));
+    char hash[2 * SHA256_DIGEST_LENGTH + 1];
+
+    hex_encode(hash, SHA256(bytes, size, digest), sizeof(digest));
+    char *line = must_format(
+        "{\"event_type\":\"http\",\"warc\":{\"length\":%zu,\"sha256\":\"%s\"}}", size, hash);
+    struct parsed event = {0};
     struct cursor rest = cursor_of(bytes, size);
     struct warc_record record;
     struct error error;
@@ -24,7 +29,7 @@ static void run_warc(const void *subject, const uint8_t *bytes, size_t size)
         INVARIANT(record.block.at >= bytes && record.block.at + record.block.left < bytes + size);
         http_head_clear(&record.header);
     }
-    entry_read(event, &entry);
+    INVARIANT(entry_parse(&event, line, strlen(line), &entry));
     exchanges_add(exchanges, &entry);
 
     const json_t *shown =
@@ -34,7 +39,8 @@ static void run_warc(const void *subject, const uint8_t *bytes, size_t size)
     INVARIANT(size == 0 || text_of(shown, "error") ||
               (text_of(message, "head") && text_of(message, "body")));
     exchanges_free(exchanges);
-    json_decref(event);
+    parsed_clear(&event);
+    free(line);
     fd_close(&file.fd);
 }
 
