@@ -21,5 +21,7 @@ struct anchors {
 bool anchors_read(struct anchors *anchors, const char *ca_pem, struct error *error);
 void anchors_clear(struct anchors *anchors);
 
-// Makes an NSS database that trusts them for TLS servers, in an empty folder (certs/nss.c).
+// Makes an NSS database that trusts them for TLS servers, in an empty folder (certs/nss.c). NSS
+// must have been loaded first; if that failed, writing says why.
+void anchors_load_nss(void);
 bool anchors_write_nss(const struct anchors *anchors, const char *folder, struct error *error);

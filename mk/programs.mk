@@ -14,8 +14,9 @@ endef
 helper = $(eval $(call program,libexec/$(1),$(2),$(3),$(4)))
 worker = $(call helper,$(1),gateway/programs/worker.c $(2),$(3),$(4))
 
+# Most symbols that a command looks up at its start are in these two, so they are searched first.
 $(eval $(call program,sallyport,gateway/programs/sallyport.c $(BUILD)/apps.c \
-	$(wildcard gateway/cli/*.c gateway/cli/fleet/*.c gateway/cli/vm/*.c gateway/runner/vm/vmm_*.c)))
+	$(wildcard gateway/cli/*.c gateway/cli/fleet/*.c gateway/cli/vm/*.c gateway/runner/vm/vmm_*.c),-lcrypto -lc))
 $(call helper,replay,gateway/programs/replay.c $(BUILD)/apps.c \
 	$(wildcard gateway/cli/replay/*.c),$(NDPI_LIBS),$(LTO))
 $(call helper,indexer,gateway/programs/indexer.c)

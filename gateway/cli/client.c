@@ -188,6 +188,10 @@ char *client_sandbox_path(const char *name, const char *rest)
 static void warn_of_labels(const char *text, size_t size, const char *path)
 {
     struct error ignored; // the gateway says why a policy does not load
+
+    // Compiling starts OpenSSL, which takes as long as the gateway's whole part in an attach.
+    if (!memmem(text, size, "app", strlen("app")))
+        return;
     struct policy *policy = policy_compile(text, size, path, &ignored);
     json_t *warnings = json_array();
 

@@ -91,6 +91,7 @@ static bool plan_trust(struct run *run, struct error *error)
     char *ca = client_ca(run->session.state, error);
     bool ok = ca && trust_stores_plan(&run->sandbox.view, &run->sandbox.anchors, ca, error);
 
+    anchors_load_nss();
     free(ca);
     return ok;
 }

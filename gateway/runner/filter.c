@@ -19,6 +19,7 @@
 #include <unistd.h>
 
 #include "base/os/file.h"
+#include "base/os/library.h"
 #include "runner/broker.h"
 
 // Newer than Debian 12's headers.
@@ -191,6 +192,8 @@ static void put_profile_first(struct filter *filter)
     filter->program = (struct sock_fprog){(unsigned short)total, code};
 }
 
+static void *pcap; // loaded once there is a profile
+
 bool filter_build(struct filter *filter, const char *profile_path, struct error *error)
 {
     long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
@@ -207,6 +210,12 @@ bool filter_build(struct filter *filter, const char *profile_path, struct error 
         return false;
     if (!profile_path)
         return true;
+    // Debian keeps a name of its own for it.
+    pcap = library_open("libpcap.so.0.8", error);
+    if (!pcap)
+        pcap = library_open("libpcap.so.1", error);
+    if (!pcap)
+        return false;
     rules = profile_load(profile_path, error);
     if (!rules || !compile(rules, &filter->profile, error))
         return false;
@@ -287,5 +296,6 @@ bool filter_forbids(const struct filter *filter, const struct seccomp_data *call
     memcpy(words, call, sizeof(words));
     for (size_t i = 0; i < COUNT_OF(words); i++)
         words[i] = htobe32(words[i]);
-    return kills((uint32_t)pcap_offline_filter(&program, &header, (const uint8_t *)words));
+    return kills((uint32_t)LIBRARY_CALL(pcap, pcap_offline_filter)(&program, &header,
+                                                                   (const uint8_t *)words));
 }

@@ -31,6 +31,7 @@ def test_each_large_library_is_only_where_it_is_needed(lab):
     assert {library: {name for name, text in linked.items() if library in text}
             for library in ("librte_", "libndpi", "libssh")} == {
         "librte_": {"fastpath"}, "libndpi": {"classifier", "replay"}, "libssh": {"sshd"}}
+    assert not re.search("libpcap|libnss3", linked["sallyport"])
 
 
 def test_a_link_finds_the_programs_and_a_lone_copy_says_what_it_lacks(lab, folder):
