@@ -19,11 +19,13 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "lab"))
 os.environ.setdefault("SALLYPORT_PATIENCE", "120")
+os.environ["OPENSSL_CONF"] = str(Path(__file__).resolve().with_name("openssl.cnf"))
 
 import event_streams  # noqa: E402
 import lab  # noqa: E402
 from control_tools import descriptors, limit_files, memory, metrics  # noqa: E402
 from inspection import ask  # noqa: E402
+from stage import Stage  # noqa: E402
 
 DESCRIPTORS = 20000
 STREAMS_EACH = 2
@@ -168,7 +170,8 @@ def main():
     if options.sandboxes < 10 * SERVERS:
         parser.error(f"it takes at least {10 * SERVERS} sandboxes")
     lab.isolate()
-    stage = lab.Lab()
+    cores, stage = os.sched_getaffinity(0), Stage().lab
+    os.sched_setaffinity(0, cores)  # Nothing is compared with a peer, so all share every core.
     for number in range(SERVERS):
         event_streams.serve(stage.world, f"s{number}.events.test", 1000 * EVENT_SECONDS)
     run(stage, lab.Nginx(stage.world, "ok.test"), options)
