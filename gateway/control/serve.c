@@ -31,6 +31,7 @@
 #include "control/log/quota.h"
 #include "control/log/receipt.h"
 #include "control/log/spools.h"
+#include "control/ports/link_monitor.h"
 #include "control/readiness.h"
 #include "control/reload.h"
 #include "control/sandboxes/configured.h"
@@ -111,6 +112,7 @@ static bool stop_workers(void)
 
 static bool close_ports_and_logs(void)
 {
+    link_monitor_listen(false);
     for (struct sandbox *sandbox = NULL; (sandbox = sandbox_next(sandbox));) {
         event_drop(&sandbox->pid_ended);
         alarms_end_sweep(sandbox, UINT64_MAX);

@@ -167,9 +167,9 @@ bool netlink_next_notification(struct netlink *netlink, int *netns_id)
     return true;
 }
 
-bool netlink_hear_all_netns(struct netlink *netlink, struct error *error)
+bool netlink_hear_all_netns(struct netlink *netlink, bool hear, struct error *error)
 {
-    return setsockopt(netlink_fd(netlink), SOL_NETLINK, NETLINK_LISTEN_ALL_NSID, &(int){1},
+    return setsockopt(netlink_fd(netlink), SOL_NETLINK, NETLINK_LISTEN_ALL_NSID, &(int){hear},
                       sizeof(int)) == 0 ||
            fail_errno(error, "cannot watch other namespaces");
 }

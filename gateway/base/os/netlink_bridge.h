@@ -24,8 +24,8 @@ int netlink_netns_id_of(struct netlink *netlink, pid_t pid);
 int netlink_netns_id_of_fd(struct netlink *netlink, int viewer, int netns);
 // Fails if the namespace has an id already.
 bool netlink_set_netns_id(struct netlink *netlink, int netns, int id, struct error *error);
-// Makes a handle for notifications hear those namespaces too.
-bool netlink_hear_all_netns(struct netlink *netlink, struct error *error);
+// Makes a handle for notifications hear those namespaces too, or no longer.
+bool netlink_hear_all_netns(struct netlink *netlink, bool hear, struct error *error);
 // Discards one notification, and gives the id of its namespace. If there is none, errno is EAGAIN,
 // or ENOBUFS when some have been lost.
 bool netlink_next_notification(struct netlink *netlink, int *netns_id);

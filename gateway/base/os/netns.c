@@ -60,11 +60,25 @@ static bool run_on_thread(struct job *job)
     return job->done;
 }
 
+// A process in a user namespace may enter a namespace but never return to the host's, so its work
+// is done on a thread that is then thrown away. Entering the namespace that it is in shows whether
+// it could return, which is much cheaper than a thread.
 bool netns_run(int netns, netns_work *work, void *context, struct error *error)
 {
     struct job job = {netns, work, context, error, false};
 
-    return netns < 0 ? work(context, error) : run_on_thread(&job);
+    if (netns < 0)
+        return work(context, error);
+    int home = open(OWN_NAMESPACE, O_RDONLY | O_CLOEXEC);
+
+    if (setns(home, CLONE_NEWNET) == 0) {
+        run_job(&job);
+        INVARIANT(setns(home, CLONE_NEWNET) == 0);
+    } else {
+        run_on_thread(&job);
+    }
+    fd_close(&home);
+    return job.done;
 }
 
 int netns_new(netns_work *work, void *context, struct error *error)

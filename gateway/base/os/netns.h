@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Network namespaces, held by descriptor. Work inside one is done on a thread that is then thrown
-// away, because a process in a user namespace may enter a namespace but never return to the host's.
+// Network namespaces, held by descriptor.
 #pragma once
 
 #include "base/error.h"
@@ -8,7 +7,7 @@
 typedef bool netns_work(void *context, struct error *error);
 
 // Runs work inside netns and waits for it. With -1 it runs here. Sockets and devices that it opens
-// stay in that namespace, and any thread may use them.
+// stay in that namespace, and any thread may use them. It must start no thread or process.
 bool netns_run(int netns, netns_work *work, void *context, struct error *error);
 
 // Makes a namespace and runs work, which may be NULL, inside. Returns its descriptor, or -1.

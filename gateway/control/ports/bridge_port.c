@@ -132,7 +132,7 @@ static bool open_port(struct sandbox *sandbox, struct fault *fault)
     if (sandbox->state.life == LIFE_RESTORING)
         follow_quarantine(sandbox);
     port->watch.changes = bridge_netlink_open(port->bridge, RTMGRP_LINK, &fault->error);
-    return port->watch.changes && netlink_hear_all_netns(port->watch.changes, &fault->error);
+    return port->watch.changes && netlink_hear_all_netns(port->watch.changes, true, &fault->error);
 }
 
 static void close_port(struct sandbox *sandbox)

@@ -26,6 +26,7 @@ static struct {
     struct netlink *changes;
     struct event *sweeper;
     LIST_HEAD(, monitored) buckets[BUCKETS];
+    bool listens;
     unsigned added;
     size_t next_bucket;
     size_t buckets_to_sweep;
@@ -78,7 +79,8 @@ static bool open_sockets(void *context, struct error *error)
     (void)context;
     monitor.queries = netlink_open(NETLINK_ROUTE, 0, error);
     monitor.changes = monitor.queries ? netlink_open(NETLINK_ROUTE, RTMGRP_LINK, error) : NULL;
-    return monitor.changes && netlink_hear_all_netns(monitor.changes, error);
+    // This only shows that link_monitor_listen() will have the right to.
+    return monitor.changes && netlink_hear_all_netns(monitor.changes, false, error);
 }
 
 static bool start(struct error *error)
@@ -116,6 +118,14 @@ bool link_monitor_add(struct monitored *monitored, int netns, void (*changed)(st
     *monitored = (struct monitored){.netns_id = id, .changed = changed};
     LIST_INSERT_HEAD(&monitor.buckets[id % BUCKETS], monitored, link);
     return true;
+}
+
+void link_monitor_listen(bool listens)
+{
+    if (!monitor.changes || monitor.listens == listens)
+        return;
+    monitor.listens = listens;
+    INVARIANT(netlink_hear_all_netns(monitor.changes, listens, &(struct error){0}));
 }
 
 void link_monitor_remove(struct monitored *monitored)

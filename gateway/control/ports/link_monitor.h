@@ -18,5 +18,8 @@ struct monitored {
 // The caller keeps the namespace alive, since this does not.
 bool link_monitor_add(struct monitored *monitored, int netns, void (*changed)(struct monitored *),
                       struct error *error);
+// No change is heard until this is turned on. Each costs the kernel a search of all the ids, which
+// a start or a stop, when every link's carrier changes, is better without.
+void link_monitor_listen(bool listens);
 // It accepts one that is zeroed, or that could not be added.
 void link_monitor_remove(struct monitored *monitored);

@@ -28,6 +28,8 @@ void link_watch_drain(struct link_watch *watch)
 {
     if (watch->changes)
         netlink_drain(watch->changes);
+    else
+        link_monitor_listen(true);
     watch->has_changed = false;
 }
 

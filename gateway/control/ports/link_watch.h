@@ -20,7 +20,7 @@ struct link_watch {
 bool link_watch_monitor(struct link_watch *watch, int netns, struct error *error);
 // Acts as if the links had changed.
 void link_watch_look_again(struct link_watch *watch);
-// Forgets the changes so far. Call it before looking at the links.
+// Forgets the changes so far, and hears all later ones. Call it before looking at the links.
 void link_watch_drain(struct link_watch *watch);
 
 // Calls the port's verify() now, and after every change.

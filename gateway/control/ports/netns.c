@@ -70,10 +70,8 @@ static bool scan_links(struct netns_port *port, struct link_info *stray, bool *p
 
 // The TAP outlives the gateway, so the sandbox keeps its addresses and only loses its carrier. Its
 // last fast path may need a moment yet to die.
-static bool reopen_tap(struct netns_port *port, const char *name, const struct link_info *link,
-                       struct error *error)
+static bool reopen_tap(struct netns_port *port, const char *name, struct error *error)
 {
-    port->index = link->index;
     for (int attempt = 0; attempt < 200; attempt++) {
         port->sandbox->port_fd = tun_reopen_tap(name, error);
         if (port->sandbox->port_fd >= 0 || errno != EBUSY)
@@ -83,14 +81,10 @@ static bool reopen_tap(struct netns_port *port, const char *name, const struct l
     return port->sandbox->port_fd >= 0;
 }
 
-static bool open_tap(struct netns_port *port, struct netlink *netlink, struct error *error)
+static bool make_tap(struct netns_port *port, struct netlink *netlink, struct error *error)
 {
     const char *name = port->sandbox->spec->ifname;
-    struct link_info link;
 
-    // A link that came while the gateway was away is an alarm, which start() will raise.
-    if (port->sandbox->state.life == LIFE_RESTORING && netlink_link(netlink, name, &link, error))
-        return reopen_tap(port, name, &link, error);
     if (port->sandbox->failure || (port->sandbox->state.life != LIFE_RESTORING &&
                                    !guest_link_has_no_rival(netlink, port->fault)))
         return false;
@@ -103,13 +97,21 @@ static bool open_tap(struct netns_port *port, struct netlink *netlink, struct er
 }
 
 // The TAP is the one descriptor that control keeps, and it keeps the namespace alive.
-static bool set_up_tap(void *port, struct error *error)
+static bool set_up_tap(void *context, struct error *error)
 {
+    struct netns_port *port = context;
+    const char *name = port->sandbox->spec->ifname;
+
+    // A link that came while the gateway was away is an alarm, which start() will raise. Asking
+    // netlink for the index would make the kernel act on the lost carrier first, and then search
+    // all links that await the same when the carrier returns.
+    if (port->sandbox->state.life == LIFE_RESTORING && (port->index = (int)if_nametoindex(name)))
+        return reopen_tap(port, name, error);
     struct netlink *netlink = netlink_open(NETLINK_ROUTE, 0, error);
-    bool opened = netlink && open_tap(port, netlink, error);
+    bool made = netlink && make_tap(port, netlink, error);
 
     netlink_close(netlink);
-    return opened;
+    return made;
 }
 
 static bool open_port(struct sandbox *sandbox, struct fault *fault)

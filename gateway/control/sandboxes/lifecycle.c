@@ -210,7 +210,7 @@ static void on_fastpath_attached(void *context, const struct answer *answer)
         sandbox->kind->start(sandbox);
     if (restored)
         quarantine_redo_actions(sandbox);
-    reply_send(reply, 201, sandbox_describe(sandbox));
+    reply_send(reply, 201, restored ? NULL : sandbox_describe(sandbox));
 }
 
 static void on_services_attached(void *context, const struct answer *answer)
