@@ -36,10 +36,6 @@ struct inspector {
     // These bound its descriptors, and `streams` also the open records (control/capacity.c).
     struct share_pool connections, streams, idle_upstreams;
 
-    // One clock serves every timeout of the sandboxes that have anything open, and stops with them.
-    struct event *sweep;
-    LIST_HEAD(, inspector_sandbox) awake;
-
     const struct sandbox_table *sandboxes;
     struct datagram_flow *datagram_flows[LIMIT_TICKETS]; // by the ticket's index
 };

@@ -84,11 +84,24 @@ static void load_budgets(struct inspector_sandbox *sandbox, struct message *requ
                  message_text(request, "name"), error.text);
 }
 
+static void on_second(evutil_socket_t fd, short what, void *context)
+{
+    struct inspector_sandbox *sandbox = context;
+
+    (void)fd, (void)what;
+    flows_tick(sandbox);
+    pool_tick(sandbox);
+    if (sandbox->flow_count == 0 && TAILQ_EMPTY(&sandbox->idle))
+        evtimer_del(sandbox->clock);
+}
+
 static bool attach(void *context, void *state, struct message *request, struct error *error)
 {
     struct inspector_sandbox *sandbox = context;
 
     sandbox->inspector = state;
+    sandbox->clock = event_new(sandbox->inspector->base, -1, EV_PERSIST, on_second, sandbox);
+    INVARIANT(sandbox->clock);
     share_join(&sandbox->connections, &sandbox->inspector->connections);
     share_join(&sandbox->streams, &sandbox->inspector->streams);
     share_join(&sandbox->idle_upstreams, &sandbox->inspector->idle_upstreams);
@@ -139,8 +152,7 @@ static void detach(void *context)
     share_leave(&sandbox->connections);
     share_leave(&sandbox->streams);
     share_leave(&sandbox->idle_upstreams);
-    if (sandbox->is_awake)
-        LIST_REMOVE(sandbox, awake_link);
+    event_free(sandbox->clock);
     screener_forget(sandbox);
     leaf_cache_free(sandbox->leaves);
     mirror_memory_free(sandbox->mirrors);
@@ -162,22 +174,3 @@ const struct sandbox_hooks inspector_sandbox_hooks = {
     .end_flows = end_flows,
     .detach = detach,
 };
-
-void inspector_sandboxes_tick(evutil_socket_t fd, short what, void *context)
-{
-    struct inspector *inspector = context;
-
-    (void)fd, (void)what;
-    for (struct inspector_sandbox *sandbox = LIST_FIRST(&inspector->awake), *next; sandbox;
-         sandbox = next) {
-        next = LIST_NEXT(sandbox, awake_link);
-        flows_tick(sandbox);
-        pool_tick(sandbox);
-        if (sandbox->flow_count == 0 && TAILQ_EMPTY(&sandbox->idle)) {
-            sandbox->is_awake = false;
-            LIST_REMOVE(sandbox, awake_link);
-        }
-    }
-    if (!LIST_EMPTY(&inspector->awake))
-        evtimer_add(inspector->sweep, &(struct timeval){.tv_sec = 1});
-}

@@ -8,6 +8,3 @@ extern const struct sandbox_hooks inspector_sandbox_hooks;
 
 // Judges every open flow again, and resets those that are now denied.
 void inspector_sandbox_review(struct inspector_sandbox *sandbox);
-
-// The callback of inspector->sweep, whose context is the inspector.
-void inspector_sandboxes_tick(evutil_socket_t fd, short what, void *context);

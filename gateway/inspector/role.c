@@ -27,7 +27,6 @@ static void stop(struct worker *worker)
     site_free(inspector->site);
     while (inspector->honeynets > 0)
         fd_close(&inspector->decoy_links[--inspector->honeynets]);
-    event_free(inspector->sweep);
     free(inspector);
     worker->state = NULL;
 }
@@ -75,9 +74,12 @@ static bool apply_site(struct worker *worker, struct message *request, json_t *r
         return false;
     site_free(inspector->site);
     inspector->site = site;
-    for (struct inspector_sandbox *at = LIST_FIRST(&inspector->awake); at;
-         at = LIST_NEXT(at, awake_link))
-        inspector_sandbox_review(at);
+    for (size_t slot = 0; slot < LIMIT_SANDBOXES; slot++) {
+        struct inspector_sandbox *sandbox = (void *)inspector->sandboxes->slots[slot];
+
+        if (sandbox && evtimer_pending(sandbox->clock, NULL))
+            inspector_sandbox_review(sandbox);
+    }
     return true;
 }
 
@@ -92,8 +94,6 @@ static bool start(struct worker *worker, struct message *message, struct error *
     inspector->connections = inspector->streams;
     inspector->idle_upstreams = (struct share_pool){
         .places = inspector->streams.places, .assured = 1, .shared = inspector->streams.shared / 4};
-    inspector->sweep = evtimer_new(worker->base, inspector_sandboxes_tick, inspector);
-    INVARIANT(inspector->sweep);
     if (!take_links(inspector, message, error) || !read_files(inspector, message, error) ||
         !apply_site(worker, message, NULL, error))
         return false;

@@ -40,21 +40,16 @@ struct inspector_sandbox {
     struct leaf_cache *leaves;
     struct mirror_memory *mirrors;
 
-    bool is_awake;
-    LIST_ENTRY(inspector_sandbox) awake_link;
+    // It serves every timeout, and runs only while anything is open. One clock for all sandboxes
+    // would hold every stream up while it visited them all.
+    struct event *clock;
 };
 
 // Call it when the sandbox opens something that can time out.
 static inline void inspector_sandbox_wake(struct inspector_sandbox *sandbox)
 {
-    struct inspector *inspector = sandbox->inspector;
-
-    if (sandbox->is_awake)
-        return;
-    if (!evtimer_pending(inspector->sweep, NULL))
-        evtimer_add(inspector->sweep, &(struct timeval){.tv_sec = 1});
-    sandbox->is_awake = true;
-    LIST_INSERT_HEAD(&inspector->awake, sandbox, awake_link);
+    if (!evtimer_pending(sandbox->clock, NULL))
+        evtimer_add(sandbox->clock, &(struct timeval){.tv_sec = 1});
 }
 
 // The tags (base/stream.h) of the streams towards the world, and towards the sandbox. The second

@@ -154,7 +154,7 @@ static _Noreturn void serve(SSL_CTX *tls, char **arguments)
         listen(listener, SOMAXCONN) != 0 ||
         timerfd_settime(timer, 0, &(struct itimerspec){tick, tick}, NULL) != 0)
         err(1, "cannot serve");
-    SSL_CTX_set_num_tickets(tls, 0);
+    SSL_CTX_set_num_tickets(tls, 1);
     watch(listener, LISTENER);
     watch(timer, TIMER);
     for (;;) {
@@ -196,7 +196,8 @@ static void count_events(struct stream *stream, const char *text)
     }
 }
 
-static void open_stream(SSL_CTX *tls, const char *name, const struct addrinfo *server)
+// As clients do, it resumes the session of the namespace's last stream, if `resumes`.
+static void open_stream(SSL_CTX *tls, const char *name, const struct addrinfo *server, bool resumes)
 {
     int fd = socket(AF_INET, SOCK_STREAM, 0);
     struct stream *stream = stream_new(tls, fd);
@@ -206,6 +207,8 @@ static void open_stream(SSL_CTX *tls, const char *name, const struct addrinfo *s
                sizeof(struct timeval));
     SSL_set_tlsext_host_name(stream->ssl, name);
     SSL_set1_host(stream->ssl, name);
+    if (resumes && stream[-1].ssl)
+        SSL_set_session(stream->ssl, SSL_get0_session(stream[-1].ssl));
     if (connect(fd, server->ai_addr, server->ai_addrlen) != 0 || SSL_connect(stream->ssl) != 1)
         err(1, "stream %zu did not connect", count);
     snprintf(text, sizeof(text), "GET /events HTTP/1.1\r\nHost: %s\r\n\r\n", name);
@@ -278,8 +281,8 @@ static _Noreturn void read_streams(SSL_CTX *tls, char **arguments)
         if (setns(netns, CLONE_NEWNET) != 0 || getaddrinfo(arguments[0], "443", &kind, &server))
             err(1, "cannot look %s up in %s", arguments[0], *path);
         close(netns);
-        for (long i = strtol(arguments[2], NULL, 10); i > 0; i--) {
-            open_stream(tls, arguments[0], server);
+        for (long i = 0; i < strtol(arguments[2], NULL, 10); i++) {
+            open_stream(tls, arguments[0], server, i > 0);
             read_ready(signals, 0);
         }
         freeaddrinfo(server);

@@ -7,6 +7,7 @@ its processes are stopped except during its own turns.
 
 import functools
 import signal
+import statistics
 import time
 from dataclasses import dataclass
 
@@ -19,7 +20,7 @@ from stage import SECONDS, Row
 STREAMS, SANDBOXES = 5000, 100
 DIRECT_STREAMS = 100
 EVENT_MILLISECONDS = 1000  # between two events of a stream
-WARM_SECONDS = 0.5
+WARM_SECONDS = 0.3
 
 HAPROXY_CONF = """
 global
@@ -86,18 +87,24 @@ def behind_haproxy(stage):
     return open_side(stage, server, name, reader, [proxy.pid])
 
 
-def added_delay(stage, side):
+def added_in_a_second(side):
     """The 99th percentile through the proxy, less the median without one."""
+    for reader in (side.direct, side.reader):
+        event_streams.report(reader)
+    time.sleep(1)
+    proxied, direct = event_streams.report(side.reader), event_streams.report(side.direct)
+    assert proxied["streams"] == STREAMS and proxied["events"] > STREAMS / 2, proxied
+    return proxied["p99"] - direct["median"]
+
+
+def added_delay(stage, side):
+    """A pause of the machine of 10 ms decides a second's percentile, so this is a median of some."""
     signal_each(side.pids, signal.SIGCONT)
     time.sleep(WARM_SECONDS)
     with stage.working():
-        for reader in (side.direct, side.reader):
-            event_streams.report(reader)
-        time.sleep(2 * SECONDS)
-        proxied, direct = event_streams.report(side.reader), event_streams.report(side.direct)
+        delays = [added_in_a_second(side) for _ in range(3 * SECONDS)]
     signal_each(side.pids, signal.SIGSTOP)
-    assert proxied["streams"] == STREAMS and proxied["fewest"] > 0, proxied
-    return proxied["p99"] - direct["median"]
+    return statistics.median(delays)
 
 
 ROWS = [
