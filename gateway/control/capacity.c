@@ -132,19 +132,42 @@ size_t capacity_streams(void)
     return capacity.places * capacity.assured_streams + capacity.shared_streams;
 }
 
+static json_t *pool_json(size_t places, size_t assured, size_t shared)
+{
+    return json_pack("{sIsIsI}", "places", (json_int_t)places, "assured", (json_int_t)assured,
+                     "shared", (json_int_t)shared);
+}
+
+// A connection with no request needs no room for a record, so those from sandboxes and the unused
+// ones to servers also get the descriptors that are left over.
+static json_t *inspector_shares(void)
+{
+    size_t needed = INSPECTOR_OWN + inspector_shared() + capacity.places * inspector_per_sandbox();
+    size_t half_left = (capacity.descriptors - size_min(needed, capacity.descriptors)) / 2;
+
+    return json_pack(
+        "{sososo}", "streams",
+        pool_json(capacity.places, capacity.assured_streams, capacity.shared_streams),
+        "connections",
+        pool_json(capacity.places, capacity.assured_streams, capacity.shared_streams + half_left),
+        "idle_upstreams", pool_json(capacity.places, 1, capacity.shared_streams / 4 + half_left));
+}
+
 // A dial is short, so the dialer sets no descriptors aside for each sandbox. It lets the shared
 // dials have half of its own, which leaves the other half to the assured ones.
+static json_t *dialer_shares(void)
+{
+    return json_pack(
+        "{sosI}", "dials",
+        pool_json(LIMIT_SANDBOXES, capacity.assured_streams, capacity.descriptors / 2 / PER_DIAL),
+        "inspector_streams", (json_int_t)capacity_streams());
+}
+
 json_t *capacity_shares(enum role role)
 {
-    bool dials = role == ROLE_DIALER;
-
-    if (!dials && role != ROLE_INSPECTOR)
-        return NULL;
-    return json_pack(
-        "{sIsIsIsI}", "places", (json_int_t)(dials ? LIMIT_SANDBOXES : capacity.places), "assured",
-        (json_int_t)capacity.assured_streams, "shared",
-        (json_int_t)(dials ? capacity.descriptors / 2 / PER_DIAL : capacity.shared_streams),
-        "streams", (json_int_t)capacity_streams());
+    if (role == ROLE_INSPECTOR)
+        return inspector_shares();
+    return role == ROLE_DIALER ? dialer_shares() : NULL;
 }
 
 size_t capacity_assured_sandboxes(void)

@@ -94,8 +94,8 @@ static bool start(struct worker *worker, struct message *message, struct error *
 
     dialer->base = worker->base;
     dialer->sandboxes = &worker->sandboxes;
-    dialer->dials = share_pool_from_json(shares);
-    dialer->jobs_per_link = size_max(LIMIT_INSPECTOR_DIALS, number_of(shares, "streams"));
+    dialer->dials = share_pool_from_json(json_object_get(shares, "dials"));
+    dialer->jobs_per_link = size_max(LIMIT_INSPECTOR_DIALS, number_of(shares, "inspector_streams"));
     dialer->directory =
         directory_new(worker->base, json_object_get(message->body, "nameservers"), hosts, error);
     fd_close(&hosts);

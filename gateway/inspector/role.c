@@ -86,14 +86,14 @@ static bool apply_site(struct worker *worker, struct message *request, json_t *r
 static bool start(struct worker *worker, struct message *message, struct error *error)
 {
     struct inspector *inspector = worker->state = must_alloc(sizeof(*inspector));
+    const json_t *shares = json_object_get(message->body, "shares");
 
     inspector->base = worker->base;
     turns_start_without_rest(worker->base);
     inspector->sandboxes = &worker->sandboxes;
-    inspector->streams = share_pool_from_json(json_object_get(message->body, "shares"));
-    inspector->connections = inspector->streams;
-    inspector->idle_upstreams = (struct share_pool){
-        .places = inspector->streams.places, .assured = 1, .shared = inspector->streams.shared / 4};
+    inspector->streams = share_pool_from_json(json_object_get(shares, "streams"));
+    inspector->connections = share_pool_from_json(json_object_get(shares, "connections"));
+    inspector->idle_upstreams = share_pool_from_json(json_object_get(shares, "idle_upstreams"));
     if (!take_links(inspector, message, error) || !read_files(inspector, message, error) ||
         !apply_site(worker, message, NULL, error))
         return false;

@@ -76,12 +76,19 @@ def test_each_sandbox_keeps_its_streams_whatever_the_others_take(private_gateway
     assert len(modest.events(type="http", verdict="allow", http__url="/held")) == few
 
 
+def files_needed(gateway):
+    with pytest.raises(AssertionError, match="limit is 1000.*run more inspectors") as refusal:
+        limit_files(gateway, 1000).start()
+    return int(re.search(r"inspector process needs (\d+) open files", str(refusal.value))[1])
+
+
 def test_silent_connections_cannot_take_all_descriptors(private_gateway, origin, held):
     gateway = private_gateway("inspectors = 1; assured_streams = 1; shared_streams = 4;"
-                              "max_sandboxes = 2;")
-    greedy = gateway.sandbox(ORIGIN)
+                              "max_sandboxes = 2;", start=False)
+    # Half of the descriptors that are left over go to connections.
+    greedy = limit_files(gateway, files_needed(gateway) + 2).start().sandbox(ORIGIN)
     address = greedy.resolve("origin.test")
-    for _ in range(1 + 4):
+    for _ in range(1 + 4 + 1):
         held(Client(greedy, "origin.test", "h2", tls=False)).ping()
     with pytest.raises(ConnectionResetError), greedy.connect(address, 80) as refused:
         refused.recv(1)
@@ -129,9 +136,7 @@ def test_max_sandboxes_refuses_the_next_and_a_lower_one_loses_none(private_gatew
 def test_a_start_says_how_many_descriptors_it_needs(private_gateway):
     gateway = private_gateway("max_sandboxes = 4; shared_streams = 1000; inspectors = 1;",
                               start=False)
-    with pytest.raises(AssertionError, match="limit is 1000.*run more inspectors") as refusal:
-        limit_files(gateway, 1000).start()
-    needed = int(re.search(r"inspector process needs (\d+) open files", str(refusal.value))[1])
+    needed = files_needed(gateway)
     with pytest.raises(AssertionError, match=f"needs {needed} open files"):
         limit_files(gateway, needed - 1).start()
     assert metrics(limit_files(gateway, needed).start())["sallyport_sandboxes_assured"] == 4
