@@ -4,8 +4,10 @@
 //
 //   blast EAL-ARGUMENTS -- FLOWS WARM-UP-SECONDS SECONDS
 //
-// It waits for a line on standard input, then prints as JSON what it counted after the warm-up.
+// It starts at a line on standard input, and its warm-up ends that long after the input does. It
+// then prints as JSON what it counted after the warm-up.
 // Flow n goes to 198.51.100.(1 + n % 250), from a port that changes with each round of those.
+#include <poll.h>
 #include <rte_arp.h>
 #include <rte_cycles.h>
 #include <rte_ethdev.h>
@@ -19,6 +21,7 @@ enum {
     RING = 1024,
     PORTS_PER_HOST = 32768,
     HOSTS = 250,
+    MOST_TURNS = 6000, // of 10 ms, to wait for the end of the input
 };
 
 #define GUEST_ADDRESS RTE_IPV4(192, 168, 127, 2)
@@ -161,11 +164,17 @@ int main(int argc, char **argv)
     getchar();
 
     uint64_t flows = strtoull(argv[taken + 1], NULL, 10);
-    struct counts before = blast(flows, strtod(argv[taken + 2], NULL));
+    struct pollfd input = {.fd = fileno(stdin), .events = POLLIN};
+    uint64_t before = 0;
+
+    for (int turn = 0; turn < MOST_TURNS && poll(&input, 1, 0) == 0; turn++)
+        before += blast(flows, 0.01).sent;
+    before += blast(flows, strtod(argv[taken + 2], NULL)).sent;
+
     struct counts counts = blast(flows, strtod(argv[taken + 3], NULL));
 
     printf("{\"sent\": %" PRIu64 ", \"received\": %" PRIu64 ", \"rewritten\": %" PRIu64
            ", \"sent_in_all\": %" PRIu64 "}\n",
-           counts.sent, counts.received, counts.rewritten, before.sent + counts.sent);
+           counts.sent, counts.received, counts.rewritten, before + counts.sent);
     return 0;
 }

@@ -29,16 +29,20 @@ class Blaster:
             warm_up, seconds, stdin=subprocess.PIPE))
         self.process.wait_until(paths[0].exists, "its socket")
 
-    def start(self):
+    def start(self, is_ready=lambda: True):
+        """It sends from now on, and its warm-up begins once `is_ready` says so."""
         self.process.wait_for_output("waiting")
+        self.process.popen.stdin.write(b"\n")
+        self.process.popen.stdin.flush()
+        wait_until(is_ready, "the gateway to be ready for the measure")
         self.process.popen.stdin.close()
 
     def result(self):
         assert self.process.wait(120) == 0, self.process
         return json.loads(self.process.output.splitlines()[-1])
 
-    def run(self):
-        self.start()
+    def run(self, is_ready=lambda: True):
+        self.start(is_ready)
         with self.stage.working():
             return self.result()
 
@@ -69,13 +73,14 @@ def policy_of(rules):
 
 
 def forward(stage, flows=10_000, rules=10):
-    blaster = Blaster(stage, flows, routed=True, warm_up=1 + flows // 150_000)
+    blaster = Blaster(stage, flows, routed=True)
     room = max(2 * flows, 262_144)
     gateway = stage.gateway(uplink_config(f'device = "{vhost_device(1, blaster.router)}"') +
                             f"max_flows = {room}; limits = {{ flows = {room}; }};")
     gateway.expect("the uplink is (down|up)")  # until the router connects, and once it ends
     box = attach(gateway, blaster, policy_of(rules))
-    counts = blaster.run()
+    # Flows open only as fast as the log takes their records, and that is not this row's work.
+    counts = blaster.run(lambda: box.info()["totals"]["verdicts"].get("allow") == flows)
     assert counts["rewritten"] == counts["received"] > 0, counts
     assert box.info()["counters"]["flows"] == flows, box.info()
     return counts["received"] / SECONDS / 1e6
