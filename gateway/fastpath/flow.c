@@ -127,30 +127,30 @@ static inline uint32_t hash_of(const struct flow_table *table, const struct flow
                                             sizeof(table->secret));
 }
 
-static inline uint32_t prefetch_bucket(const struct flow_table *table, uint32_t hash)
-{
-    __builtin_prefetch(&table->inner[hash & table->mask]);
-    return hash;
-}
-
 uint32_t flow_hash(const struct flow_table *table, const struct flow_key *key)
 {
-    return prefetch_bucket(table, hash_of(table, key));
+    return hash_of(table, key);
 }
 
 uint32_t flow_hash4(const struct flow_table *table, struct flow_key4 key)
 {
-    return prefetch_bucket(table, hash_of4(table, key));
+    return hash_of4(table, key);
 }
 
-void flow_prefetch(const struct flow_table *table, uint32_t hash)
+// A prefetch that misses the TLB holds the processor up, so they stand close enough to overlap.
+// Flows are marked as used once, so that a large table does not push all else out of the cache.
+void flow_prefetch(const struct flow_table *table, const uint32_t *hashes, size_t count)
 {
-    const struct bucket *bucket = &table->inner[hash & table->mask];
+    for (size_t i = 0; i < count; i++)
+        __builtin_prefetch(&table->inner[hashes[i] & table->mask]);
+    for (size_t i = 0; i < count; i++) {
+        const struct bucket *bucket = &table->inner[hashes[i] & table->mask];
 
-    if (bucket->hash != hash)
-        bucket = &table->inner[(hash + 1) & table->mask];
-    __builtin_prefetch(&table->flows[bucket->number], 1);
-    __builtin_prefetch((const char *)&table->flows[bucket->number] + 64, 1);
+        if (bucket->hash != hashes[i])
+            bucket = &table->inner[(hashes[i] + 1) & table->mask];
+        __builtin_prefetch(&table->flows[bucket->number], 1, 0);
+        __builtin_prefetch((const char *)&table->flows[bucket->number] + 64, 1, 0);
+    }
 }
 
 // The key is compared in pieces, since a memcmp() of the whole would not be inlined.

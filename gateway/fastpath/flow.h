@@ -95,10 +95,10 @@ static inline struct tuple flow_tuple(const struct flow *flow)
     return (struct tuple){key->src, key->dest, key->src_port, key->dest_port, (uint8_t)key->proto};
 }
 
-// A look-up in steps, so that a burst can overlap its cache misses: hash every key (which also
-// prefetches its bucket), then prefetch every flow, then find each.
+// A look-up in steps, so that a burst can overlap its cache misses: hash every key, prefetch them
+// all, then find each.
 uint32_t flow_hash(const struct flow_table *table, const struct flow_key *key);
-void flow_prefetch(const struct flow_table *table, uint32_t hash);
+void flow_prefetch(const struct flow_table *table, const uint32_t *hashes, size_t count);
 struct flow *flow_find(const struct flow_table *table, const struct flow_key *key, uint32_t hash);
 uint32_t flow_hash4(const struct flow_table *table, struct flow_key4 key);
 struct flow *flow_find4(const struct flow_table *table, struct flow_key4 key, uint32_t hash);

@@ -270,15 +270,15 @@ static ASIDE FLAT void take_frames(struct engine *engine, struct engine_sandbox 
                                    struct frame *frames, size_t count)
 {
     struct step steps[BURST];
+    uint32_t hashes[BURST];
 
     for (size_t i = 0; i < count; i++)
         read_frame(sandbox, &frames[i], &steps[i]);
     for (size_t i = 0; i < count; i++)
         steps[i].key = flow_key_of(&steps[i].packet.tuple, engine_slot(sandbox));
     for (size_t i = 0; i < count; i++)
-        steps[i].hash = flow_hash(engine->flows, &steps[i].key);
-    for (size_t i = 0; i < count; i++)
-        flow_prefetch(engine->flows, steps[i].hash);
+        hashes[i] = steps[i].hash = flow_hash(engine->flows, &steps[i].key);
+    flow_prefetch(engine->flows, hashes, count);
     for (size_t i = 0; i < count; i++)
         take_frame(engine, sandbox, &frames[i], &steps[i]);
 }

@@ -38,11 +38,6 @@ enum {
     FIRST_GROUP_OCTET = 224,
 };
 
-struct plain {
-    struct flow_key4 key;
-    uint32_t hash;
-};
-
 // What the uplink asks of a packet, read once for a burst.
 struct way_out {
     bool ready;
@@ -206,9 +201,10 @@ static inline bool count_denial(struct engine *engine, struct engine_sandbox *sa
 }
 
 static inline bool take(struct engine *engine, struct engine_sandbox *sandbox,
-                        const struct way_out *way, struct frame *frame, const struct plain *plain)
+                        const struct way_out *way, struct frame *frame, struct flow_key4 key,
+                        uint32_t hash)
 {
-    struct flow *flow = flow_find4(engine->flows, plain->key, plain->hash);
+    struct flow *flow = flow_find4(engine->flows, key, hash);
 
     if (!flow)
         return count_denial(engine, sandbox, frame->data);
@@ -222,7 +218,8 @@ FLAT size_t shortcut_take(struct engine *engine, struct engine_sandbox *sandbox,
 {
     const struct flow_table *table = engine->flows;
     uint16_t slot = (uint16_t)engine_slot(sandbox);
-    struct plain plains[BURST];
+    struct flow_key4 keys[BURST];
+    uint32_t hashes[BURST];
     size_t ready = 0;
     size_t taken = 0;
 
@@ -232,17 +229,17 @@ FLAT size_t shortcut_take(struct engine *engine, struct engine_sandbox *sandbox,
                                             load_be16(bytes + AT_SRC_PORT),
                                             load_be16(bytes + AT_DEST_PORT), bytes[AT_PROTO], slot);
 
-        plains[ready] = (struct plain){key, flow_hash4(table, key)};
+        keys[ready] = key;
+        hashes[ready] = flow_hash4(table, key);
     }
     if (ready == 0 || sandbox->config.cut)
         return 0;
 
     struct way_out way = way_out_of(engine);
 
-    for (size_t i = 0; way.ready && i < ready; i++)
-        flow_prefetch(table, plains[i].hash);
+    flow_prefetch(table, hashes, ready);
     for (; taken < ready && rate_take_many(&sandbox->packets, engine->now, 0) &&
-           take(engine, sandbox, &way, &frames[taken], &plains[taken]);
+           take(engine, sandbox, &way, &frames[taken], keys[taken], hashes[taken]);
          taken++)
         rate_take(&sandbox->packets, engine->now);
     return taken;
