@@ -12,7 +12,7 @@
 
 enum {
     BATCHING_WINDOW = 10 * MILLISECOND,
-    BATCHING_WORK = 80,                // in a window
+    BATCHING_WORK = 64,                // in a window
     BATCHING_REST = 100 * MILLISECOND, // before another try, if its first window was light
 };
 

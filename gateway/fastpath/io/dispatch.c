@@ -7,6 +7,10 @@
 #include "fastpath/io/dpdk.h"
 #include "fastpath/io/trunk.h"
 
+enum {
+    BYTES_OF_WORK = 16384
+};
+
 static void insert_tag(struct frame *frame)
 {
     frame->data = memmove(frame->data - VLAN_TAG, frame->data, 2 * (size_t)MAC_SIZE);
@@ -25,6 +29,13 @@ static void count_lost(struct core *core, struct fastpath_sandbox *sandbox, size
         sandbox->lost += count;
 }
 
+// A large frame counts as several, so that a download is seen to be heavy too.
+static void count_service_work(struct core *core, const struct frame *frames, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        core->batching.work += 1 + frames[i].length / BYTES_OF_WORK;
+}
+
 static void send_outbox(struct core *core, struct outbox *outbox)
 {
     struct port *port = outbox->port;
@@ -36,13 +47,12 @@ static void send_outbox(struct core *core, struct outbox *outbox)
         if (outbox->frames[i].vlan)
             insert_tag(&outbox->frames[i]);
     }
+    if (port->gate < GATE_UPLINK)
+        count_service_work(core, outbox->frames, count);
     count_lost(core, outbox->sandbox, count - port->kind->send(port, outbox->frames, count));
     outbox->count = 0;
     core->woke_kernel |= !port->kind->polled;
-    if (port->gate < GATE_UPLINK) {
-        core->woke_service = true;
-        core->batching.work += count;
-    }
+    core->woke_service |= port->gate < GATE_UPLINK;
 }
 
 void dispatch_flush(struct core *core)
@@ -196,7 +206,7 @@ void dispatch(struct core *core, enum gate from, struct fastpath_sandbox *sandbo
     else
         engine_from_service(core->engine, from, frames, count);
     if (from < GATE_UPLINK)
-        core->batching.work += count;
+        count_service_work(core, frames, count);
     for (size_t i = 0; i < count; i++) {
         if (frames[i].to == GATE_NONE)
             dropped[dropped_count++] = frames[i].buffer;
