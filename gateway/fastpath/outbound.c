@@ -296,8 +296,14 @@ void engine_from_sandbox(struct engine *engine, struct engine_sandbox *sandbox,
     sandbox->traffic.packets_in += count;
     sandbox->traffic.bytes_in += bytes;
 
-    size_t taken = shortcut_take(engine, sandbox, frames, count);
+    // After a burst that was of no use to the shortcut, it is first shown a single frame.
+    size_t taken = 0;
 
+    if (sandbox->missed_shortcut)
+        taken = shortcut_take(engine, sandbox, frames, size_min(count, 1));
+    if (!sandbox->missed_shortcut || taken > 0)
+        taken += shortcut_take(engine, sandbox, frames + taken, count - taken);
+    sandbox->missed_shortcut = taken == 0;
     if (taken < count)
         take_frames(engine, sandbox, frames + taken, count - taken);
 }

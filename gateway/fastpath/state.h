@@ -53,6 +53,7 @@ struct engine_sandbox {
     struct addr last_address; // IPv4, as it told us by ARP or DHCP
     uint32_t forwards;
     bool wants_adverts;
+    bool missed_shortcut; // with the first frame of its last burst
 };
 
 // One service's tickets that belong to this shard: place p is ticket p * shards + shard. The

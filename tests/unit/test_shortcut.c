@@ -246,6 +246,33 @@ TEST(the_router_and_the_packet_rate_are_heeded)
     rig_free(rig);
 }
 
+TEST(each_frame_of_a_mixed_burst_is_taken_once)
+{
+    static struct built built[4];
+    struct rig *rig = new_rig(BY_ADDRESS);
+    struct recipe recipe = datagram(servers[1], 9);
+
+    use_up_samples(rig, &recipe);
+    // Each bit of the pattern spoils one frame.
+    for (unsigned pattern = 0; pattern < 1 << COUNT_OF(built); pattern++) {
+        uint64_t expected = first_flow(rig)->packets[FROM_SANDBOX];
+        struct frame burst[COUNT_OF(built)];
+
+        for (size_t i = 0; i < COUNT_OF(built); i++) {
+            build(&built[i], &recipe);
+            built[i].bytes[ETHERNET_HEADER + 10] ^= pattern >> i & 1;
+            burst[i] = (struct frame){.data = built[i].bytes, .length = (uint32_t)built[i].size};
+        }
+        engine_from_sandbox(rig->engine, rig->sandbox, burst, COUNT_OF(burst));
+        for (size_t i = 0; i < COUNT_OF(built); i++) {
+            assert_int_equal(burst[i].to, pattern >> i & 1 ? GATE_NONE : GATE_UPLINK);
+            expected += burst[i].to == GATE_UPLINK;
+        }
+        assert_int_equal(first_flow(rig)->packets[FROM_SANDBOX], expected);
+    }
+    rig_free(rig);
+}
+
 static struct rig *flooded_rig(const char *policy, const struct recipe *recipe)
 {
     struct rig *rig = new_rig(policy);
@@ -325,6 +352,7 @@ int main(void)
         cmocka_unit_test(a_known_flow_leaves_as_it_would_by_the_long_way),
         cmocka_unit_test(each_udp_checksum_is_amended_alike),
         cmocka_unit_test(the_router_and_the_packet_rate_are_heeded),
+        cmocka_unit_test(each_frame_of_a_mixed_burst_is_taken_once),
         cmocka_unit_test(a_flood_is_counted_as_it_would_be_by_the_long_way),
         cmocka_unit_test(some_denials_are_never_remembered),
         cmocka_unit_test(a_denial_holds_for_one_sandbox_policy_and_site),
