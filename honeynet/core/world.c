@@ -9,6 +9,7 @@
 
 #include "base/base64.h"
 #include "honeynet/core/encoding.h"
+#include "honeynet/core/text.h"
 #include "proto/honeytoken.h"
 
 #define PICK(seed, label, choices) (choices)[seed_number(seed, label, 0, COUNT_OF(choices) - 1)]
@@ -115,6 +116,8 @@ static void set_names(json_t *world, const struct seed *seed)
     set(world, "admin", "%s.%s", PICK(seed, "admin 1", people), PICK(seed, "admin 2", surnames));
     set(world, "developer", "%s.%s", PICK(seed, "developer 1", people),
         PICK(seed, "developer 2", surnames));
+    for (size_t i = 0; text_is(world_fact(world, "developer"), world_fact(world, "admin")); i++)
+        set(world, "developer", "%s.%s", PICK(seed, "developer 1", people), surnames[i]);
     set(world, "aws_region", "%s", PICK(seed, "region", aws_regions));
     set(world, "gcp_region", "%s", PICK(seed, "region", gcp_regions));
     set(world, "azure_region", "%s", PICK(seed, "region", azure_regions));
