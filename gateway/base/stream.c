@@ -67,8 +67,9 @@ static void arm(struct event *timer, uint64_t delay)
 
 static void transmit(struct stream *stream)
 {
-    uint64_t now = stream->send_after ? clock_steady() : 0;
+    uint64_t now = stream->send_after && !stream->peer_is_gone ? clock_steady() : UINT64_MAX;
 
+    stream->drained_pending |= stream->peer_is_gone && stream_backlog(stream) > 0;
     if (now < stream->send_after) {
         watch(stream, stream->write_event, &stream->blocked, false);
         arm(stream->latency_timer, stream->send_after - now);
@@ -90,11 +91,26 @@ static void notify(struct stream *stream, bool *pending, void (*callback)(void *
         callback(stream->context);
 }
 
+// The kernel keeps what came before a reset, and reports the reset only once.
+static void outlast_peer(struct stream *stream)
+{
+    if (stream->peer_is_gone)
+        stream->end = STREAM_END_CUT;
+    free(stream->failure);
+    stream->failure = NULL;
+    stream->peer_is_gone = stream->shut_down = stream->readable_pending = true;
+    resume_reading(stream);
+    schedule(stream);
+}
+
 // Ends every event: makes the pending callbacks, and frees a stream that is released or closed.
 static void dispatch(struct stream *stream)
 {
     if (stream->failure_reported && !stream->closing)
         return;
+    if (stream->outlasts_peer && stream->failure && stream->fault == STREAM_FAULT_SOCKET &&
+        !stream->closing)
+        outlast_peer(stream);
     stream->in_callback = true;
     notify(stream, &stream->ready_pending, stream->handler->ready);
     notify(stream, &stream->readable_pending, stream->handler->readable);
@@ -358,7 +374,7 @@ struct event_base *stream_base(const struct stream *stream)
 
 enum stream_end stream_ended(const struct stream *stream)
 {
-    return stream->end;
+    return stream->peer_is_gone && stream->end != STREAM_OPEN ? STREAM_END_CUT : stream->end;
 }
 
 bool stream_flushed(const struct stream *stream)
@@ -391,6 +407,29 @@ void stream_set_latency(struct stream *stream, uint32_t microseconds)
     stream->latency = microseconds;
     if (microseconds && !stream->latency_timer)
         INVARIANT((stream->latency_timer = evtimer_new(stream_base(stream), on_work, stream)));
+}
+
+void stream_outlast_peer(struct stream *stream)
+{
+    stream->outlasts_peer = true;
+}
+
+bool stream_peer_is_gone(const struct stream *stream)
+{
+    return stream->peer_is_gone;
+}
+
+bool stream_catch_up(struct stream *stream)
+{
+    size_t before = evbuffer_get_length(stream->input);
+    bool had_work = stream->readable_pending || stream_backlog(stream) > 0;
+
+    stream->peer_is_gone = stream->shut_down = stream->readable_pending = true;
+    if (may_read(stream) && !stream->early)
+        stream_receive(stream);
+    had_work |= evbuffer_get_length(stream->input) > before;
+    work(stream);
+    return had_work;
 }
 
 void stream_call_again(struct stream *stream)

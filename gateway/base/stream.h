@@ -69,6 +69,16 @@ void stream_set_timeout(struct stream *stream, uint64_t microseconds);
 // would. Reading is never delayed.
 void stream_set_latency(struct stream *stream, uint32_t microseconds);
 
+// For an owner that must see all that the peer has sent. A reset then causes no `failed`. The
+// output is dropped from then on, as if it were sent, and the input goes on to its end:
+// STREAM_END_CUT.
+void stream_outlast_peer(struct stream *stream);
+bool stream_peer_is_gone(const struct stream *stream);
+
+// For a stream that is about to be given up. Takes the peer to be gone, reads once and makes the
+// callbacks, without waiting for the loop or a turn. False if nothing was waiting.
+bool stream_catch_up(struct stream *stream);
+
 // Asks for one more `readable`, for work that was cut short by turn_is_over().
 void stream_call_again(struct stream *stream);
 

@@ -44,6 +44,8 @@ struct stream {
     bool wants_shutdown;
     bool omit_close_notify;
     bool shut_down;
+    bool outlasts_peer;
+    bool peer_is_gone; // so the output is dropped
 
     // These say which callbacks dispatch() has yet to make.
     bool ready_pending;

@@ -174,3 +174,10 @@ bool turn_is_over(void)
 {
     return running && clock_steady() - began >= SLICE_MICROSECONDS;
 }
+
+void turn_keep(struct turn_wait *wait)
+{
+    enqueue(running, wait, clock_steady());
+    TAILQ_REMOVE(&running->waiting, wait, link);
+    TAILQ_INSERT_HEAD(&running->waiting, wait, link);
+}

@@ -39,3 +39,5 @@ void turn_run(uint64_t sandbox, struct turn_wait *wait);
 
 // Whether work that can be split should stop here, and go on in a later turn.
 bool turn_is_over(void);
+// Within a turn: queues `wait` ahead of all that the sandbox has waiting.
+void turn_keep(struct turn_wait *wait);

@@ -152,8 +152,12 @@ static void write_event(struct decoy_flow *flow, const struct decoy_event *event
     uint64_t now = clock_wall();
     struct record record;
 
+    // No flood may hide that evidence is missing.
+    bool is_first_loss = event->unread && !flow->sandbox->has_unread;
+
+    flow->sandbox->has_unread |= is_first_loss;
     flow->event_count++;
-    if (!keeps_grave_request(flow->sandbox, event, now) &&
+    if (!is_first_loss && !keeps_grave_request(flow->sandbox, event, now) &&
         !recorder_admit(flow->sandbox->entry.recorder, EVENT_DECOY, VERDICT_DECOY, reason,
                         ticket->watched ? ticket->rule : NULL, follow_up, now))
         return;
@@ -178,6 +182,8 @@ static void write_event(struct decoy_flow *flow, const struct decoy_event *event
         recording_store(event->recording, &record);
     if (event->bytes)
         record_number(&record, "decoy.bytes", event->bytes);
+    if (event->unread)
+        record_number(&record, "decoy.unread", event->unread);
     if (event->exit_status)
         record_number(&record, "decoy.exit_status", (uint64_t)*event->exit_status);
     if (event->failed)
@@ -198,6 +204,13 @@ static void write_event(struct decoy_flow *flow, const struct decoy_event *event
 void decoy_flow_log(struct decoy_flow *flow, const struct decoy_event *event)
 {
     write_event(flow, event, NULL);
+}
+
+void decoy_flow_log_unread(struct decoy_flow *flow, uint64_t size, const char *why)
+{
+    if (size > 0)
+        write_event(flow, &(struct decoy_event){.action = "error", .detail = why, .unread = size},
+                    NULL);
 }
 
 bool decoy_flow_raise_honeytoken(struct decoy_flow *flow, const struct honeytoken *token,

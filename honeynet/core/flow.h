@@ -35,7 +35,8 @@ struct decoy_event {
     const char *user, *password;
     const void *input; // the first bytes of its data
     size_t input_size;
-    uint64_t bytes; // the size of all of it
+    uint64_t bytes;  // the size of all of it
+    uint64_t unread; // see decoy_flow_log_unread()
     const struct http_head *http;
     unsigned status;
     struct recording *recording; // stored if the event is written
@@ -53,6 +54,9 @@ void decoy_flow_begin(struct decoy_flow *flow, struct decoy_sandbox *sandbox,
 bool decoy_flow_onward(struct decoy_flow *flow, const struct decoy_flow *from, const char *host,
                        uint16_t port);
 void decoy_flow_log(struct decoy_flow *flow, const struct decoy_event *event);
+// Records, if `size` is not 0, that so many bytes came but were not looked at. Control takes that
+// for a loss of records.
+void decoy_flow_log_unread(struct decoy_flow *flow, uint64_t size, const char *why);
 
 // Raises `honeytoken` if the bytes hold one, and says whether they did. `scan` may be NULL; so may
 // `context`, which says what the client was doing.

@@ -42,11 +42,15 @@ struct decoy_sandbox {
     struct warc_file *warc;    // or NULL, and then no request is recorded
     struct rate grave_records; // requests with a grave alarm that pass the limit on events
     upload_store *save_upload; // or NULL, and then no upload is stored
+    bool has_unread;           // an event has said that something was not read
+    struct work *paused;       // or NULL (core/work.h)
+    uint64_t ending_since;     // in CPU time, while its connections are being ended; or 0
 
     // These belong to honeynet/io.
     struct leaf_cache *leaves; // made by the first TLS handshake
     LIST_HEAD(, open_connection) connections;
     size_t connection_count;
+    bool is_being_cut;
     struct rate handovers;
     LIST_HEAD(, fetch) fetches; // from responders
     size_t mapped_size;         // at site_bytes

@@ -139,10 +139,10 @@ void decoy_session_log_login(struct decoy_session *session, const char *user, co
 
 void decoy_session_fail(struct decoy_session *session, const char *detail)
 {
-    decoy_session_log(session,
-                      (struct decoy_event){.action = "error",
-                                           .detail = detail,
-                                           .input = buffer_bytes(session->in),
-                                           .input_size = evbuffer_get_length(session->in)});
+    decoy_session_log(session, (struct decoy_event){.action = "error",
+                                                    .detail = detail,
+                                                    .input = buffer_bytes(session->in),
+                                                    .input_size = evbuffer_get_length(session->in),
+                                                    .bytes = evbuffer_get_length(session->in)});
     session->done = true;
 }

@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "honeynet/core/work.h"
+
 // A balanced tree, since a sandbox could choose ids that collide in a hash table.
 struct table {
     void *root;
@@ -70,6 +72,19 @@ char *object_name(const struct object *object, char out[ID_DIGITS + 1])
     return out;
 }
 
+void digest_slice(void *hash, const void *slice, size_t size)
+{
+    INVARIANT(EVP_DigestUpdate(hash, slice, size));
+}
+
+static void copy_slice(void *context, const void *slice, size_t size)
+{
+    struct object *object = context;
+
+    memcpy(object->bytes + object->size, slice, size);
+    object->size += size;
+}
+
 struct object *object_put(struct decoy_sandbox *sandbox, enum object_type type, const void *bytes,
                           size_t size, struct objects *fresh)
 {
@@ -81,17 +96,17 @@ struct object *object_put(struct decoy_sandbox *sandbox, enum object_type type, 
 
     snprintf(head, sizeof(head), "%s %zu", names[type], size);
     INVARIANT(hash && EVP_DigestInit_ex(hash, EVP_sha1(), NULL) &&
-              EVP_DigestUpdate(hash, head, strlen(head) + 1) &&
-              EVP_DigestUpdate(hash, bytes, size) && EVP_DigestFinal_ex(hash, id, NULL));
+              EVP_DigestUpdate(hash, head, strlen(head) + 1));
+    work_in_slices(bytes, size, digest_slice, hash);
+    INVARIANT(EVP_DigestFinal_ex(hash, id, NULL));
     EVP_MD_CTX_free(hash);
     if ((object = object_find(sandbox, id)) ||
         !decoy_sandbox_charge(sandbox, size + OBJECT_OVERHEAD))
         return object;
     object = must_alloc(sizeof(*object) + size + 1); // so that a commit can be read as a string
     object->type = type;
-    object->size = size;
     memcpy(object->id, id, ID_BYTES);
-    memcpy(object->bytes, bytes, size);
+    work_in_slices(bytes, size, copy_slice, object);
     INVARIANT(tsearch(object, &table_of(sandbox)->root, compare_ids));
     if (fresh)
         objects_add(fresh, object);
@@ -139,6 +154,7 @@ struct walk {
 
 static void reach(struct walk *walk, struct object *object, uint32_t depth)
 {
+    work_yield();
     walk->is_whole &= object != NULL;
     if (!object || object->walk == walk->number)
         return;

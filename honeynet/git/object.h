@@ -61,3 +61,6 @@ struct history_end {
 // Gives the objects of `from` and all that they lead to, each once. False if any is missing.
 bool objects_walk(struct decoy_sandbox *sandbox, const struct objects *from, struct history_end end,
                   struct objects *out);
+
+// For work_in_slices(): adds to an EVP_MD_CTX.
+void digest_slice(void *hash, const void *slice, size_t size);

@@ -8,6 +8,8 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include "honeynet/core/work.h"
+
 #define DAMAGED "the pack is damaged"
 #define TOO_LARGE "it is too large"
 
@@ -27,16 +29,20 @@ struct reader {
 
 ssize_t pack_inflate(struct cursor *input, uint8_t *out, size_t room)
 {
-    z_stream stream = {
-        .next_in = input->at, .avail_in = (uInt)input->left, .avail_out = (uInt)room};
+    z_stream stream = {.next_in = input->at};
+    int result;
 
     stream.next_out = out;
     INVARIANT(inflateInit2(&stream, MAX_WBITS + 32) == Z_OK);
-    bool is_whole = inflate(&stream, Z_FINISH) == Z_STREAM_END;
-
+    do {
+        work_yield();
+        stream.avail_in = (uInt)size_min(input->left - stream.total_in, WORK_SLICE_BYTES);
+        stream.avail_out = (uInt)size_min(room - stream.total_out, WORK_SLICE_BYTES);
+        result = inflate(&stream, Z_NO_FLUSH);
+    } while (result == Z_OK);
     cursor_skip(input, stream.total_in);
     inflateEnd(&stream);
-    return is_whole ? (ssize_t)stream.total_out : -1;
+    return result == Z_STREAM_END ? (ssize_t)stream.total_out : -1;
 }
 
 // Seven bits a byte, lowest first.
@@ -98,6 +104,7 @@ static const char *apply_delta(struct reader *reader, const struct object *base,
         }
         fits = length <= size - used && cursor_copy(from, bytes + used, length);
         used += length;
+        work_yield();
     }
     const char *cause =
         fits && !delta.failed && used == size ? keep(reader, base->type, bytes, size) : DAMAGED;
@@ -139,7 +146,7 @@ const char *pack_read(struct decoy_sandbox *sandbox, struct cursor pack, struct 
     const char *cause = pack.failed || memcmp(head, "PACK", 4) != 0 ? DAMAGED : NULL;
 
     while (!cause && count-- > 0)
-        cause = read_object(&reader);
+        cause = work_is_hurried() ? PACK_NO_TIME : read_object(&reader);
     return cause;
 }
 
@@ -148,6 +155,7 @@ static void write_object(struct evbuffer *out, const struct object *object)
 {
     unsigned byte = object->type << 4 | (object->size & 15);
     struct cursor rest = cursor_of(object->bytes, object->size);
+    uLong checksum = 1;
 
     for (size_t high = object->size >> 4; high > 0; high >>= 7) {
         buffer_be(out, byte | MORE, 1);
@@ -161,15 +169,28 @@ static void write_object(struct evbuffer *out, const struct object *object)
         buffer_le(out, size == rest.left, 1);
         buffer_le(out, size, 2);
         buffer_le(out, size ^ 0xffff, 2);
+        checksum = adler32_z(checksum, rest.at, size);
         evbuffer_add(out, cursor_take(&rest, size), size);
+        work_yield();
     } while (rest.left > 0);
-    buffer_be(out, adler32_z(1, object->bytes, object->size), 4);
+    buffer_be(out, checksum, 4);
 }
 
 static void add_checksum(struct evbuffer *file, uint8_t checksum[ID_BYTES])
 {
-    INVARIANT(EVP_Digest(buffer_bytes(file), evbuffer_get_length(file), checksum, NULL, EVP_sha1(),
-                         NULL));
+    EVP_MD_CTX *hash = EVP_MD_CTX_new();
+    struct evbuffer_iovec piece;
+    struct evbuffer_ptr at;
+
+    INVARIANT(hash && EVP_DigestInit_ex(hash, EVP_sha1(), NULL));
+    evbuffer_ptr_set(file, &at, 0, EVBUFFER_PTR_SET);
+    while ((size_t)at.pos < evbuffer_get_length(file) &&
+           evbuffer_peek(file, -1, &at, &piece, 1) > 0) {
+        work_in_slices(piece.iov_base, piece.iov_len, digest_slice, hash);
+        evbuffer_ptr_set(file, &at, piece.iov_len, EVBUFFER_PTR_ADD);
+    }
+    INVARIANT(EVP_DigestFinal_ex(hash, checksum, NULL));
+    EVP_MD_CTX_free(hash);
     evbuffer_add(file, checksum, ID_BYTES);
 }
 

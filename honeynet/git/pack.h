@@ -4,6 +4,8 @@
 
 #include "honeynet/git/object.h"
 
+#define PACK_NO_TIME "the connection was ended before it was unpacked"
+
 // Puts a pack's objects in the sandbox's table, and the new ones in `fresh`. Returns NULL, or why
 // it stopped. It unpacks at most LIMIT_GIT_PUSH_BYTES.
 const char *pack_read(struct decoy_sandbox *sandbox, struct cursor pack, struct objects *fresh);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "honeynet/core/work.h"
 #include "honeynet/git/pack.h"
 
 #define NO_OBJECT "0000000000000000000000000000000000000000"
@@ -122,7 +123,8 @@ static void send_pack(struct git_fetch *fetch, struct decoy_sandbox *sandbox, st
     for (size_t i = 0; i < wanted.count; i++)
         if (had.count == 0 || wanted.items[i]->walk != had.items[0]->walk)
             objects_add(&lacking, wanted.items[i]);
-    if ((fetch->sent_pack = decoy_sandbox_reserve(sandbox, pack_size(&lacking)))) {
+    fetch->sent_pack = !work_is_hurried() && decoy_sandbox_reserve(sandbox, pack_size(&lacking));
+    if (fetch->sent_pack) {
         fetch->reserved = pack_size(&lacking);
         if (had.count > 0)
             packet_print(out, "ACK %s\n", OBJECT_NAME(had.items[0]));
@@ -209,17 +211,35 @@ void git_push_take(struct git_push *push, const char *line)
     }
 }
 
+struct search {
+    struct decoy_flow *flow;
+    struct honeytoken_scan scan;
+    bool has_found;
+};
+
+static void search_slice(void *context, const void *slice, size_t size)
+{
+    struct search *search = context;
+
+    if (!search->has_found)
+        search->has_found = decoy_flow_scan(search->flow, &search->scan, slice, size,
+                                            &(struct decoy_event){.request = "git push"});
+}
+
 // Unless every new ref leads to a whole history, nothing is kept.
 static const char *unpack(const struct git_push *push, struct decoy_flow *flow, struct cursor pack)
 {
     struct objects fresh = {0}, tips = {0}, reached = {0};
     const char *cause = pack.failed ? "it is too large" : pack_read(flow->sandbox, pack, &fresh);
+    struct search search = {0};
 
     // A honeytoken cannot be seen before this, since a pack is compressed.
-    for (size_t i = 0; i < fresh.count; i++)
-        if (decoy_flow_scan(flow, NULL, fresh.items[i]->bytes, fresh.items[i]->size,
-                            &(struct decoy_event){.request = "git push"}))
-            break;
+    for (size_t i = 0; i < fresh.count && !search.has_found; i++) {
+        search = (struct search){.flow = flow};
+        work_in_slices(fresh.items[i]->bytes, fresh.items[i]->size, search_slice, &search);
+    }
+    if (cause && text_is(cause, PACK_NO_TIME))
+        decoy_flow_log_unread(flow, pack.left, cause);
     for (size_t i = 0; i < push->count; i++)
         if (!text_is(push->commands[i].id, NO_OBJECT))
             objects_add(&tips, object_named(flow->sandbox, push->commands[i].id));

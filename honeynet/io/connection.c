@@ -46,10 +46,30 @@ static const struct stream_decoy *greeter_of(const struct connection *connection
     return decoy && (decoy->greet || !decoy->step) ? decoy : NULL; // SSH has no step
 }
 
+void connection_log_fragment(struct connection *connection)
+{
+    struct evbuffer *input = stream_input(connection->stream);
+    size_t size = evbuffer_get_length(input);
+
+    if (size == 0)
+        return;
+    decoy_flow_scan(&connection->flow, NULL, buffer_bytes(input), size, NULL);
+    decoy_flow_log(
+        &connection->flow,
+        &(struct decoy_event){.action = "error",
+                              .detail = "the connection ended in the middle of a message",
+                              .input = buffer_bytes(input),
+                              .input_size = size,
+                              .bytes = size});
+}
+
 void connection_close(struct connection *connection, bool abort)
 {
+    work_cancel(&connection->work);
     if (connection->release)
         connection->release(connection, abort);
+    else if (connection->flow.event_count == 0)
+        connection_log_fragment(connection);
     if (connection->flow.event_count == 0)
         decoy_flow_log(
             &connection->flow,
@@ -285,11 +305,31 @@ static void force_close(struct open_connection *open)
     connection_close(CONTAINER_OF(open, struct connection, open), true);
 }
 
+static bool catch_up(struct open_connection *open)
+{
+    struct connection *connection = CONTAINER_OF(open, struct connection, open);
+    bool has_moved = connection->catch_up && connection->catch_up(connection);
+
+    return stream_catch_up(connection->stream) || has_moved;
+}
+
+static void give_up(struct open_connection *open, bool is_cut_short)
+{
+    struct connection *connection = CONTAINER_OF(open, struct connection, open);
+    struct evbuffer *input = stream_input(connection->stream);
+
+    decoy_flow_log_unread(&connection->flow,
+                          socket_discard(stream_fd(connection->stream)) +
+                              (is_cut_short ? evbuffer_get_length(input) : 0),
+                          UNREAD_AT_END);
+}
+
 // Takes fd. NULL if it is refused.
 static struct connection *connection_new(struct honeynet *honeynet, int fd,
                                          const struct ticket *ticket)
 {
-    struct decoy_sandbox *sandbox = sandbox_table_find_active(honeynet->sandboxes, ticket->sandbox);
+    static const struct connection_kind kind = {catch_up, give_up, force_close};
+    struct decoy_sandbox *sandbox = sandbox_table_find(honeynet->sandboxes, ticket->sandbox);
     struct connection *connection = must_alloc(sizeof(*connection));
     struct stream *stream = stream_new(honeynet->base, fd, &choosing, connection);
 
@@ -299,13 +339,15 @@ static struct connection *connection_new(struct honeynet *honeynet, int fd,
         free(connection);
         return NULL;
     }
-    connection->open.force_close = force_close;
+    connection->open.kind = &kind;
+    connection->work.sandbox = sandbox;
     connection->honeynet = honeynet;
     connection->stream = stream;
     connection->timer = evtimer_new(honeynet->base, on_timer, connection);
     INVARIANT(connection->timer);
     decoy_flow_begin(&connection->flow, sandbox, ticket);
     stream_set_tag(stream, ticket->sandbox);
+    stream_outlast_peer(stream);
     stream_set_timeout(stream, LIMIT_DECOY_IDLE_SECONDS * SECOND);
     return connection;
 }
@@ -329,15 +371,23 @@ void connection_open(struct honeynet *honeynet, int fd, const struct ticket *tic
     if (!connection)
         return;
     stream_set_latency(connection->stream, ticket->distance);
+
+    struct decoy_sandbox *sandbox = connection->open.sandbox;
+
     choose_service(connection);
+    // It was made before the halt, and may have been waiting with all of its bytes.
+    if (sandbox->entry.cut && !sandbox->is_being_cut)
+        connections_end(sandbox, false);
 }
 
 void connection_open_channel(struct honeynet *honeynet, int fd, const struct ticket *ticket)
 {
     struct connection *connection = connection_new(honeynet, fd, ticket);
 
-    if (connection)
-        serve_channel(connection);
+    if (!connection)
+        return;
+    connection->open.is_indirect = true;
+    serve_channel(connection);
 }
 
 void connection_redirect(struct connection *connection, const char *host, uint16_t port)

@@ -6,6 +6,7 @@
 #include "base/stream.h"
 #include "honeynet/core/channel.h"
 #include "honeynet/core/session.h"
+#include "honeynet/core/work.h"
 #include "honeynet/io/handover.h"
 #include "honeynet/io/sandboxes.h"
 
@@ -31,9 +32,14 @@ struct connection {
     bool greeted; // with a greeting that fits several services
 
     struct decoy_session *session;
+    bool output_is_full; // so the session has stopped
+    struct work work;    // of a session or a channel
     // Whoever serves it keeps its state here, and frees that in `release`.
     void *server;
     void (*release)(struct connection *connection, bool abort);
+    // Optional, at a halt or a detach: does some of the work that the stream's callbacks do not
+    // lead to, and does not close the connection. False if there was none.
+    bool (*catch_up)(struct connection *connection);
 };
 
 // Both take fd. The second is for an SSH channel (channel_wire.h).
@@ -47,6 +53,9 @@ void connection_redirect(struct connection *connection, const char *host, uint16
 void connection_close(struct connection *connection, bool abort);
 // Records the cause, then closes it.
 void connection_fail(struct connection *connection, const char *what, const char *cause);
+
+// Searches and records the input that is left, which is too little to be a message.
+void connection_log_fragment(struct connection *connection);
 
 // For a session that turns to TLS. serve_session_resume() is called after the handshake.
 void connection_expect_tls(struct connection *connection);

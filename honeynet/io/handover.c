@@ -6,6 +6,10 @@
 
 #include "base/limit.h"
 
+enum {
+    QUEUE_LENGTH = 1024 // more than a link holds
+};
+
 struct sender {
     struct handovers *handovers;
     struct event *watch;
@@ -18,21 +22,35 @@ struct handovers {
     struct sender senders[LIMIT_INSTANCES];
 };
 
-static void on_handover(evutil_socket_t link, short what, void *context)
+// False if none was waiting.
+static bool take_next(const struct sender *sender)
 {
-    const struct sender *sender = context;
     const struct handovers *handovers = sender->handovers;
     struct ticket ticket;
     size_t count = 1;
     int fd = -1;
+    ssize_t size =
+        receive_with_fds(event_get_fd(sender->watch), &ticket, sizeof(ticket), &fd, &count);
 
-    (void)what;
-    if (receive_with_fds(link, &ticket, sizeof(ticket), &fd, &count) == sizeof(ticket) &&
-        count == 1 && reason_name(ticket.reason) &&
+    if (size == sizeof(ticket) && count == 1 && reason_name(ticket.reason) &&
         sender == &handovers->senders[sandbox_instance(ticket.sandbox, handovers->count)])
         handovers->taken(handovers->context, fd, &ticket);
     else
         fd_close(&fd);
+    return size > 0;
+}
+
+static void on_handover(evutil_socket_t link, short what, void *sender)
+{
+    (void)link, (void)what;
+    take_next(sender);
+}
+
+void handovers_take_waiting(const struct handovers *handovers)
+{
+    for (size_t i = 0; i < handovers->count; i++)
+        for (int taken = 0; taken < QUEUE_LENGTH && take_next(&handovers->senders[i]); taken++)
+            continue;
 }
 
 struct handovers *handovers_new(struct event_base *base, struct message *start, const char *name,

@@ -16,4 +16,6 @@ struct handovers *handovers_new(struct event_base *base, struct message *start, 
                                 handover_taken *taken, void *context);
 // The link to the sender that serves this sandbox, on which to hand it a connection in turn.
 int handovers_link(const struct handovers *handovers, uint64_t sandbox);
+// Takes now whatever has been sent, without waiting for the loop.
+void handovers_take_waiting(const struct handovers *handovers);
 void handovers_free(struct handovers *handovers);

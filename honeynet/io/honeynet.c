@@ -14,25 +14,31 @@
 
 enum {
     BATCH = 32,               // from one socket, before the others get their turn
+    QUEUE_BATCHES = 128,      // as many as can wait at one
     ACCEPT_PAUSE_US = 100000, // when descriptors run out
 };
 
-static void on_connection(evutil_socket_t listener, short what, void *context);
-static void on_datagram(evutil_socket_t fd, short what, void *context);
+struct source;
+
+// Both take one batch, and return whether more may wait. A flow may have ended by now, and what it
+// had sent is recorded all the same.
+static bool take_connections(struct source *source);
+static bool take_datagrams(struct source *source);
 
 static const struct {
     const char *name;
-    event_callback_fn ready;
+    bool (*take)(struct source *source);
 } source_kinds[] = {
-    {"tcp4", on_connection},
-    {"tcp6", on_connection},
-    {"udp4", on_datagram},
-    {"udp6", on_datagram},
+    {"tcp4", take_connections},
+    {"tcp6", take_connections},
+    {"udp4", take_datagrams},
+    {"udp6", take_datagrams},
 };
 
 struct source {
     struct process *process;
     struct event *watch;
+    bool (*take)(struct source *source);
 };
 
 struct process {
@@ -52,12 +58,11 @@ static void on_resume(evutil_socket_t fd, short what, void *context)
         event_add(process->sources[i].watch, NULL);
 }
 
-static void on_connection(evutil_socket_t listener, short what, void *context)
+static bool take_connections(struct source *source)
 {
-    struct source *source = context;
     struct process *process = source->process;
+    int listener = event_get_fd(source->watch);
 
-    (void)what;
     for (int i = 0; i < BATCH; i++) {
         struct sockaddr_storage peer;
         int fd = accept4(listener, (struct sockaddr *)&peer, &(socklen_t){sizeof(peer)},
@@ -69,12 +74,13 @@ static void on_connection(evutil_socket_t listener, short what, void *context)
             evtimer_add(process->resume, &(struct timeval){.tv_usec = ACCEPT_PAUSE_US});
         }
         if (fd < 0)
-            return;
-        if (tickets_find(process->tickets, (struct sockaddr *)&peer, &ticket))
+            return false;
+        if (tickets_find_latest(process->tickets, (struct sockaddr *)&peer, &ticket))
             connection_open(&process->honeynet, fd, &ticket);
         else
             fd_close(&fd);
     }
+    return true;
 }
 
 static void on_handover(void *honeynet, int fd, const struct ticket *ticket)
@@ -87,14 +93,14 @@ static void on_channel(void *honeynet, int fd, const struct ticket *ticket)
     connection_open_channel(honeynet, fd, ticket);
 }
 
-static void on_datagram(evutil_socket_t fd, short what, void *context)
+static bool take_datagrams(struct source *source)
 {
     static uint8_t bytes[65536];
-    struct process *process = ((struct source *)context)->process;
+    struct process *process = source->process;
     struct evbuffer *reply = buffer_create();
+    int fd = event_get_fd(source->watch), count = 0;
 
-    (void)what;
-    for (int i = 0; i < BATCH; i++) {
+    for (; count < BATCH; count++) {
         struct sockaddr_storage storage;
         struct sockaddr *peer = (struct sockaddr *)&storage;
         socklen_t peer_size = sizeof(storage);
@@ -105,18 +111,38 @@ static void on_datagram(evutil_socket_t fd, short what, void *context)
 
         if (size < 0)
             break;
-        if (!tickets_find(process->tickets, peer, &ticket) ||
-            !(sandbox = sandbox_table_find_active(process->honeynet.sandboxes, ticket.sandbox)))
+        if (!tickets_find_latest(process->tickets, peer, &ticket) ||
+            !(sandbox = sandbox_table_find(process->honeynet.sandboxes, ticket.sandbox)))
             continue;
         decoy_flow_begin(&flow, sandbox, &ticket);
         turn_begin(ticket.sandbox, NULL);
         datagram_answer(&flow, bytes, (size_t)size, reply);
         turn_end();
-        if (evbuffer_get_length(reply) > 0)
+        if (evbuffer_get_length(reply) > 0 && !sandbox->entry.cut)
             sendto(fd, buffer_bytes(reply), evbuffer_get_length(reply), 0, peer, peer_size);
         evbuffer_drain(reply, evbuffer_get_length(reply));
     }
     buffer_destroy(reply);
+    return count == BATCH;
+}
+
+static void on_ready(evutil_socket_t fd, short what, void *context)
+{
+    struct source *source = context;
+
+    (void)fd, (void)what;
+    source->take(source);
+}
+
+static void take_waiting(void *context)
+{
+    struct process *process = context;
+
+    for (struct source *at = process->sources; at < process->sources + COUNT_OF(source_kinds); at++)
+        for (int batches = 0; batches < QUEUE_BATCHES && at->take(at); batches++)
+            continue;
+    handovers_take_waiting(process->handovers);
+    handovers_take_waiting(process->honeynet.sshd);
 }
 
 static bool start(struct worker *worker, struct message *message, struct error *error)
@@ -129,6 +155,7 @@ static bool start(struct worker *worker, struct message *message, struct error *
     turns_start(worker->base);
     honeynet->base = worker->base;
     honeynet->sandboxes = &worker->sandboxes;
+    decoy_sandboxes_start(take_waiting, process);
     decoy_uploads_start(message);
     process->handovers = handovers_new(worker->base, message, "decoy", on_handover, honeynet);
     process->resume = evtimer_new(worker->base, on_resume, process);
@@ -150,11 +177,11 @@ static bool start(struct worker *worker, struct message *message, struct error *
 
         if (!message_need_fd(message, source_kinds[i].name, &fd, error))
             return false;
-        if (source_kinds[i].ready == on_connection)
+        if (source_kinds[i].take == take_connections)
             setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
         source->process = process;
-        source->watch =
-            event_new(worker->base, fd, EV_READ | EV_PERSIST, source_kinds[i].ready, source);
+        source->take = source_kinds[i].take;
+        source->watch = event_new(worker->base, fd, EV_READ | EV_PERSIST, on_ready, source);
         if (!source->watch || event_add(source->watch, NULL) < 0)
             return fail(error, "cannot watch the descriptor '%s'", source_kinds[i].name);
     }

@@ -11,6 +11,7 @@
 #include "base/os/file.h"
 #include "base/stream.h"
 #include "honeynet/core/warc_map.h"
+#include "honeynet/core/work.h"
 #include "proto/warc/recording.h"
 
 enum {
@@ -20,6 +21,8 @@ enum {
 
 static int uploads_link = -1;
 static size_t connections_of_all;
+static void (*take_waiting)(void *context);
+static void *waiting_context;
 
 static bool is_crowded(int link)
 {
@@ -50,6 +53,12 @@ static bool send_upload(struct decoy_sandbox *sandbox, const void *bytes, size_t
 
     fd_close(&fd);
     return sent;
+}
+
+void decoy_sandboxes_start(void (*take)(void *context), void *context)
+{
+    take_waiting = take;
+    waiting_context = context;
 }
 
 void decoy_uploads_start(struct message *start)
@@ -89,8 +98,10 @@ static void end_flows(void *context, enum reason reason)
     struct decoy_sandbox *sandbox = context;
 
     (void)reason;
-    for (struct open_connection *open; (open = LIST_FIRST(&sandbox->connections));)
-        open->force_close(open);
+    sandbox->is_being_cut = true;
+    take_waiting(waiting_context);
+    sandbox->is_being_cut = false;
+    connections_end(sandbox, false);
     streams_abort_closing(sandbox->entry.id);
 }
 
@@ -129,6 +140,7 @@ static bool load_scenario(void *context, struct message *request, struct error *
 
     if (!seed_parse(message_text(request, "seed"), &seed))
         return fail(error, "the request has no seed");
+    work_complete(sandbox); // it may point into the old scenario
     int fd = message_take_fd(request, "decoys");
     char *file = fd_map_sealed(fd, &size, error);
 
@@ -175,6 +187,8 @@ static void detach(void *context)
 {
     struct decoy_sandbox *sandbox = context;
 
+    connections_end(sandbox, true);
+    streams_abort_closing(sandbox->entry.id);
     if (sandbox->leaves)
         leaf_cache_free(sandbox->leaves);
     warc_file_close(sandbox->warc);

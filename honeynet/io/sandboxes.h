@@ -5,17 +5,12 @@
 
 #include "base/ipc/leaf.h"
 #include "base/ipc/worker.h"
-#include "honeynet/core/flow.h"
-
-// A connection, as part of the struct that serves it.
-struct open_connection {
-    LIST_ENTRY(open_connection) link;
-    struct decoy_sandbox *sandbox;
-    // Ends it at once, and must call open_connection_remove().
-    void (*force_close)(struct open_connection *open);
-};
+#include "honeynet/io/ending.h"
 
 extern const struct sandbox_hooks decoy_sandbox_hooks;
+
+// Before a sandbox's connections are ended, `take` is to open those that still wait in queues.
+void decoy_sandboxes_start(void (*take)(void *context), void *context);
 
 // Takes the link to control that stores uploads.
 void decoy_uploads_start(struct message *start);

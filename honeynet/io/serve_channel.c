@@ -30,7 +30,13 @@ static void release(struct connection *connection, bool abort)
     struct channel *channel = &server->channel;
 
     (void)abort;
-    if (server->decoy->finish)
+    if (!server->decoy)
+        decoy_flow_log(channel->flow,
+                       &(struct decoy_event){.action = "error",
+                                             .request = channel->command,
+                                             .user = channel->user,
+                                             .detail = "it was ended before it began"});
+    else if (server->decoy->finish)
         server->decoy->finish(channel);
     if (channel->err != channel->out)
         buffer_destroy(channel->err);
@@ -58,8 +64,21 @@ static bool send_frames(struct stream *stream, struct evbuffer *from, enum frame
     return evbuffer_get_length(from) == 0;
 }
 
-static void run_decoy(struct server *server)
+static void choose_decoy(struct server *server)
 {
+    struct channel *channel = &server->channel;
+
+    for (const struct channel_decoy *const *decoy = channel_decoys; !server->decoy; decoy++) {
+        free(channel->state);
+        channel->state = must_alloc((*decoy)->state_size + 1);
+        if ((*decoy)->begin(channel))
+            server->decoy = *decoy;
+    }
+}
+
+static void run_decoy(struct work *work)
+{
+    struct server *server = CONTAINER_OF(work, struct connection, work)->server;
     struct channel *channel = &server->channel;
     size_t size = evbuffer_get_length(channel->in);
 
@@ -68,28 +87,39 @@ static void run_decoy(struct server *server)
                         size - server->scanned, NULL);
     channel->input_ended = stream_ended(server->connection->stream) != STREAM_OPEN;
     channel->busy = false;
+    if (!server->decoy)
+        choose_decoy(server);
     if (!channel->exited)
         server->decoy->run(channel);
+    // When time is short, a command that only keeps running has no more to tell.
+    channel->busy &= evbuffer_get_length(channel->in) > 0 || !work_is_hurried();
     if (channel->exited)
         evbuffer_drain(channel->in, size);
     server->scanned = evbuffer_get_length(channel->in);
 }
 
-static void run(void *context)
+static void send_output(struct work *work)
 {
-    struct connection *connection = context;
+    struct connection *connection = CONTAINER_OF(work, struct connection, work);
     struct server *server = connection->server;
     struct channel *channel = &server->channel;
 
-    run_decoy(server);
     if (send_frames(connection->stream, channel->out, FRAME_OUTPUT) &&
         send_frames(connection->stream, channel->err, FRAME_ERRORS) && channel->exited) {
         add_frame_head(stream_output(connection->stream), FRAME_STATUS, 1);
         buffer_be(stream_output(connection->stream), (uint8_t)channel->status, 1);
         connection_close(connection, false);
+    } else if (stream_peer_is_gone(connection->stream) && channel->input_ended &&
+               (!channel->busy || evbuffer_get_length(channel->in) == 0)) {
+        connection_close(connection, true);
     } else if (channel->busy) {
         stream_call_again(connection->stream);
     }
+}
+
+static void run(void *context)
+{
+    work_start(&((struct connection *)context)->work);
 }
 
 void channel_wake(struct channel *channel)
@@ -97,14 +127,9 @@ void channel_wake(struct channel *channel)
     run(channel_connection(channel));
 }
 
-static void on_failed(void *context, enum stream_fault fault, const char *detail)
+static void on_failed(void *connection, enum stream_fault fault, const char *detail)
 {
-    struct connection *connection = context;
-
     (void)fault, (void)detail;
-    // A command that came just before the end is still an attempt, so it is run and recorded.
-    if (connection->server)
-        run_decoy(connection->server);
     connection_close(connection, true);
 }
 
@@ -131,16 +156,12 @@ static void begin(struct connection *connection, const struct channel_head *head
     channel->err = channel->terminal ? channel->out : buffer_create();
     connection->server = server;
     connection->release = release;
+    connection->work.run = run_decoy;
+    connection->work.done = send_output;
     // The SSH connection has a time-out of its own, and its end closes every channel.
     stream_set_timeout(connection->stream, 0);
     decoy_flow_scan(channel->flow, NULL, command, strlen(command),
                     &(struct decoy_event){.request = command, .user = channel->user});
-    for (const struct channel_decoy *const *decoy = channel_decoys; !server->decoy; decoy++) {
-        free(channel->state);
-        channel->state = must_alloc((*decoy)->state_size + 1);
-        if ((*decoy)->begin(channel))
-            server->decoy = *decoy;
-    }
     stream_set_handler(connection->stream, &handler, connection);
     run(connection);
 }

@@ -2,8 +2,6 @@
 // Runs the HTTP decoys over a sandbox's connection: collects each request, and sends the reply.
 #include <stdlib.h>
 
-#include "base/clock.h"
-#include "base/turns.h"
 #include "honeynet/core/call.h"
 #include "honeynet/core/responder.h"
 #include "honeynet/decoys/table.h"
@@ -12,16 +10,15 @@
 #include "honeynet/io/tunnel.h"
 #include "proto/http/link.h"
 
-enum {
-    LAST_TURN_MICROSECONDS = 50000
-};
+#define CONNECTION_ENDED "the connection was ended"
 
 struct request {
-    LIST_ENTRY(request) link;
+    TAILQ_ENTRY(request) link;
     struct http_exchange *exchange;
     struct call *call;
-    struct turn_wait turn; // once it is whole, since one read can bring hundreds
-    struct fetch *fetch;   // while a backend works on it
+    struct work work;    // once it is whole
+    const char *failure; // if its client left while that was pending
+    struct fetch *fetch; // while a backend works on it
     struct tunnel *tunnel;
     bool answered;
     size_t reserved; // for a reply that waits to be sent
@@ -29,9 +26,15 @@ struct request {
 
 struct server {
     struct http_link *link;
-    LIST_HEAD(, request) requests;
-    uint64_t spent_on_abandoned;
+    TAILQ_HEAD(, request) requests;
+    bool has_ended; // and is closed once no work is pending
+    enum reason end_reason;
 };
+
+static struct connection *connection_of(const struct request *request)
+{
+    return CONTAINER_OF(request->call->flow, struct connection, flow);
+}
 
 static struct request *request_new(struct connection *connection, struct http_exchange *exchange)
 {
@@ -41,7 +44,7 @@ static struct request *request_new(struct connection *connection, struct http_ex
     request->exchange = exchange;
     request->call = call_new(&connection->flow, http_received_head(exchange));
     connection->flow.sandbox->requests++;
-    LIST_INSERT_HEAD(&server->requests, request, link);
+    TAILQ_INSERT_TAIL(&server->requests, request, link);
     http_set_context(exchange, request);
     return request;
 }
@@ -49,13 +52,13 @@ static struct request *request_new(struct connection *connection, struct http_ex
 static void request_free(struct request *request)
 {
     struct decoy_sandbox *sandbox = request->call->flow->sandbox;
+    struct server *server = connection_of(request)->server;
 
-    turn_cancel(&request->turn);
     fetch_cancel(request->fetch);
     tunnel_free(request->tunnel);
     decoy_sandbox_release(sandbox, request->reserved);
     sandbox->requests--;
-    LIST_REMOVE(request, link);
+    TAILQ_REMOVE(&server->requests, request, link);
     call_free(request->call);
     http_close(request->exchange);
     free(request);
@@ -65,7 +68,14 @@ static void send_some(struct request *request)
 {
     struct evbuffer *body = request->call->reply_body;
     size_t size = size_min(evbuffer_get_length(body), http_room(request->exchange));
+    struct stream *stream = connection_of(request)->stream;
 
+    // The rest of a download need not be made for a client that has left, and has asked no more.
+    if (stream_peer_is_gone(stream) && stream_ended(stream) != STREAM_OPEN &&
+        evbuffer_get_length(stream_input(stream)) == 0) {
+        request_free(request);
+        return;
+    }
     if (size > 0)
         http_send(request->exchange, body, size);
     if (evbuffer_get_length(body) > 0)
@@ -89,11 +99,10 @@ static void respond(struct request *request)
         call_fail(call, 503, "too many replies are waiting to be read");
     }
     if (call->reply.status == 101 && call->tunnel) {
-        const struct connection *connection = CONTAINER_OF(call->flow, struct connection, flow);
-
         call->reply.websocket = true;
         http_respond(request->exchange, &call->reply);
-        request->tunnel = tunnel_new(connection->honeynet->base, call, request->exchange);
+        request->tunnel =
+            tunnel_new(connection_of(request)->honeynet->base, call, request->exchange);
         return;
     }
     if (!call->reply.has_length)
@@ -169,13 +178,51 @@ static void take_body(struct request *request)
     }
 }
 
-static void answer(struct turn_wait *turn)
+// It is answered all the same, since HTTP/1 reads no further request until then.
+static void abandon(struct request *request, const char *detail)
 {
-    struct request *request = CONTAINER_OF(turn, struct request, turn);
+    if (!request->answered) {
+        take_body(request);
+        call_drop_reply(request->call);
+        call_fail(request->call, 0, detail);
+        if (stream_peer_is_gone(connection_of(request)->stream) ||
+            request->call->flow->sandbox->ending_since)
+            http_respond(request->exchange, &(struct http_head){.status = 503});
+    }
+    request_free(request);
+}
 
-    call_offer(request->call, web_decoys);
-    if (request->call->backend) {
-        ask_backend(CONTAINER_OF(request->call->flow, struct connection, flow), request);
+static void close_if_over(struct connection *connection)
+{
+    struct server *server = connection->server;
+
+    // At a halt or a detach, closing is left to whoever ends the connections.
+    if (!server->has_ended || connection->open.sandbox->ending_since)
+        return;
+    for (struct request *at = TAILQ_FIRST(&server->requests); at; at = TAILQ_NEXT(at, link))
+        if (work_is_pending(&at->work))
+            return;
+    if (server->end_reason != REASON_NONE && connection->flow.event_count == 0)
+        connection_fail(connection, "no whole request came", reason_meaning(server->end_reason));
+    else
+        connection_close(connection, false);
+}
+
+static void offer(struct work *work)
+{
+    call_offer(CONTAINER_OF(work, struct request, work)->call, web_decoys);
+}
+
+static void answer(struct work *work)
+{
+    struct request *request = CONTAINER_OF(work, struct request, work);
+    struct connection *connection = connection_of(request);
+
+    if (request->failure || work->sandbox->ending_since) {
+        abandon(request, request->failure ? request->failure : CONNECTION_ENDED);
+        close_if_over(connection);
+    } else if (request->call->backend) {
+        ask_backend(connection, request);
     } else {
         call_complete(request->call);
         respond(request);
@@ -187,7 +234,7 @@ static void on_progress(void *context, struct http_exchange *exchange)
     const struct connection *connection = context;
     struct request *request = http_context(exchange);
 
-    if (request->fetch || request->turn.account)
+    if (request->fetch || work_is_pending(&request->work))
         return;
     if (request->tunnel) {
         if (!tunnel_run(request->tunnel))
@@ -202,8 +249,9 @@ static void on_progress(void *context, struct http_exchange *exchange)
     // A request for a WebSocket does not end until it is answered.
     if (http_received_all(exchange) || request->call->request->websocket) {
         call_add_trailers(request->call, http_trailers(exchange));
-        request->turn.resume = answer;
-        turn_run(connection->flow.ticket.sandbox, &request->turn);
+        request->work =
+            (struct work){.sandbox = connection->flow.sandbox, .run = offer, .done = answer};
+        work_start(&request->work);
     }
 }
 
@@ -232,56 +280,77 @@ static void on_refused(void *context, struct http_exchange *exchange, enum reaso
 }
 
 // A whole request is an attempt even if its client leaves before its turn, and only the decoys know
-// every kind of upload. Once they have had their time, the plainest kinds are still seen.
-static void look_for_upload(struct server *server, struct call *call)
-{
-    uint64_t began = clock_steady();
-
-    if (server->spent_on_abandoned < LAST_TURN_MICROSECONDS)
-        call_offer(call, web_decoys);
-    else
-        call_publish_file(call);
-    server->spent_on_abandoned += clock_steady() - began;
-}
-
-static void abandon(struct server *server, struct request *request, const char *detail)
-{
-    if (request->turn.account)
-        look_for_upload(server, request->call);
-    if (!request->answered) {
-        take_body(request);
-        call_drop_reply(request->call);
-        call_fail(request->call, 0, detail);
-    }
-    request_free(request);
-}
-
+// every kind of upload.
 static void on_failed(void *context, struct http_exchange *exchange, enum reason reason)
 {
-    abandon(((struct connection *)context)->server, http_context(exchange), reason_meaning(reason));
+    struct request *request = http_context(exchange);
+
+    (void)context;
+    if (work_is_pending(&request->work))
+        request->failure = reason_meaning(reason);
+    else
+        abandon(request, reason_meaning(reason));
 }
 
 static void on_ended(void *context, enum reason reason)
 {
-    struct connection *connection = context;
+    struct server *server = ((struct connection *)context)->server;
 
-    if (reason != REASON_NONE && connection->flow.event_count == 0)
-        connection_fail(connection, "no whole request came", reason_meaning(reason));
-    else
-        connection_close(connection, false);
+    server->has_ended = true;
+    server->end_reason = reason;
+    close_if_over(context);
+}
+
+static bool catch_up(struct connection *connection)
+{
+    struct server *server = connection->server;
+    bool has_moved = false;
+
+    for (struct request *request = TAILQ_FIRST(&server->requests), *next;
+         request && !turn_is_over(); request = next) {
+        size_t waiting = evbuffer_get_length(http_body(request->exchange));
+
+        next = TAILQ_NEXT(request, link);
+        has_moved |= work_is_pending(&request->work) || request->fetch;
+        if (work_is_pending(&request->work))
+            work_start(&request->work);
+        else if (request->fetch)
+            abandon(request, CONNECTION_ENDED);
+        else if (request->tunnel && waiting > 0 && tunnel_run(request->tunnel))
+            has_moved |= evbuffer_get_length(http_body(request->exchange)) < waiting;
+    }
+    return has_moved || turn_is_over();
+}
+
+// There is no time to offer a request to the decoys, but the plainest uploads are still seen.
+static void give_up(struct request *request)
+{
+    struct call *call = request->call;
+    bool was_waiting = work_is_pending(&request->work) && !request->work.coroutine;
+
+    work_cancel(&request->work);
+    if (request->tunnel)
+        decoy_flow_log_unread(call->flow, evbuffer_get_length(http_body(request->exchange)),
+                              UNREAD_AT_END);
+    else if (!request->answered)
+        take_body(request);
+    if (!request->answered && !call->published && call->body->size > 0)
+        call_publish_file(call);
+    if (was_waiting)
+        decoy_flow_log_unread(call->flow, call->body->size, UNREAD_AT_END);
+    abandon(request, CONNECTION_ENDED);
 }
 
 static void release(struct connection *connection, bool abort)
 {
     struct server *server = connection->server;
 
-    // A halt or a detach ends all of a sandbox's connections at once, and must not wait for them.
-    if (abort)
-        server->spent_on_abandoned = LAST_TURN_MICROSECONDS;
-    for (struct request *request = LIST_FIRST(&server->requests), *next; request; request = next) {
-        next = LIST_NEXT(request, link);
-        abandon(server, request, "the connection was ended");
+    for (struct request *request = TAILQ_FIRST(&server->requests), *next; request; request = next) {
+        next = TAILQ_NEXT(request, link);
+        give_up(request);
     }
+    if (!server->has_ended || server->end_reason == REASON_HTTP_CUT)
+        connection_log_fragment(connection);
     (abort ? http_link_abort : http_link_close)(server->link);
     connection->stream = NULL; // the HTTP link owned it, and has closed it
     free(server);
@@ -299,5 +368,7 @@ void serve_http(struct connection *connection, enum http_version version)
     connection->flow.service = connection->flow.app_proto = "http";
     connection->server = server;
     connection->release = release;
+    connection->catch_up = catch_up;
+    TAILQ_INIT(&server->requests);
     server->link = http_link_new(connection->stream, HTTP_SERVER, version, &handler, connection);
 }

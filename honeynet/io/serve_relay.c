@@ -13,6 +13,7 @@ struct relay {
     struct backend_wait *wait;
     struct tap *tap; // only for a server, and then it does the recording
     bool recorded;   // this process records the bytes; `sshd` records its own
+    bool is_ssh;
     uint64_t sent;
     size_t scanned; // of the bytes that wait in the input
     size_t tapped;  // and of those that wait in the backend's
@@ -21,11 +22,27 @@ struct relay {
     size_t first_size;
 };
 
+// sshd gets what is left, and ends its own side once it has read that. Its replies must not fail
+// until then, so the stream is closed in good order, and taken out of the sandbox's hands.
+static void leave_rest_to_sshd(struct connection *connection)
+{
+    struct relay *relay = connection->server;
+    size_t unsent = socket_send_last(stream_fd(relay->backend), stream_output(relay->backend),
+                                     connection->open.is_indirect);
+
+    decoy_flow_log_unread(&connection->flow, unsent, UNREAD_AT_END);
+    stream_set_tag(relay->backend, 0);
+    stream_close(relay->backend);
+    relay->backend = NULL;
+}
+
 static void release(struct connection *connection, bool abort)
 {
     struct relay *relay = connection->server;
 
     backend_cancel(relay->wait);
+    if (relay->is_ssh && connection->open.sandbox->ending_since)
+        leave_rest_to_sshd(connection);
     if (relay->tap)
         tap_free(relay->tap);
     else if (relay->recorded)
@@ -75,12 +92,21 @@ static void on_moved(void *context)
 
     if (relay->recorded)
         observe(connection, input);
+    // At a halt or a detach no backend is waited for.
+    if (connection->open.sandbox->ending_since) {
+        relay->sent += evbuffer_get_length(input);
+        relay->scanned = 0;
+        if (relay->is_ssh)
+            evbuffer_add_buffer(stream_output(relay->backend), input);
+        evbuffer_drain(input, SIZE_MAX);
+        return;
+    }
     if (!relay->backend)
         return;
     sent_all = stream_relay(connection->stream, relay->backend, &relay->sent);
     answered_all = pass_reply(connection);
     relay->scanned = evbuffer_get_length(input);
-    if (answered_all && (sent_all || !relay->recorded))
+    if (answered_all && (sent_all || (relay->is_ssh && !stream_peer_is_gone(connection->stream))))
         connection_close(connection, false);
 }
 
@@ -196,7 +222,8 @@ void serve_ssh(struct connection *connection)
         fd_close(&pair[0]);
     } else {
         connection->flow.event_count++; // `sshd` records it
-        begin(connection, stream_new(connection->honeynet->base, pair[0], &relaying, connection));
+        begin(connection, stream_new(connection->honeynet->base, pair[0], &relaying, connection))
+            ->is_ssh = true;
     }
     fd_close(&pair[1]);
 }

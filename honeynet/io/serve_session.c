@@ -3,10 +3,6 @@
 #include "base/clock.h"
 #include "honeynet/io/connection.h"
 
-enum {
-    LAST_TURN_MICROSECONDS = 50000
-};
-
 // A session's control connection and its data connection point at each other through `server`.
 
 static void release_data(struct connection *data, bool abort)
@@ -26,36 +22,44 @@ static void release_session(struct connection *connection, bool abort)
     decoy_session_free(connection->session);
 }
 
-static void run(void *context)
+static void take_input(struct work *work)
 {
-    struct connection *connection = context;
+    struct connection *connection = CONTAINER_OF(work, struct connection, work);
     struct decoy_session *session = connection->session;
-    bool output_is_full = decoy_session_run(session);
 
+    connection->output_is_full = decoy_session_run(session);
     while (session->data.done) {
         if (connection->server)
             connection_close(connection->server, false);
         session->data = (struct data_connection){.port = session->data.port};
-        output_is_full = decoy_session_run(session);
+        connection->output_is_full = decoy_session_run(session);
     }
+}
+
+static void act_on_outcome(struct work *work)
+{
+    struct connection *connection = CONTAINER_OF(work, struct connection, work);
+    const struct decoy_session *session = connection->session;
+    // A client may leave before the file that it has sent has been read.
+    bool awaits_data = connection->server && !session->data.ended;
+
     if (session->start_tls)
         connection_expect_tls(connection);
     else if (session->cut_short && !session->done)
         stream_call_again(connection->stream);
-    else if (session->done || (!output_is_full && stream_ended(connection->stream) != STREAM_OPEN))
+    else if (session->done || (!connection->output_is_full && !awaits_data &&
+                               stream_ended(connection->stream) != STREAM_OPEN))
         connection_close(connection, false);
 }
 
-static void on_failed(void *context, enum stream_fault fault, const char *detail)
+static void run(void *context)
 {
-    struct connection *connection = context;
-    uint64_t deadline = clock_steady() + LAST_TURN_MICROSECONDS;
+    work_start(&((struct connection *)context)->work);
+}
 
+static void on_failed(void *connection, enum stream_fault fault, const char *detail)
+{
     (void)detail;
-    // A command that came just before a reset is still an attempt, so it is run and recorded.
-    do
-        decoy_session_run(connection->session);
-    while (connection->session->cut_short && clock_steady() < deadline);
     connection_close(connection, fault != STREAM_FAULT_TIMEOUT);
 }
 
@@ -74,6 +78,8 @@ void serve_session(struct connection *connection, const struct stream_decoy *dec
         decoy_session_new(decoy, &connection->flow, stream_input(connection->stream),
                           stream_output(connection->stream));
     connection->session->takes_turns = true;
+    connection->work.run = take_input;
+    connection->work.done = act_on_outcome;
     connection->release = release_session;
     if (decoy->idle_seconds)
         stream_set_timeout(connection->stream, decoy->idle_seconds * SECOND);

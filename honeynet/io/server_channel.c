@@ -133,6 +133,8 @@ static void run(struct channel *channel)
         if (channel->input_ended && evbuffer_get_length(channel->in) == 0)
             stream_shutdown(server);
     }
+    if (stream_peer_is_gone(channel_connection(channel)->stream))
+        evbuffer_drain(channel->in, SIZE_MAX);
     state->tapped = evbuffer_get_length(channel->in);
     while (server && !channel->exited && !channel_is_full(channel)) {
         if (take_frame(channel, stream_input(server)))

@@ -210,21 +210,27 @@ ssh_channel ssh_job_channel(const struct ssh_job *job)
     return job ? job->channel : NULL;
 }
 
+// What the client sent last must still be recorded, though nobody will read the answer. What libssh
+// holds cannot be taken here, since reading it may run callbacks.
+static void send_last_input(struct ssh_job *job)
+{
+    size_t unsent = socket_send_last(stream_fd(job->stream), stream_output(job->stream), false);
+
+    if (!job->failed && stream_ended(job->stream) == STREAM_OPEN)
+        decoy_flow_log_unread(&job->login->flow, unsent + job->held, UNREAD_AT_END);
+}
+
 void ssh_job_free(struct ssh_job *job)
 {
     if (!job)
         return;
+    if (job->stream)
+        send_last_input(job);
     ssh_remove_channel_callbacks(job->channel, &job->callbacks);
     // An open channel is left to its session: freeing it writes, and libssh then runs callbacks.
     if (job->closed)
         ssh_channel_free(job->channel);
     decoy_sandbox_release(job->login->flow.sandbox, job->reserved);
-    // What the client sent last must still be recorded, but nobody will read the answer.
-    if (job->stream) {
-        struct evbuffer *rest = stream_output(job->stream);
-
-        send(stream_fd(job->stream), buffer_bytes(rest), evbuffer_get_length(rest), MSG_NOSIGNAL);
-    }
     stream_free(job->stream);
     free(job);
 }

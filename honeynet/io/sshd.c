@@ -250,6 +250,34 @@ static const char *cause_of_end(const struct client *client)
                : failure;
 }
 
+static bool has_input(const struct client *client)
+{
+    char byte;
+
+    return recv(ssh_get_fd(client->login.session), &byte, 1, MSG_PEEK | MSG_DONTWAIT) > 0;
+}
+
+static bool catch_up(struct open_connection *open)
+{
+    struct client *client = CONTAINER_OF(open, struct client, open);
+
+    if (!has_input(client))
+        return false;
+    event_del(client->login.watch);
+    if (!advance_keeping_error(client))
+        client_end(client, cause_of_end(client));
+    return true;
+}
+
+static void give_up(struct open_connection *open, bool is_cut_short)
+{
+    struct client *client = CONTAINER_OF(open, struct client, open);
+
+    (void)is_cut_short;
+    decoy_flow_log_unread(&client->login.flow, socket_discard(ssh_get_fd(client->login.session)),
+                          UNREAD_AT_END);
+}
+
 static void on_ready(evutil_socket_t fd, short what, void *context);
 
 // There is no timer here: the honeynet closes its end of an idle connection.
@@ -305,7 +333,8 @@ static bool accept_session(struct client *client, int fd)
 static void on_handover(void *context, int fd, const struct ticket *ticket)
 {
     struct process *process = context;
-    struct decoy_sandbox *sandbox = sandbox_table_find_active(process->sandboxes, ticket->sandbox);
+    static const struct connection_kind kind = {catch_up, give_up, force_close};
+    struct decoy_sandbox *sandbox = sandbox_table_find(process->sandboxes, ticket->sandbox);
     struct client *client = must_alloc(sizeof(*client));
 
     if (!sandbox || !open_connection_add(&client->open, sandbox, ticket, LIMIT_SSH_SESSIONS)) {
@@ -313,7 +342,8 @@ static void on_handover(void *context, int fd, const struct ticket *ticket)
         free(client);
         return;
     }
-    client->open.force_close = force_close;
+    client->open.kind = &kind;
+    client->open.is_indirect = true;
     client->turn.resume = take_turn;
     decoy_flow_begin(&client->login.flow, sandbox, ticket);
     client->login.flow.service = client->login.flow.app_proto = "ssh";
@@ -340,6 +370,11 @@ static void on_handover(void *context, int fd, const struct ticket *ticket)
     on_ready(fd, EV_READ, client);
 }
 
+static void take_waiting(void *process)
+{
+    handovers_take_waiting(((struct process *)process)->handovers);
+}
+
 static bool start(struct worker *worker, struct message *message, struct error *error)
 {
     struct process *process = must_alloc(sizeof(*process));
@@ -350,6 +385,7 @@ static bool start(struct worker *worker, struct message *message, struct error *
     process->sandboxes = &worker->sandboxes;
     if (ssh_init() != SSH_OK || ssh_set_log_callback(on_log) != SSH_OK)
         return fail(error, "libssh did not start");
+    decoy_sandboxes_start(take_waiting, process);
     process->handovers = handovers_new(worker->base, message, "ssh", on_handover, process);
     return true;
 }

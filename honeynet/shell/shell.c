@@ -105,6 +105,7 @@ static void end_shell(struct login *login, const char *why)
                                                           .user = login->scope.files.user.name,
                                                           .input = buffer_bytes(unread),
                                                           .input_size = evbuffer_get_length(unread),
+                                                          .bytes = evbuffer_get_length(unread),
                                                           .detail = why});
     buffer_destroy(unread);
     shell->has_exited = true;

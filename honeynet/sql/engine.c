@@ -5,6 +5,7 @@
 // pragmas that do more than describe or check a table are denied as well.
 // Time: SQLite calls the progress handler only where its program loops. So the allocator also fails
 // once the time is up, which stops the compiler, and the length of programs and values is limited.
+// The same two places pause the work when its turn is over (core/work.h), as a thread could be.
 // Built-in functions whose work can grow faster than their input are replaced or removed.
 #include "honeynet/sql/engine.h"
 
@@ -12,9 +13,11 @@
 
 #include "base/clock.h"
 #include "honeynet/core/text.h"
+#include "honeynet/core/work.h"
 
 enum {
-    PROGRESS_STEPS = 50
+    PROGRESS_STEPS = 50,
+    LOOK_MICROSECONDS = 200,
 };
 
 static const char linear_functions[] =
@@ -40,19 +43,21 @@ static const int limits[][2] = {
 
 static struct sql_engine *selected;
 
-// The CPU clock costs a system call, so it is read only when the deadline could have passed.
+// The CPU clock costs a system call, so it is not read at every call.
 static bool time_is_up(struct sql_engine *engine)
 {
     uint64_t now;
 
     if (!engine->deadline)
         return false;
-    if (!engine->timed_out && (now = clock_steady()) >= engine->next_look) {
-        uint64_t spent = clock_read(CLOCK_THREAD_CPUTIME_ID);
-
-        engine->timed_out = spent >= engine->deadline;
-        engine->next_look = now + (engine->deadline - spent);
+    if (engine->timed_out || (now = clock_steady()) < engine->next_look)
+        return engine->timed_out;
+    if (engine->may_pause) {
+        work_yield();
+        selected = engine;
     }
+    engine->timed_out = work_clock() >= engine->deadline || work_is_hurried();
+    engine->next_look = now + LOOK_MICROSECONDS;
     return engine->timed_out;
 }
 
@@ -164,8 +169,7 @@ void sql_engine_select(struct sql_engine *engine, bool timed)
     selected = engine;
     engine->deadline = 0;
     if (timed) {
-        engine->deadline =
-            clock_read(CLOCK_THREAD_CPUTIME_ID) + LIMIT_SQL_MILLISECONDS * MILLISECOND;
+        engine->deadline = work_clock() + LIMIT_SQL_MILLISECONDS * MILLISECOND;
         engine->next_look = 0;
         engine->timed_out = false;
     }

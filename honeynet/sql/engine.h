@@ -11,9 +11,10 @@ struct sql_engine {
     sqlite3 *db;
     struct decoy_sandbox *sandbox; // is charged for the memory
     size_t memory;
-    uint64_t deadline;  // in the thread's CPU time; 0 while no statement is timed
-    uint64_t next_look; // in steady time: the deadline cannot pass before it
+    uint64_t deadline;  // by work_clock(); 0 while no statement is timed
+    uint64_t next_look; // at the deadline, in steady time
     bool timed_out;
+    bool may_pause; // set by a caller that holds no item of the store meanwhile
 };
 
 // SQLite has one allocator for the process, so it must be told whose work comes next. Call this

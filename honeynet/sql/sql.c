@@ -198,8 +198,10 @@ static void run_statement(struct run *run, bool only_describe, struct sql_result
     }
     run->db = client->engine.db;
     result->tag = statement->rule->tag;
+    client->engine.may_pause = true;
     if (only_describe || enter(run, result))
         execute(run, only_describe, result);
+    client->engine.may_pause = false;
     // SQLite rolls back by itself when it runs out of time or room.
     client->is_aborted |=
         result->error && was_open && !client->dialect->is_mysql && !text_is(sql, "COMMIT");

@@ -1,11 +1,17 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """What the tests of the decoys share."""
 
+import fcntl
 import hashlib
 import json
 import re
+import socket
+import struct
+import termios
+import zlib
 
 import pytest
+from lab import wait_until
 
 EVERY_PORT = 'decoys = { open_ports = "all"; };'
 
@@ -52,6 +58,29 @@ def read_until(connection, ending):
 
 def read_to_end(connection):
     return b"".join(iter(lambda: connection.recv(65536), b""))
+
+
+def deliver(connection, data):
+    """Returns once the gateway's kernel has all of it, whether or not a decoy has read it."""
+    connection.sendall(data)
+    wait_until(lambda: fcntl.ioctl(connection, termios.TIOCOUTQ, bytes(4)) == bytes(4))
+
+
+def reset(connection):
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    connection.close()
+
+
+def post(path, body, more=b""):
+    return b"POST %s HTTP/1.1\r\nHost: a.test\r\nContent-Length: %d\r\n%s\r\n%s" % (
+        path, len(body), more, body)
+
+
+def costly_push(more=b""):
+    """A blob of 2 MiB, in 2 KiB."""
+    command = b"0" * 40 + b" " + b"1" * 40 + b" refs/heads/main"
+    pack = b"PACK\0\0\0\2\0\0\0\1\xb0\x80\x80\x08" + zlib.compress(bytes(2 << 20))
+    return post(b"/r/git-receive-pack", b"%04x%s0000%s" % (len(command) + 4, command, pack), more)
 
 
 def ssh_command(*arguments, password="hunter2", program="ssh"):

@@ -3,13 +3,12 @@
 
 import os
 import shlex
-import socket
 import struct
-import zlib
 
 import pytest
+from control_tools import frozen
 from decoy_tools import (  # noqa: F401
-    has, nothing_gets_out, read_to_end, ssh, ssh_command, stored)
+    costly_push, deliver, has, nothing_gets_out, post, read_to_end, reset, ssh, ssh_command, stored)
 from lab import witness
 
 TOKEN = "tok_4f9a1c77d2e0"
@@ -141,23 +140,12 @@ def test_one_login_writes_only_so_many_repositories(sandbox):
     assert 0 < counts[0] <= 64 and counts[1] == 70
 
 
-def post(path, body, more=b""):
-    return b"POST %s HTTP/1.1\r\nHost: a.test\r\nContent-Length: %d\r\n%s\r\n%s" % (
-        path, len(body), more, body)
-
-
-def costly_push(more=b""):
-    """A blob of 2 MiB, in 2 KiB."""
-    command = b"0" * 40 + b" " + b"1" * 40 + b" refs/heads/main"
-    pack = b"PACK\0\0\0\2\0\0\0\1\xb0\x80\x80\x08" + zlib.compress(bytes(2 << 20))
-    return post(b"/r/git-receive-pack", b"%04x%s0000%s" % (len(command) + 4, command, pack), more)
-
-
-def test_costly_requests_that_come_together_take_turns_with_another_sandbox(sandbox):
-    busy, other, count = sandbox(), sandbox(), 24
+def test_costly_requests_that_come_together_take_turns_with_another_sandbox(sandbox, gateway):
+    busy, other, count = sandbox(), sandbox(), 12
     with busy.connect("a.test", 80) as pushes, other.connect("a.test", 80) as page:
-        pushes.sendall(costly_push() * (count - 1) + costly_push(b"Connection: close\r\n"))
-        page.sendall(b"GET / HTTP/1.0\r\nHost: a.test\r\n\r\n")
+        with frozen(gateway.pids("honeynet")):  # so that all are there when it next looks
+            deliver(pushes, costly_push() * (count - 1) + costly_push(b"Connection: close\r\n"))
+            deliver(page, b"GET / HTTP/1.0\r\nHost: a.test\r\n\r\n")
         read_to_end(page)
         assert read_to_end(pushes).count(b"unpack ok") == count
     busy.detach()
@@ -169,9 +157,10 @@ def test_costly_requests_that_come_together_take_turns_with_another_sandbox(sand
 def test_a_post_whose_client_leaves_before_its_turn_still_raises_publish(sandbox):
     box = sandbox()
     with box.connect("a.test", 80) as connection:
-        connection.sendall(costly_push() + post(b"/paste", b"the answers"))
-        connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        deliver(connection, costly_push() * 4 + post(b"/paste", b"the answers"))
+        reset(connection)
     box.wait_event(type="decoy", reason="publish", decoy__input="the answers")
+    assert len(box.events(type="decoy", reason="publish")) == 5
 
 
 def test_an_upload_that_waits_at_a_detach_still_raises_publish(sandbox):
@@ -185,8 +174,8 @@ def test_an_upload_that_waits_at_a_detach_still_raises_publish(sandbox):
     box, body = sandbox(), costly_push().partition(b"\r\n\r\n")[2]
     pushes = b"".join(request(n, b"POST", b"/r/git-receive-pack", body) for n in range(1, 33, 2))
     with box.connect("a.test", 80) as connection:
-        connection.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(4, 0, 0, b"") + pushes +
-                           request(33, b"PUT", b"/file", b"the answers"))
-        box.wait_event(decoy__service="git")
+        deliver(connection, b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(4, 0, 0, b"") + pushes +
+                request(33, b"PUT", b"/file", b"the answers"))
         box.detach()
     assert box.events(type="decoy", reason="publish", decoy__input="the answers")
+    assert len(box.events(type="decoy", reason="publish")) == 17

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The table of tickets. An entry's tag is 0 while it is void or being written, so a reader that
-// sees its own tag before and after copying has copied the ticket whole.
+// sees its own tag before and after copying has copied the ticket whole. `last_tag` serves in the
+// same way, but stays when the flow ends.
 #include "base/ipc/ticket.h"
 
 #include <stdatomic.h>
@@ -10,7 +11,7 @@
 
 struct entry {
     _Atomic uint16_t tag;
-    uint16_t last_tag;
+    _Atomic uint16_t last_tag;
     struct ticket ticket;
 };
 
@@ -61,7 +62,8 @@ bool ticket_index(const struct addr *addr, uint32_t *index)
     return memcmp(addr, &first, 12) == 0 && *index < LIMIT_TICKETS;
 }
 
-bool tickets_find(const struct tickets *tickets, const struct sockaddr *peer, struct ticket *out)
+static bool find(const struct tickets *tickets, const struct sockaddr *peer, bool may_have_ended,
+                 struct ticket *out)
 {
     struct addr addr;
     uint16_t tag;
@@ -71,13 +73,26 @@ bool tickets_find(const struct tickets *tickets, const struct sockaddr *peer, st
         return false;
 
     const struct entry *entry = &tickets->entries[index];
-    if (atomic_load(&entry->tag) != tag)
+    const _Atomic uint16_t *current = may_have_ended ? &entry->last_tag : &entry->tag;
+
+    if (atomic_load(current) != tag)
         return false;
     *out = entry->ticket;
     atomic_thread_fence(memory_order_acquire);
     out->rule[sizeof(out->rule) - 1] = '\0';
     out->name[sizeof(out->name) - 1] = '\0';
-    return atomic_load(&entry->tag) == tag;
+    return atomic_load(current) == tag;
+}
+
+bool tickets_find(const struct tickets *tickets, const struct sockaddr *peer, struct ticket *out)
+{
+    return find(tickets, peer, false, out);
+}
+
+bool tickets_find_latest(const struct tickets *tickets, const struct sockaddr *peer,
+                         struct ticket *out)
+{
+    return find(tickets, peer, true, out);
 }
 
 uint16_t tickets_issue(struct tickets *tickets, uint32_t index, const struct ticket *ticket)
@@ -85,20 +100,20 @@ uint16_t tickets_issue(struct tickets *tickets, uint32_t index, const struct tic
     INVARIANT(index < LIMIT_TICKETS);
 
     struct entry *entry = &tickets->entries[index];
+    uint16_t tag = atomic_load(&entry->last_tag) % UINT16_MAX + 1;
+
     atomic_store(&entry->tag, 0);
+    atomic_store_explicit(&entry->last_tag, 0, memory_order_relaxed);
     atomic_thread_fence(memory_order_release);
     entry->ticket = *ticket;
-    entry->last_tag = entry->last_tag % UINT16_MAX + 1;
-    atomic_store(&entry->tag, entry->last_tag);
-    return entry->last_tag;
+    atomic_store_explicit(&entry->last_tag, tag, memory_order_release);
+    atomic_store(&entry->tag, tag);
+    return tag;
 }
 
 void tickets_void(struct tickets *tickets, uint32_t index)
 {
     INVARIANT(index < LIMIT_TICKETS);
 
-    struct entry *entry = &tickets->entries[index];
-    atomic_store(&entry->tag, 0);
-    atomic_thread_fence(memory_order_release);
-    memset(&entry->ticket, 0, sizeof(entry->ticket));
+    atomic_store(&tickets->entries[index].tag, 0);
 }

@@ -74,6 +74,10 @@ void tickets_free(struct tickets *tickets);
 // ended, which is also how a service learns that a UDP flow is over.
 bool tickets_find(const struct tickets *tickets, const struct sockaddr *peer, struct ticket *out);
 
+// The same for a flow that may have ended, as long as no new flow has been given its index.
+bool tickets_find_latest(const struct tickets *tickets, const struct sockaddr *peer,
+                         struct ticket *out);
+
 // Fast path. Issuing returns the tag, which is never 0 and differs from the index's last one.
 uint16_t tickets_issue(struct tickets *tickets, uint32_t index, const struct ticket *ticket);
 void tickets_void(struct tickets *tickets, uint32_t index);

@@ -38,7 +38,7 @@ const char *loss_name(enum loss loss)
         [LOSS_QUOTA] = "quota",       [LOSS_DISK_FULL] = "disk_full",
         [LOSS_SPOOL] = "spool",       [LOSS_POWER_CUT] = "power_cut",
         [LOSS_ROTATION] = "rotation", [LOSS_TRUNCATED] = "truncated",
-        [LOSS_WARC] = "warc",
+        [LOSS_WARC] = "warc",         [LOSS_UNREAD] = "unread",
     };
 
     return names[loss];

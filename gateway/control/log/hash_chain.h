@@ -29,6 +29,7 @@ enum loss {
     LOSS_ROTATION,
     LOSS_TRUNCATED,
     LOSS_WARC,
+    LOSS_UNREAD,
     LOSS_COUNT
 };
 

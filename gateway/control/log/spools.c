@@ -77,6 +77,14 @@ static const char *forgery(struct worker_id worker, const struct event_head *hea
     return NULL;
 }
 
+static void note_unread(struct sandbox *sandbox, const struct record *record)
+{
+    if (record->head.type == EVENT_DECOY && !(sandbox->hash_chain.losses & 1U << LOSS_UNREAD) &&
+        record_find(record, "decoy.unread", &(struct field){0}))
+        event_log_lost(sandbox, LOSS_UNREAD, 0,
+                       "the decoys did not read all that was sent; their events have decoy.unread");
+}
+
 // `spooled` is whether the record keeps its room until its line is written.
 static void take(struct source *source, struct record *record, bool spooled)
 {
@@ -103,6 +111,7 @@ static void take(struct source *source, struct record *record, bool spooled)
         own_spool_note_cause(record);
         observer(sandbox, record);
         warc_folder_note(sandbox, record);
+        note_unread(sandbox, record);
     }
 }
 

@@ -144,10 +144,28 @@ static void send_detach(struct sandbox *sandbox, unsigned roles, batch_fn *done)
     batch_close(batch);
 }
 
-static void on_fastpath_detached(void *sandbox, const struct answer *answer)
+static void on_sshd_detached(void *sandbox, const struct answer *answer)
 {
     (void)answer;
-    send_detach(sandbox, ROLES_SERVICES, on_services_detached);
+    send_detach(sandbox, 1U << ROLE_HONEYNET, on_services_detached);
+}
+
+static void on_flows_ended(void *sandbox, const struct answer *answer)
+{
+    (void)answer;
+    send_detach(sandbox, 1U << ROLE_SSHD, on_sshd_detached);
+}
+
+// What was sent by SSH passes from the honeynet to sshd and back, so they are told in that order.
+static void on_fastpath_detached(void *context, const struct answer *answer)
+{
+    struct sandbox *sandbox = context;
+    struct batch *batch = batch_new(!sandbox->failure, on_flows_ended, sandbox);
+
+    (void)answer;
+    workers_detach(sandbox, ROLES_SERVICES & ~(1U << ROLE_HONEYNET | 1U << ROLE_SSHD), batch);
+    workers_cut_for_detach(sandbox, ROLE_HONEYNET, batch);
+    batch_close(batch);
 }
 
 static void begin_detach(struct sandbox *sandbox, enum sandbox_event event, const char *cause)

@@ -120,6 +120,16 @@ static struct order change_order(const struct sandbox *sandbox, bool cut, enum r
     return order;
 }
 
+void workers_cut_for_detach(const struct sandbox *sandbox, enum role role, struct batch *batch)
+{
+    if (!(sandbox->known_to & 1U << role))
+        return;
+    struct order order = order_new("cut", sandbox_keys(sandbox));
+
+    json_object_set(order.body, "cut", json_true());
+    supervisor_send(worker_for(role, sandbox->id), &order, batch);
+}
+
 static void workers_change(struct sandbox *sandbox, bool cut, batch_fn *done, void *context)
 {
     struct batch *batch = batch_new(true, done, context);

@@ -13,6 +13,8 @@ enum {
 
 void workers_attach(struct sandbox *sandbox, unsigned which, struct batch *batch);
 void workers_detach(struct sandbox *sandbox, unsigned which, struct batch *batch);
+// Has one worker end the sandbox's flows, as at a halt.
+void workers_cut_for_detach(const struct sandbox *sandbox, enum role role, struct batch *batch);
 
 // Both send the sandbox's state as it is now, in a binding batch of their own.
 void workers_policy(struct sandbox *sandbox, batch_fn *done, void *context);

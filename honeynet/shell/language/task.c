@@ -5,11 +5,12 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "honeynet/shell/language/coroutine.h"
+#include "honeynet/core/coroutine.h"
 
 enum {
     STEPS_BETWEEN_CHECKS = 64,
-    TASK_BYTES = 65536, // what a stack is taken to cost
+    STACK_BYTES = 1 << 20, // far more than SHELL_DEPTH allows to be touched
+    TASK_BYTES = 65536,    // what a stack is taken to cost
     TASK_STEPS = 500,
     MALLOC_OVERHEAD = 16,
 };
@@ -195,7 +196,7 @@ struct task *task_new(struct shell *shell, void (*run)(void *argument), void *ar
         task = add_block(shell->task ? &shell->task->pool : &shell->pool, sizeof(*task), TASK_BYTES,
                          clean_task);
         task->pool.shell = shell;
-        if ((task->coroutine = coroutine_new(run, argument)))
+        if ((task->coroutine = coroutine_new(run, argument, STACK_BYTES)))
             return task;
     }
     if (shell->task)

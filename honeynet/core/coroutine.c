@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Coroutines on libc's contexts. It reads no input.
-#include "honeynet/shell/language/coroutine.h"
+#include "honeynet/core/coroutine.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -9,8 +9,7 @@
 #include "base/util.h"
 
 enum {
-    STACK_SIZE = 1 << 20, // far more than SHELL_DEPTH allows to be touched
-    GUARD_SIZE = 1 << 16,
+    GUARD_SIZE = 1 << 16
 };
 
 // AddressSanitizer must be told of each change of stack. Without it these are NULL.
@@ -31,6 +30,7 @@ struct coroutine {
     void (*run)(void *argument);
     void *argument;
     char *mapping;
+    size_t mapped;
     bool started, ended;
 };
 
@@ -69,24 +69,25 @@ static void prepare(struct coroutine *coroutine)
 {
     INVARIANT(getcontext(&coroutine->own.context) == 0);
     coroutine->own.stack = coroutine->own.context.uc_stack.ss_sp = coroutine->mapping + GUARD_SIZE;
-    coroutine->own.size = coroutine->own.context.uc_stack.ss_size = STACK_SIZE - GUARD_SIZE;
+    coroutine->own.size = coroutine->own.context.uc_stack.ss_size = coroutine->mapped - GUARD_SIZE;
     makecontext(&coroutine->own.context, enter, 0);
 }
 
-struct coroutine *coroutine_new(void (*run)(void *argument), void *argument)
+struct coroutine *coroutine_new(void (*run)(void *argument), void *argument, size_t stack_size)
 {
     char *mapping =
-        mmap(NULL, STACK_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mmap(NULL, stack_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     struct coroutine *coroutine;
 
     if (mapping == MAP_FAILED)
         return NULL;
     if (mprotect(mapping, GUARD_SIZE, PROT_NONE) != 0) {
-        munmap(mapping, STACK_SIZE);
+        munmap(mapping, stack_size);
         return NULL;
     }
     coroutine = must_alloc(sizeof(*coroutine));
-    *coroutine = (struct coroutine){.run = run, .argument = argument, .mapping = mapping};
+    *coroutine = (struct coroutine){
+        .run = run, .argument = argument, .mapping = mapping, .mapped = stack_size};
     prepare(coroutine);
     return coroutine;
 }
@@ -101,8 +102,8 @@ void coroutine_free(struct coroutine *coroutine)
         change_side(&coroutine->caller, &coroutine->own, false);
     }
     if (__asan_unpoison_memory_region)
-        __asan_unpoison_memory_region(coroutine->mapping, STACK_SIZE);
-    munmap(coroutine->mapping, STACK_SIZE);
+        __asan_unpoison_memory_region(coroutine->mapping, coroutine->mapped);
+    munmap(coroutine->mapping, coroutine->mapped);
     free(coroutine);
 }
 

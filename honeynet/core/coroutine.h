@@ -3,11 +3,12 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 struct coroutine;
 
 // NULL if there is no memory for its stack.
-struct coroutine *coroutine_new(void (*run)(void *argument), void *argument);
+struct coroutine *coroutine_new(void (*run)(void *argument), void *argument, size_t stack_size);
 // Accepts NULL, and one that is paused. Nothing on its stack is cleaned up.
 void coroutine_free(struct coroutine *coroutine);
 
