@@ -33,6 +33,9 @@ void *policy_copy_without_allows(const struct policy *policy, size_t *size)
 
     // The judge finds an allow only through this index.
     memset(&copy->allow_index, 0, sizeof(copy->allow_index));
+    // The fast path must not cut a server off by itself, since only control knows whose doing it
+    // is.
+    copy->alarm_count = 0;
     *size = policy->size;
     return copy;
 }

@@ -57,7 +57,8 @@ static bool is_probe(const struct record *record)
         head->reason == REASON_SCAN || (head->flags & EVENT_FOLLOW_UP))
         return false;
     // These say nothing about where the sandbox meant to go.
-    if (head->reason == REASON_LOG_FULL || head->reason == REASON_QUARANTINED)
+    if (head->reason == REASON_LOG_FULL || head->reason == REASON_QUARANTINED ||
+        head->reason == REASON_SERVER_ROUTINE)
         return false;
     return (head->flags & EVENT_FOLDED) ||
            ((head->flags & EVENT_HAS_TUPLE) && record_find(record, "flow.state", &state) &&

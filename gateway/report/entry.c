@@ -45,9 +45,9 @@ static bool is_among(const char *reason, const char *const patterns[])
     return false;
 }
 
-static const char *const routine_reasons[] = {"search_domain", "dns_reverse",      "multicast",
-                                              "quic",          "quiet_deny_rule",  "service_lookup",
-                                              "routine_*",     "container_lookup", NULL};
+static const char *const routine_reasons[] = {
+    "search_domain",  "dns_reverse", "multicast",        "quic",           "quiet_deny_rule",
+    "service_lookup", "routine_*",   "container_lookup", "server_routine", NULL};
 
 static const char *const fault_reasons[] = {"upstream_*",
                                             "needs_*",

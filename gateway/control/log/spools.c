@@ -13,6 +13,7 @@
 #include "control/log/quota.h"
 #include "control/log/recovery.h"
 #include "control/log/warc_folder.h"
+#include "control/servers/routine.h"
 #include "control/state_file.h"
 #include "control/workers/uploads.h"
 
@@ -101,6 +102,8 @@ static void take(struct source *source, struct record *record, bool spooled)
         attached = false;
     }
     uploads_confirm(record);
+    if (attached)
+        server_routine_excuse(sandbox, record);
     if (!spooled)
         event_log_append(sandbox, record);
     else if (attached)

@@ -24,6 +24,7 @@
 #include "control/ports/port.h"
 #include "control/sandboxes/store.h"
 #include "control/servers/permit.h"
+#include "control/servers/routine.h"
 #include "control/servers/server.h"
 #include "control/workers/requests.h"
 
@@ -93,6 +94,7 @@ static void finish_detach(struct sandbox *sandbox)
         event_stream_end(sandbox->name);
     }
     warc_folder_release(sandbox);
+    server_routines_forget(sandbox);
     if (!sandbox_store_erase(sandbox, &error)) {
         diagnose("%s", error.text);
         reply = reply_with_fault(reply, 500, "it is detached, but %s", error.text);

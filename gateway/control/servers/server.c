@@ -15,6 +15,7 @@
 #include "control/log/event_log.h"
 #include "control/servers/launch.h"
 #include "control/servers/permit.h"
+#include "control/servers/routine.h"
 
 enum {
     STOP_SECONDS = 10
@@ -96,10 +97,12 @@ static void serve_waiting(struct server *server)
     for (struct contact *contact;
          server->state != SERVER_STARTING && (contact = server->waiting);) {
         server->waiting = contact->next;
-        if (server->state == SERVER_RUNNING)
+        if (server->state == SERVER_RUNNING) {
+            server_routine_end(server->sandbox, server->name);
             server_link_dial(server->link, contact->port, answer_contact, contact);
-        else
+        } else {
             answer_contact(contact, -1, server->failure.text);
+        }
     }
 }
 
@@ -224,6 +227,7 @@ static void start_server(struct server *server)
         return;
     }
     server->state = SERVER_STARTING;
+    server_routine_begin(server->sandbox, server->name);
     // The configuration may have changed since the policy was set.
     if (!server_permitted(server->sandbox, server->entry, &error) ||
         !launcher_start(launcher, server->sandbox, server->entry, on_exited, server, &error)) {
