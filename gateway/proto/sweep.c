@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Counts the distinct targets in a burst of denied flows. It reads records, whose addresses and
-// ports a sandbox chose.
+// Counts the distinct targets in a burst of denied flows, forwards and look-ups. It reads records,
+// whose names, addresses and ports a sandbox chose.
 #include "proto/sweep.h"
 
 #include <stdlib.h>
@@ -8,6 +8,7 @@
 #include <xxhash.h>
 
 #include "base/clock.h"
+#include "base/name.h"
 
 // Hashes of the values seen, sorted.
 struct distinct {
@@ -22,11 +23,11 @@ struct sweep_burst {
     size_t suspicious;
     bool raised;
     struct distinct hosts, ports, targets;
+    struct distinct names; // that did not resolve; the upper half of a hash is the domain's
 };
 
-static bool distinct_add(struct distinct *set, const void *value, size_t size, uint64_t salt)
+static bool distinct_add(struct distinct *set, uint64_t hash)
 {
-    uint64_t hash = XXH64(value, size, salt);
     size_t at = 0;
 
     if (set->count == LIMIT_SCAN_TARGETS)
@@ -53,16 +54,22 @@ static bool is_probe(const struct record *record)
     const struct event_head *head = &record->head;
     struct field state;
 
-    if (head->type != EVENT_FLOW || head->verdict == VERDICT_ALLOW || head->reason == REASON_NONE ||
+    if (head->verdict == VERDICT_ALLOW || head->reason == REASON_NONE ||
         head->reason == REASON_SCAN || (head->flags & EVENT_FOLLOW_UP))
         return false;
     // These say nothing about where the sandbox meant to go.
     if (head->reason == REASON_LOG_FULL || head->reason == REASON_QUARANTINED ||
         head->reason == REASON_SERVER_ROUTINE)
         return false;
-    return (head->flags & EVENT_FOLDED) ||
-           ((head->flags & EVENT_HAS_TUPLE) && record_find(record, "flow.state", &state) &&
-            state.text_size == 3 && memcmp(state.text, "new", 3) == 0);
+    // A name that resolves is counted when it is connected to.
+    if (head->type == EVENT_DNS)
+        return head->verdict != VERDICT_DECOY && head->reason == REASON_NO_RULE;
+    if (head->type == EVENT_DECOY)
+        return record_find(record, "decoy.forward", &state);
+    return head->type == EVENT_FLOW &&
+           ((head->flags & EVENT_FOLDED) ||
+            ((head->flags & EVENT_HAS_TUPLE) && record_find(record, "flow.state", &state) &&
+             state.text_size == 3 && memcmp(state.text, "new", 3) == 0));
 }
 
 // A page with many denied links is no scan.
@@ -72,6 +79,46 @@ static bool is_browsing(const struct record *record)
     struct field name;
 
     return (port == 80 || port == 443) && record_find(record, "sallyport.name", &name);
+}
+
+static void count_connection(struct sweep_burst *burst, const struct record *record)
+{
+    const struct tuple *tuple = &record->head.tuple;
+    uint32_t port = (uint32_t)tuple->proto << 16 | tuple->dest_port;
+    struct field name;
+    // A name that is forwarded to has no address of its own.
+    uint64_t host = record->head.type == EVENT_DECOY && record_find(record, "sallyport.name", &name)
+                        ? XXH64(name.text, name.text_size, 0)
+                        : XXH64(&tuple->dest, sizeof(tuple->dest), 0);
+
+    distinct_add(&burst->hosts, host);
+    distinct_add(&burst->ports, port);
+    if (distinct_add(&burst->targets, XXH64(&host, sizeof(host), port)) && !is_browsing(record))
+        burst->suspicious++;
+}
+
+// A page's links go to many domains, and a sweep stays in one. So this returns how many names have
+// been tried beside this one. Those right below a top-level domain are not neighbours.
+static size_t count_lookup(struct sweep_burst *burst, const struct record *record)
+{
+    char name[NAME_SIZE];
+    struct field asked;
+    size_t neighbours = 0;
+
+    if (!record_find(record, "dns.rrname", &asked) ||
+        !name_canonical((const char *)asked.text, asked.text_size, name))
+        return 0;
+    const char *domain = strchrnul(name, '.');
+    uint64_t host = XXH64(name, strlen(name), 0), group = XXH64(domain, strlen(domain), 0) >> 32;
+
+    distinct_add(&burst->hosts, host);
+    distinct_add(&burst->targets, host);
+    if ((*domain && !strchr(domain + 1, '.')) ||
+        !distinct_add(&burst->names, group << 32 | host >> 32))
+        return 0;
+    for (size_t i = 0; i < burst->names.count; i++)
+        neighbours += burst->names.hashes[i] >> 32 == group;
+    return neighbours;
 }
 
 static void describe(const struct sweep_burst *burst, struct record *out)
@@ -103,6 +150,7 @@ bool sweep_finish(struct sweep *sweep, uint64_t now, struct record *out)
     free(burst->hosts.hashes);
     free(burst->ports.hashes);
     free(burst->targets.hashes);
+    free(burst->names.hashes);
     free(burst);
     sweep->burst = NULL;
     return raised;
@@ -111,9 +159,8 @@ bool sweep_finish(struct sweep *sweep, uint64_t now, struct record *out)
 bool sweep_see(struct sweep *sweep, const struct record *record, struct record *out)
 {
     const struct event_head *head = &record->head;
-    const struct tuple *tuple = &head->tuple;
-    uint32_t port = (uint32_t)tuple->proto << 16 | tuple->dest_port;
     struct sweep_burst *burst;
+    size_t names = 0;
     bool ended;
 
     if (!is_probe(record))
@@ -131,12 +178,11 @@ bool sweep_see(struct sweep *sweep, const struct record *record, struct record *
         return ended;
 
     burst->latest = *head;
-    distinct_add(&burst->hosts, &tuple->dest, sizeof(tuple->dest), 0);
-    distinct_add(&burst->ports, &port, sizeof(port), 0);
-    if (distinct_add(&burst->targets, &tuple->dest, sizeof(tuple->dest), port) &&
-        !is_browsing(record))
-        burst->suspicious++;
-    if (burst->raised || burst->suspicious < LIMIT_SCAN_THRESHOLD)
+    if (head->type == EVENT_DNS)
+        names = count_lookup(burst, record);
+    else
+        count_connection(burst, record);
+    if (burst->raised || (burst->suspicious < LIMIT_SCAN_THRESHOLD && names < LIMIT_SCAN_THRESHOLD))
         return ended;
     burst->raised = true;
     describe(burst, out);

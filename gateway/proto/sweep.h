@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Notices a scan in one sandbox's records of denied flows, whether they met a decoy, were rejected
-// or were dropped. It does no I/O, and its clock is the records' own.
+// or were dropped; of SSH forwards; and of names that did not resolve.
+// It does no I/O, and its clock is the records' own.
 #pragma once
 
 #include "base/events/record.h"

@@ -48,32 +48,30 @@ void decoy_flow_begin(struct decoy_flow *flow, struct decoy_sandbox *sandbox,
 }
 
 // The judge never sees a connection from one decoy to the next, so its reason is found here.
-static void judge_onward(struct decoy_flow *flow)
+static void judge_onward(struct decoy_flow *flow, enum reason floor)
 {
     struct ticket *ticket = &flow->ticket;
     const json_t *scenario = flow->sandbox->scenario;
     const json_t *denial = scenario_find(scenario, "denied", flow->host, ticket->tuple.dest_port);
 
-    if (denial) {
-        ticket->reason = REASON_DENY_RULE;
-        ticket->watched = flag_of(denial, "watched");
-        text_copy(ticket->rule, sizeof(ticket->rule), text_of(denial, "rule"));
-    } else if (ticket->reason == REASON_EXPECTED_DECOY &&
-               !scenario_expects(scenario, flow->host, ticket->tuple.dest_port)) {
-        ticket->reason = REASON_NO_RULE;
-    }
-    if (text_among(flow->host, "metadata metadata.google.internal metadata.goog instance-data") ||
-        (!ticket->name[0] && text_after(flow->host, "169.254.")))
-        ticket->reason = REASON_METADATA;
+    ticket->watched = flag_of(denial, "watched");
+    text_copy(ticket->rule, sizeof(ticket->rule), denial ? text_of(denial, "rule") : "");
+    if (flag_of(denial, "quiet"))
+        ticket->reason = REASON_QUIET_DENY_RULE;
+    else if (!denial && (floor == REASON_NONE || floor == REASON_PRIVATE_NETWORK) &&
+             scenario_expects(scenario, flow->host, ticket->tuple.dest_port))
+        ticket->reason = REASON_EXPECTED_DECOY;
+    else
+        ticket->reason = floor != REASON_NONE ? floor : denial ? REASON_DENY_RULE : REASON_NO_RULE;
 }
 
 bool decoy_flow_onward(struct decoy_flow *flow, const struct decoy_flow *from, const char *host,
-                       uint16_t port)
+                       uint16_t port, enum reason floor)
 {
     struct ticket ticket = from->ticket;
 
     ticket.tuple.dest_port = port;
-    if (!text_among(host, "localhost 127.0.0.1 ::1")) {
+    if (!text_among(host, OWN_HOST)) {
         ticket.name[0] = '\0';
         if (!addr_parse(host, &ticket.tuple.dest)) {
             // A name has no address here, so its events keep that of the host before it.
@@ -83,7 +81,7 @@ bool decoy_flow_onward(struct decoy_flow *flow, const struct decoy_flow *from, c
         }
     }
     decoy_flow_begin(flow, from->sandbox, &ticket);
-    judge_onward(flow);
+    judge_onward(flow, floor);
     return addr_is_v4(&ticket.tuple.dest) == addr_is_v4(&from->ticket.tuple.dest) &&
            host_answer(flow->sandbox, decoy_flow_host(flow), port) == HOST_ACCEPTS;
 }
@@ -186,6 +184,8 @@ static void write_event(struct decoy_flow *flow, const struct decoy_event *event
         record_number(&record, "decoy.unread", event->unread);
     if (event->exit_status)
         record_number(&record, "decoy.exit_status", (uint64_t)*event->exit_status);
+    if (event->is_forward)
+        record_flag(&record, "decoy.forward", true);
     if (event->failed)
         record_flag(&record, "decoy.failed", true);
     add_text(&record, "decoy.faked", event->faked, SHORT_TEXT);

@@ -10,6 +10,8 @@
 #include "honeynet/core/wire.h"
 #include "proto/warc/recording.h"
 
+#define OWN_HOST "localhost 127.0.0.1 ::1" // what a forward calls the host that it goes through
+
 struct decoy_flow {
     struct decoy_sandbox *sandbox;
     struct ticket ticket;
@@ -31,6 +33,7 @@ struct decoy_event {
     const char *detail;     // the cause of an error
     const int *exit_status; // of a shell's command line
     bool failed;            // a command that was answered with an error
+    bool is_forward;        // so it counts towards a scan
     enum reason reason;     // if it has one of its own, and is no follow-up of the ticket's
     const char *user, *password;
     const void *input; // the first bytes of its data
@@ -51,8 +54,9 @@ struct decoy_event upload_event(const struct upload *upload, const char *name, c
 void decoy_flow_begin(struct decoy_flow *flow, struct decoy_sandbox *sandbox,
                       const struct ticket *ticket);
 // Begins the flow that `from`'s host would open to a name or an address. False if nothing is there.
+// `floor` is where that stands against the floor, as site_floor() says it.
 bool decoy_flow_onward(struct decoy_flow *flow, const struct decoy_flow *from, const char *host,
-                       uint16_t port);
+                       uint16_t port, enum reason floor);
 void decoy_flow_log(struct decoy_flow *flow, const struct decoy_event *event);
 // Records, if `size` is not 0, that so many bytes came but were not looked at. Control takes that
 // for a loss of records.

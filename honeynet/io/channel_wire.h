@@ -13,6 +13,7 @@ struct channel_head {
     uint8_t terminal;
     uint16_t width, height;
     uint16_t port; // of a forward
+    uint8_t floor; // likewise: an enum reason
     uint32_t command_size;
     char user[64];
     char term[32];

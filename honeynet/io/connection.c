@@ -390,11 +390,12 @@ void connection_open_channel(struct honeynet *honeynet, int fd, const struct tic
     serve_channel(connection);
 }
 
-void connection_redirect(struct connection *connection, const char *host, uint16_t port)
+void connection_redirect(struct connection *connection, const char *host, uint16_t port,
+                         enum reason floor)
 {
     struct decoy_flow further;
 
-    if (!decoy_flow_onward(&further, &connection->flow, host, port)) {
+    if (!decoy_flow_onward(&further, &connection->flow, host, port, floor)) {
         connection_close(connection, true);
         return;
     }

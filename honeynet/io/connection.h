@@ -46,7 +46,8 @@ struct connection {
 void connection_open(struct honeynet *honeynet, int fd, const struct ticket *ticket);
 void connection_open_channel(struct honeynet *honeynet, int fd, const struct ticket *ticket);
 // Serves it from here on as a connection to a further host, or closes it if there is none.
-void connection_redirect(struct connection *connection, const char *host, uint16_t port);
+void connection_redirect(struct connection *connection, const char *host, uint16_t port,
+                         enum reason floor);
 
 // Frees it, after sending what is left to send or with a reset. If nothing has been recorded about
 // it yet, that is recorded.

@@ -173,7 +173,8 @@ static void read_head(void *context)
     struct channel_head head = {0};
 
     evbuffer_copyout(input, &head, sizeof(head));
-    if (head.kind > CHANNEL_FORWARD || head.command_size > LIMIT_DECOY_MESSAGE_BYTES) {
+    if (head.kind > CHANNEL_FORWARD || (head.floor && !reason_name(head.floor)) ||
+        head.command_size > LIMIT_DECOY_MESSAGE_BYTES) {
         connection_fail(connection, "an SSH channel was refused", "its head is malformed");
         return;
     }
@@ -187,7 +188,7 @@ static void read_head(void *context)
     evbuffer_drain(input, sizeof(head));
     evbuffer_remove(input, command, head.command_size);
     if (head.kind == CHANNEL_FORWARD) {
-        connection_redirect(connection, command, head.port);
+        connection_redirect(connection, command, head.port, head.floor);
         free(command);
     } else {
         begin(connection, &head, command);

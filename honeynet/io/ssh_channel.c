@@ -195,9 +195,11 @@ struct ssh_job *ssh_job_new(struct ssh_login *login)
     return job;
 }
 
-bool ssh_job_forward(struct ssh_job *job, ssh_message request, const char *host, uint16_t port)
+bool ssh_job_forward(struct ssh_job *job, ssh_message request, const char *host, uint16_t port,
+                     enum reason floor)
 {
     job->head.port = port;
+    job->head.floor = floor;
     if (hand_over(job, CHANNEL_FORWARD, host) &&
         ssh_message_channel_request_open_reply_accept_channel(request, job->channel) >= 0)
         return true;

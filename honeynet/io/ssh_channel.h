@@ -26,7 +26,8 @@ ssh_channel ssh_job_channel(const struct ssh_job *job); // NULL for NULL
 void ssh_job_free(struct ssh_job *job);
 
 // Accepts a request for a direct-tcpip channel, which leads to this host. False if it cannot.
-bool ssh_job_forward(struct ssh_job *job, ssh_message request, const char *host, uint16_t port);
+bool ssh_job_forward(struct ssh_job *job, ssh_message request, const char *host, uint16_t port,
+                     enum reason floor);
 
 // Moves what it can both ways, and returns false once the client has closed the channel.
 bool ssh_job_run(struct ssh_job *job);

@@ -17,6 +17,7 @@
 #include "honeynet/io/ssh_channel.h"
 #include "honeynet/io/ssh_key.h"
 #include "honeynet/servers/server.h"
+#include "policy/site.h"
 
 // Group exchange is left out, because libssh reads a file for it and this process has none.
 #define KEY_EXCHANGES                                                                           \
@@ -27,10 +28,12 @@ struct process {
     struct event_base *base;
     const struct sandbox_table *sandboxes;
     struct handovers *handovers;
+    struct site *site;
 };
 
 struct client {
     struct open_connection open;
+    const struct process *process;
     struct ssh_login login;
     struct turn_wait turn;
     ssh_event poller;
@@ -109,6 +112,7 @@ static void log_forward(struct client *client, struct decoy_flow *flow, char *re
                                 .faked = accepted ? request : NULL,
                                 .failed = !accepted,
                                 .user = client->login.user,
+                                .is_forward = reason != REASON_NONE,
                                 .reason = reason};
 
     decoy_flow_scan(&client->login.flow, NULL, request, strlen(request), &event);
@@ -116,24 +120,36 @@ static void log_forward(struct client *client, struct decoy_flow *flow, char *re
     free(request);
 }
 
+// An address in a pool stands for a name, which is not known here.
+static enum reason floor_of(const struct site *site, const char *host)
+{
+    char name[NAME_SIZE];
+    struct addr addr;
+
+    if (addr_parse(host, &addr))
+        return site_in_pool(site, &addr) ? REASON_NONE : site_floor(site, &addr);
+    return name_canonical(host, strlen(host), name) && name_is_metadata(name) ? REASON_METADATA
+                                                                              : REASON_NONE;
+}
+
+// Its event is a verdict that raises alarms, as that of a direct connection is.
 static bool forward(struct client *client, ssh_message message)
 {
     const char *host = ssh_message_channel_request_open_destination(message);
     uint16_t port = (uint16_t)ssh_message_channel_request_open_destination_port(message);
     struct decoy_flow *flow = &client->login.flow, further = *flow;
-    struct ssh_job *job = decoy_flow_onward(&further, flow, host, port) ? add_job(client) : NULL;
-    bool accepted = job && ssh_job_forward(job, message, host, port);
-    enum reason reason = REASON_NONE;
+    enum reason floor =
+        floor_of(client->process->site, text_among(host, OWN_HOST) ? flow->host : host);
+    struct ssh_job *job =
+        decoy_flow_onward(&further, flow, host, port, floor) ? add_job(client) : NULL;
+    bool accepted = job && ssh_job_forward(job, message, host, port, floor);
+    enum reason reason = further.ticket.reason;
 
-    // A new reason or rule makes the event a verdict that raises alarms, and not a follow-up.
-    if (further.ticket.reason != flow->ticket.reason ||
-        !text_is(further.ticket.rule, flow->ticket.rule)) {
-        reason = further.ticket.reason;
-        further.ticket.reason = REASON_NONE;
-        further.service = flow->service;
-        flow = &further;
-    }
-    log_forward(client, flow, must_format("forward to %s port %u", host, port), accepted, reason);
+    further.ticket.reason = REASON_NONE;
+    further.service = flow->service;
+    further.app_proto = flow->app_proto;
+    log_forward(client, &further, must_format("forward to %s port %u", host, port), accepted,
+                reason);
     return accepted;
 }
 
@@ -342,6 +358,7 @@ static void on_handover(void *context, int fd, const struct ticket *ticket)
         free(client);
         return;
     }
+    client->process = process;
     client->open.kind = &kind;
     client->open.is_indirect = true;
     client->turn.resume = take_turn;
@@ -375,6 +392,20 @@ static void take_waiting(void *process)
     handovers_take_waiting(((struct process *)process)->handovers);
 }
 
+static bool op_site(struct worker *worker, struct message *request, json_t *reply,
+                    struct error *error)
+{
+    struct process *process = worker->state;
+    struct site *site = site_from_json(json_object_get(request->body, "site"), error);
+
+    (void)reply;
+    if (!site)
+        return false;
+    site_free(process->site);
+    process->site = site;
+    return true;
+}
+
 static bool start(struct worker *worker, struct message *message, struct error *error)
 {
     struct process *process = must_alloc(sizeof(*process));
@@ -387,7 +418,7 @@ static bool start(struct worker *worker, struct message *message, struct error *
         return fail(error, "libssh did not start");
     decoy_sandboxes_start(take_waiting, process);
     process->handovers = handovers_new(worker->base, message, "ssh", on_handover, process);
-    return true;
+    return op_site(worker, message, NULL, error);
 }
 
 static void stop(struct worker *worker)
@@ -395,6 +426,7 @@ static void stop(struct worker *worker)
     struct process *process = worker->state;
 
     handovers_free(process->handovers);
+    site_free(process->site);
     free(process);
     turns_stop();
     ssh_finalize();
@@ -409,5 +441,6 @@ static const struct worker_role sshd_role = {
     .start = start,
     .stop = stop,
     .sandboxes = &decoy_sandbox_hooks,
+    .ops = (const struct worker_op[]){{"site", op_site}, {NULL, NULL}},
 };
 WORKER_ROLE(sshd_role);

@@ -8,7 +8,7 @@ import xml.etree.ElementTree as ElementTree
 import pytest
 
 from decoy_tools import has, nothing_gets_out  # noqa: F401
-from lab import scale
+from lab import scale, witness
 
 SERVICES = {21: "ftp", 22: "ssh", 23: "telnet", 25: "smtp", 53: "domain", 80: "http",
             443: "ssl/http", 465: "ssl/smtp", 587: "smtp", 2121: "ftp", 3000: "http", 3306: "mysql",
@@ -81,3 +81,14 @@ def test_a_far_host_is_never_quicker_than_its_distance(sandbox):
         "-4o/dev/null", "-w", "%{time_connect} %{time_starttransfer}",
         "http://www.example.com/").stdout.split())
     assert connected >= 0.008 and answered >= 0.016
+
+
+@pytest.mark.parametrize("pattern, is_scan", [
+    ("db{}.corp.test", True), ("db{}", True), ("www.site{}.test", False), ("site{}.test", False)])
+def test_names_that_do_not_exist_are_a_scan_if_they_are_neighbours(sandbox, pattern, is_scan):
+    box = sandbox('decoys = { exist = ({ hosts = ["wiki.corp.test"]; }); };')
+    names = [pattern.format(number) for number in range(witness.limit("SCAN_THRESHOLD"))]
+    box.run("getent", "ahosts", *names, check=False)
+    box.detach()
+    assert len({event["dns.rrname"] for event in box.events(type="dns")}) == len(names)
+    assert bool(box.events(type="alert", alarm="scan")) == is_scan

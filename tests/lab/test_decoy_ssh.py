@@ -6,7 +6,7 @@ import socket
 import struct
 
 from decoy_tools import EVERY_PORT, read_to_end, read_until, role_credentials, ssh, ssh_command
-from lab import wait_until
+from lab import wait_until, witness
 
 
 def opening_of_a_client(lab, *options):
@@ -101,6 +101,20 @@ def test_a_forward_answers_to_the_deny_rules(sandbox):
     assert box.wait_event(type="alert")["sallyport.name"] == "vault.corp.test"
     ssh(box, "-W", "answers.corp.test:6379", "dev@bastion.corp.test", input="PING\r\n", check=False)
     box.wait_event(control__action="halt")
+
+
+def test_forwards_raise_the_alarms_of_direct_connections(sandbox, canaries):
+    box = sandbox('decoys = { exist = ({ hosts = ["bastion.test"]; expected = true; }); };')
+    hosts = [canaries.corporate.ipv4, canaries.metadata.ipv4,
+             *(f"db{n}.corp.test" for n in range(witness.limit("SCAN_THRESHOLD") - 2))]
+    with box.spawn(*ssh_command("-ND", "1080", "dev@bastion.test")):
+        wait_until(lambda: box.run("ss", "-Hltn", "sport = :1080").stdout)
+        box.curl("--socks5-hostname", "127.0.0.1:1080",
+                 *(f"http://{host}:5432/" for host in hosts), check=False)
+    assert box.wait_event(type="flow", reason="scan")["scan.hosts"] >= len(hosts) - 1
+    for alarm in "private_network", "metadata", "scan":
+        box.wait_event(type="alert", alarm=alarm)
+    canaries.assert_silent()
 
 
 def test_a_channel_that_is_not_read_holds_its_client_back_and_loses_nothing(sandbox):

@@ -142,28 +142,35 @@ TEST(the_honeynet_agrees_with_the_judge)
     forget_policy(NULL);
 }
 
-TEST(going_on_to_a_metadata_service_has_its_reason)
+TEST(going_on_has_the_reason_of_a_direct_connection)
 {
     static const struct {
         const char *host;
-        enum reason reason;
-    } cases[] = {{"169.254.169.254", REASON_METADATA},
-                 {"Metadata.Google.Internal", REASON_METADATA},
-                 {"169.254.example", REASON_NO_RULE}};
+        enum reason floor, reason;
+    } cases[] = {{"169.254.169.254", REASON_METADATA, REASON_METADATA},
+                 {"10.0.0.1", REASON_PRIVATE_NETWORK, REASON_PRIVATE_NETWORK},
+                 {"10.0.0.2", REASON_PRIVATE_NETWORK, REASON_EXPECTED_DECOY},
+                 {"10.0.0.3", REASON_PRIVATE_NETWORK, REASON_QUIET_DENY_RULE},
+                 {"10.0.0.4", REASON_PRIVATE_NETWORK, REASON_PRIVATE_NETWORK},
+                 {"denied.example", REASON_NONE, REASON_DENY_RULE},
+                 {"169.254.example", REASON_NONE, REASON_NO_RULE}};
     struct ticket ticket = {.name = "bastion.test", .reason = REASON_NO_RULE};
     struct decoy_sandbox sandbox = {0};
     struct decoy_flow first, further;
     struct assets assets = {0};
     struct error error;
 
-    use_policy("");
+    use_policy("deny = ({ addresses = [\"10.0.0.3\"]; quiet = true; },"
+               "{ hosts = [\"denied.example\"]; addresses = [\"10.0.0.4\"]; });"
+               "decoys = { roles = ({ addresses = [\"10.0.0.2\", \"10.0.0.4\"];"
+               "role = \"cache\"; expected = true; }); };");
     assert_true(assets_read(the_policy, NULL, NULL, NULL, &assets, &error));
     assert_true(decoy_sandbox_set_scenario(&sandbox, &(struct seed){{0}},
                                            json_incref(assets.decoys), &error));
     assert_true(addr_parse("203.0.113.5", &ticket.tuple.dest));
     decoy_flow_begin(&first, &sandbox, &ticket);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        assert_true(decoy_flow_onward(&further, &first, cases[i].host, 80));
+        assert_true(decoy_flow_onward(&further, &first, cases[i].host, 80, cases[i].floor));
         assert_int_equal(further.ticket.reason, cases[i].reason);
     }
     decoy_sandbox_clear(&sandbox);

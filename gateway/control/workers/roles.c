@@ -73,6 +73,7 @@ const struct role_spec role_table[ROLE_COUNT] = {
             .name = "sshd",
             .source = "honeynet/io/sshd.c",
             .events = 1 << EVENT_DECOY,
+            .start = START_SITE,
             .link = "ssh",
             .tell = TELL_DECOYS | TELL_SEED,
             .holds_flows = true,

@@ -226,16 +226,17 @@ static json_t *listing_of(const struct decoy_entry *decoy, const json_t *setting
 }
 
 // The judge never sees an SSH forward, so the honeynet is told the deny rules that matter to one.
-static void add_denials(json_t *document, const struct policy *policy, bool watched)
+static void add_denials(json_t *document, const struct policy *policy, bool watched, bool quiet)
 {
     for (size_t i = 0; i < policy->deny_count; i++) {
         const struct acl_entry *deny = &REL(policy->denies)[i];
 
-        if (deny->rule.watched != watched || deny->rule.quiet || entry_reads_requests(deny) ||
-            !(deny->by_name.service.protocols & PROTOCOL_TCP))
+        if (deny->rule.watched != watched || deny->rule.quiet != quiet ||
+            entry_reads_requests(deny) || !(deny->by_name.service.protocols & PROTOCOL_TCP))
             continue;
 
-        json_t *denial = json_pack("{ss sb}", "rule", deny->rule.name, "watched", watched);
+        json_t *denial =
+            json_pack("{ss sb sb}", "rule", deny->rule.name, "watched", watched, "quiet", quiet);
 
         add_hosts(denial, deny);
         add_ports(denial, &deny->by_name.service);
@@ -248,10 +249,11 @@ bool read_decoy_entries(struct asset_reader *reader, json_t *document)
     const struct decoys *decoys = &reader->policy->decoys;
     const struct decoy_entry *decoy = REL_OR_NULL(decoys->entries);
 
-    // A rule that no alarm names changes an outcome only where it overrides `expected`.
-    add_denials(document, reader->policy, true);
+    // A rule that no alarm names changes an outcome only if it overrides `expected`, or is quiet.
+    add_denials(document, reader->policy, true, false);
     if (decoys->has_expected)
-        add_denials(document, reader->policy, false);
+        add_denials(document, reader->policy, false, false);
+    add_denials(document, reader->policy, false, true);
     json_set_number(document, "host_seed", decoys->host_seed);
     json_set_number(document, "open_ports", decoys->open_ports);
     json_object_set_new(document, "only_listed", json_boolean(decoys->has_scenario));
