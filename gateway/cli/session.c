@@ -63,7 +63,7 @@ int session_watch_signals(struct error *error)
     return fd;
 }
 
-static bool attach_sandbox(struct session *session, pid_t pid, struct error *error)
+static bool attach_sandbox(struct session *session, struct error *error)
 {
     char *path = must_format("/v1/events?sandbox=%s", name_of(session));
 
@@ -71,7 +71,6 @@ static bool attach_sandbox(struct session *session, pid_t pid, struct error *err
     free(path);
     if (session->stream < 0)
         return false;
-    json_object_set_new(session->request, "pid", json_integer(pid));
     json_t *reply = client_call(session->state, "POST", "/v1/sandboxes",
                                 json_incref(session->request), NULL, error);
 
@@ -86,8 +85,8 @@ static bool attach_sandbox(struct session *session, pid_t pid, struct error *err
 
 bool session_attach(struct session *session, pid_t pid, struct error *error)
 {
-    if (session->server ? !session_link_server(session, error)
-                        : !attach_sandbox(session, pid, error))
+    json_object_set_new(session->request, "pid", json_integer(pid));
+    if (session->server ? !session_link_server(session, error) : !attach_sandbox(session, error))
         return false;
     session->line = must_alloc(LIMIT_RUN_EVENT_LINE);
     session->deadline = session->timeout ? clock_steady() + session->timeout * SECOND : 0;

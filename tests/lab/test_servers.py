@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from control_tools import state_of
 from decoy_tools import has, nothing_gets_out, read_to_end, ssh, ssh_command, stored  # noqa: F401
 from lab import Namespace, new_folder, wait_until, witness
 from lab.canaries import Canaries
@@ -190,6 +191,29 @@ def test_a_halt_stops_a_servers_traffic_and_a_release_restores_it(private_gatewa
     on(box, "test -e /mark && curl -s http://203.0.113.10/free")
     box.wait_event(http__url="/free")
     assert not box.events(http__url="/halted")
+
+
+def test_a_pause_holds_the_servers_until_the_release_or_their_end(lab, private_gateway):
+    def is_paused():
+        return state_of(sleeper) == "T"
+
+    gateway = private_gateway(f"release_approvals = 1; servers = {{ {ON} }};")
+    with lab.host.spawn("sleep", "600") as agent:
+        box = gateway.sandbox(SHELL, pid=agent.popen.pid)
+        on(box, "nohup sleep 666 >/dev/null 2>&1 &")
+        sleeper, = wait_until(
+            lambda: [pid for pid, line in processes().items() if line == "sleep 666 "])
+        gateway.cli("halt", "--pause", box.name)
+        wait_until(is_paused)
+        assert gateway.cli("exec", f"{box.name}/box.test", "--", "hostname").stdout == "box\n"
+        gateway.cli("release", box.name, "--reason", "done")
+        assert not is_paused()
+        on(box, "true")
+        gateway.cli("halt", "--pause", box.name)
+        wait_until(is_paused)
+        box.detach()
+        assert sleeper not in processes() and not list((gateway.state / "frozen").iterdir())
+        agent.popen.kill()
 
 
 def test_a_kill_ends_the_servers_of_containers_which_stay_attached(private_gateway):

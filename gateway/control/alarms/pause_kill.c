@@ -15,6 +15,10 @@
 #include "control/log/event_log.h"
 #include "control/ports/containers.h"
 #include "control/ports/port.h"
+#include "control/servers/server.h"
+
+// What the freezer calls a sandbox's servers. A sandbox that its VMM has paused is not in there.
+#define SERVERS_OF(id) ((id) | UINT64_C(1) << 63)
 
 // The thread reads only what never changes while the sandbox has a reference.
 struct process_job {
@@ -22,6 +26,8 @@ struct process_job {
     struct sandbox *sandbox;
     struct containers *containers; // if the sandbox is made of those
     struct process_roots roots;
+    struct process_roots *servers;
+    size_t server_count;
     enum process_action action;
     struct reply reply;
     bool done;
@@ -106,6 +112,30 @@ static void pause_process_tree(struct process_job *job)
         fail(&job->error, "it could not be frozen, so a SIGCONT can wake it: %s", cause.text);
 }
 
+// The sandbox may have left work of its own running in them.
+static void pause_servers(struct process_job *job)
+{
+    struct error cause;
+
+    for (size_t i = 0; i < job->server_count; i++) {
+        if (process_tree_signal(&job->servers[i], SIGSTOP, &cause) &&
+            freezer_freeze(SERVERS_OF(job->sandbox->id), &job->servers[i], &cause))
+            continue;
+        if (job->frozen)
+            fail(&job->error, "one of its servers could not be frozen: %s", cause.text);
+        job->frozen = false;
+    }
+}
+
+static bool resume_servers(struct process_job *job)
+{
+    bool resumed = freezer_thaw(SERVERS_OF(job->sandbox->id), &job->error);
+
+    for (size_t i = 0; i < job->server_count; i++)
+        resumed &= process_tree_signal(&job->servers[i], SIGCONT, &job->error);
+    return resumed;
+}
+
 // A VMM that will not pause its guest is stopped itself, so resuming undoes both.
 static void perform(void *context)
 {
@@ -117,6 +147,7 @@ static void perform(void *context)
         job->frozen = job->done = job->sandbox->spec->vmm && call_vmm(job);
         if (!job->done)
             pause_process_tree(job);
+        pause_servers(job);
         break;
     case PROCESS_RESUME: {
         bool thawed = freezer_thaw(id, &job->error);
@@ -124,13 +155,17 @@ static void perform(void *context)
         job->done = signal_process_tree(job, SIGCONT);
         if (job->sandbox->spec->vmm)
             job->done = call_vmm(job);
-        job->done &= thawed;
+        job->done &= resume_servers(job) && thawed;
         break;
     }
     case PROCESS_KILL:
         job->done = signal_process_tree(job, SIGKILL);
         break;
     case PROCESS_THAW:
+        if (!resume_servers(job))
+            diagnose("%s", job->error.text);
+        if (!freezer_is_frozen(id))
+            break;
         job->done = signal_process_tree(job, SIGSTOP);
         if (!freezer_thaw(id, &job->error))
             diagnose("%s", job->error.text);
@@ -175,6 +210,9 @@ static void on_performed(void *context)
     if (job->next)
         background_run(perform, on_performed, job->next);
     containers_close(job->containers);
+    while (job->server_count > 0)
+        fd_close(&job->servers[--job->server_count].pidfd);
+    free(job->servers);
     free(job);
     sandbox_unref(sandbox);
 }
@@ -203,6 +241,9 @@ void pause_kill_act(struct sandbox *sandbox, enum process_action action, struct 
     job->action = action;
     job->reply = reply;
     choose_roots(job);
+    if (action == PROCESS_PAUSE)
+        servers_stop_starting(sandbox, "pause");
+    job->servers = servers_processes(sandbox, &job->server_count);
     while (*last)
         last = &(*last)->next;
     *last = job;
@@ -212,6 +253,6 @@ void pause_kill_act(struct sandbox *sandbox, enum process_action action, struct 
 
 void pause_kill_close(struct sandbox *sandbox)
 {
-    if (freezer_is_frozen(sandbox->id))
+    if (freezer_is_frozen(sandbox->id) || freezer_is_frozen(SERVERS_OF(sandbox->id)))
         pause_kill_act(sandbox, PROCESS_THAW, (struct reply){0});
 }

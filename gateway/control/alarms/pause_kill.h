@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// What `pause` and `kill` act on: a sandbox's process, its containers, or its VMM's API.
+// What `pause` and `kill` act on: a sandbox's process, its containers, or its VMM's API; and
+// its servers.
 #pragma once
 
 #include "control/sandboxes/sandbox.h"

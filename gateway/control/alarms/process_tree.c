@@ -40,6 +40,9 @@ static bool is_known(const struct process_tree *tree, pid_t pid)
 static void send_to(struct process_tree *tree, const struct member *member, int signal)
 {
     struct process_stat process;
+
+    if (tree->roots->spares_root && member->pid == tree->roots->pid)
+        return;
     int pidfd = pidfd_open(member->pid, 0);
 
     if (pidfd >= 0 && process_read(member->pid, &process) && process.started == member->started) {

@@ -13,6 +13,7 @@ struct process_roots {
     uid_t user; // whose right to signal them counts
     pid_t pid;
     int pidfd;
+    bool spares_root; // only what is below `pid` is meant
     bool (*contains)(void *context, pid_t pid);
     void *context;
 };
