@@ -38,7 +38,7 @@ static bool check_archives(const struct policy *policy, const struct assets *ass
         if (strcmp(text_of(row, "list"), "archives") != 0)
             continue;
 
-        int index = indexer_run(assets->archives.fds[archive], error);
+        int index = indexer_run(assets->archives.fds[archive], LIMIT_ARCHIVE_BYTES, error);
 
         if (index < 0)
             return assets_name_archive(policy, assets, archive, error);

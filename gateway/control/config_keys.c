@@ -9,7 +9,7 @@
 #include "proto/http/head.h"
 
 const char config_defaults[] =
-    "{\"cores\": 1,"
+    "{\"cores\": 1, \"archives_megabytes\": 4096,"
     " \"release_approvals\": 2, \"worker_uid_base\": 61000, \"worker_timeout\": 10,"
     " \"link\": {\"ipv4\": \"192.168.127.1/24\", \"ipv6\": \"fd5a:11::1/64\", \"mtu\": 1500},"
     " \"limits\": {\"flows\": 16384, \"names\": 4096, \"packets_per_second\": 0,"
@@ -219,6 +219,7 @@ const struct schema config_schema[] = {
     {"cores", SCHEMA_NUMBER, .min = 1, .max = LIMIT_FAST_PATH_CORES},
     {"inspectors", SCHEMA_NUMBER, .min = 1, .max = LIMIT_INSTANCES},
     {"honeynets", SCHEMA_NUMBER, .min = 1, .max = LIMIT_INSTANCES},
+    {"archives_megabytes", SCHEMA_NUMBER, .min = 1, .max = 1 << 20},
     {"cpus", SCHEMA_NUMBER, .many = true, .max = 1023},
     {"eal", SCHEMA_TEXT, .many = true},
     {.key = "group", .kind = SCHEMA_TEXT},

@@ -46,7 +46,8 @@ static bool check_fixed(const struct config *fresh, struct error *error)
                                       "metrics_listen",
                                       "max_sandboxes",
                                       "assured_streams",
-                                      "shared_streams"};
+                                      "shared_streams",
+                                      "archives_megabytes"};
     static const char *const inside[] = {"interface", "device", "mtu", "trusted_source"};
 
     for (size_t i = 0; i < COUNT_OF(top); i++) {
@@ -158,7 +159,7 @@ void reload(void)
     event_log_reopen();
     job = (struct reloading){.fresh = config_load(control.config_path, &error)};
     if (job.fresh && check_fixed(job.fresh, &error))
-        compile_queue_run(0, compile_policies, on_compiled, &job);
+        compile_queue_run(0, false, compile_policies, on_compiled, &job);
     else
         keep_old(&job, error.text);
 }

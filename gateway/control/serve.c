@@ -34,6 +34,7 @@
 #include "control/ports/link_monitor.h"
 #include "control/readiness.h"
 #include "control/reload.h"
+#include "control/sandboxes/blob.h"
 #include "control/sandboxes/configured.h"
 #include "control/sandboxes/lifecycle.h"
 #include "control/sandboxes/store.h"
@@ -320,6 +321,7 @@ static int start(struct error *error)
     if (options.die_with_parent && (prctl(PR_SET_PDEATHSIG, SIGTERM) != 0 || getppid() != parent))
         raise(SIGTERM);
     indexer_confine_as(control_spare_user(ROLE_COUNT));
+    blob_limit_archives(number_of(control.config->all, "archives_megabytes"));
     if (!workers_open_authority(error) || !background_start(error) || !gateway_name_load(error) ||
         !workers_prepare(error) || !sandbox_store_load(error))
         return EXIT_FAILURE;

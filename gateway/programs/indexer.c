@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The program that indexes one WARC file (policy/load/indexer.h). The index goes to its standard
-// output, and a line about it to its standard error. Its argument, if any, is the user to become.
+// output, and a line about it to its standard error. Its arguments are the most bytes that the file
+// may unpack to and, optionally, the user to become.
 #include <limits.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -30,7 +31,7 @@ static bool give_up_privilege(const char *user_text, struct error *error)
     return confine_namespaces(-1, false, error) && confine(&confinement, (uid_t)user, error);
 }
 
-static bool index_input(const char *user, struct error *outcome)
+static bool index_input(size_t most, const char *user, struct error *outcome)
 {
     static char buffer[1 << 16];
     size_t size = 0;
@@ -44,17 +45,20 @@ static bool index_input(const char *user, struct error *outcome)
 
     if (!bytes)
         return size == 0 ? fail(outcome, "it is empty") : fail_errno(outcome, "cannot map it");
-    return warc_index_build(cursor_of(bytes, size), LIMIT_ARCHIVE_BYTES, stdout, outcome);
+    return warc_index_build(cursor_of(bytes, size), most, stdout, outcome);
 }
 
 // It skips exit handlers, which cannot work without the privilege that it has dropped.
 int main(int argc, char **argv)
 {
     struct error outcome = {""};
+    uint64_t most;
 
     close(PROGRAM_FD);
 
-    bool ok = program_enter("sp-indexer") && index_input(argc > 1 ? argv[1] : NULL, &outcome);
+    bool ok = program_enter("sp-indexer") && argc > 1 &&
+              number_parse(argv[1], LIMIT_ARCHIVE_BYTES, &most) &&
+              index_input(most, argc > 2 ? argv[2] : NULL, &outcome);
 
     fd_write(STDERR_FILENO, outcome.text, strlen(outcome.text));
     _exit(!ok);

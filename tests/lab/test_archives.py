@@ -7,13 +7,14 @@ import itertools
 import json
 import os
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from control_tools import ALICE, SHARED, api_as
+from control_tools import ALICE, SHARED, api_as, frozen
 from decoy_tools import has, http
-from lab import Reply, new_folder, policy_file, witness
+from lab import Reply, new_folder, policy_file, wait_until, witness
 from mirror import INDEXES, Mirror
 
 PIP = ("/usr/bin/python3", "-m", "pip", "--isolated", "--disable-pip-version-check", "install",
@@ -243,6 +244,41 @@ def test_a_user_gets_only_an_archive_that_she_can_read_or_is_granted(private_gat
     status, reply = attach(private)
     assert status == 403 and f"cannot open {private}" in reply["error"]
     assert attach(granted)[0] == 201
+
+
+def page(text):
+    return written(record("response", "http://a.test/", OK + b"\r\n" + text))
+
+
+def test_all_archives_together_have_a_limit(private_gateway):
+    gateway = private_gateway("archives_megabytes = 1;")
+    first, second = (serving(page(letter * 600_000)) for letter in (b"a", b"b"))
+    sharing = [gateway.sandbox(first), gateway.sandbox(first)]
+    for box in sharing:
+        with pytest.raises(AssertionError, match=r"made.warc: it does not fit.*archives_megabytes"):
+            gateway.sandbox(second)
+        box.detach()
+    assert gateway.sandbox(second).curl("http://a.test/").stdout == "b" * 600_000
+
+
+def test_a_slow_archive_holds_up_only_the_policies_that_name_it(lab, gateway, sandbox):
+    def indexers():
+        return lab.host.run("pgrep", "-P", gateway.process.pid, "sp-indexer",
+                            check=False).stdout.split()
+
+    # Each empty member takes a step, so it is slow to read, and needs no memory.
+    slow = written(gzip.compress(b"") * 2_000_000, gzip.compress(page(b"slow").read_bytes()))
+    boxes, other = [sandbox() for _ in range(5)], sandbox()
+    with ThreadPoolExecutor(len(boxes)) as pool:
+        changes = [pool.submit(box.set_policy, policy) for box, policy in
+                   zip(boxes, [policy_file(serving(slow))] * len(boxes))]
+        with frozen(list(map(int, wait_until(indexers)))):
+            other.set_policy(serving(page(b"quick")))
+            assert other.curl("http://a.test/").stdout == "quick"
+            assert len(indexers()) <= 1
+    for box, change in zip(boxes, changes):
+        change.result()
+        assert box.curl("http://a.test/").stdout == "slow"
 
 
 def test_limits(lab):

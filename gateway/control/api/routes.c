@@ -195,7 +195,7 @@ static void load_policy(void *context)
     struct policy_request *job = context;
     struct request_view *request = &job->request;
 
-    job->has_body = read_body(request, job->route, &job->fault);
+    job->has_body = job->has_body || read_body(request, job->route, &job->fault);
     job->is_loaded = job->has_body && loaded_policy_build(&request->loaded, request->body,
                                                           &request->call->credentials, job->grants,
                                                           &request->policy_fault);
@@ -235,7 +235,7 @@ static void queue_policy(const struct request_view *request, const struct route 
                                    .route = route,
                                    .sandbox = request->sandbox ? request->sandbox->id : 0,
                                    .grants = json_deep_copy(control.config->grants)};
-    compile_queue_run(job->sandbox, load_policy, on_policy_loaded, job);
+    compile_queue_run(job->sandbox, true, load_policy, on_policy_loaded, job);
 }
 
 void api_route(struct api_call *call)

@@ -92,8 +92,8 @@ static void load_policy(void *context)
     struct job *job = context;
     struct credentials owner = credentials_of_user(job->owner);
 
-    job->done = docker_engine_check(job->engine, &job->fault.error) &&
-                loaded_policy_read_file(job->request, &owner, &job->fault) &&
+    job->done = (job->loaded || (docker_engine_check(job->engine, &job->fault.error) &&
+                                 loaded_policy_read_file(job->request, &owner, &job->fault))) &&
                 loaded_policy_build(&job->loaded, job->request, &owner, job->grants, &job->fault);
     if (job->done && !control.temporary)
         loaded_policy_write_draft(job->loaded);
@@ -121,7 +121,7 @@ static void create_network(struct job *job, const json_t *body)
     job->request = docker_network_request(body, &job->owner, &job->fault.error);
     job->grants = json_deep_copy(control.config->grants);
     if (job->request)
-        compile_queue_run(0, load_policy, on_policy_loaded, job);
+        compile_queue_run(0, true, load_policy, on_policy_loaded, job);
     else
         refuse(job);
 }

@@ -9,8 +9,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/limit.h"
 #include "base/os/file.h"
 #include "control/background.h"
+#include "control/sandboxes/compile_queue.h"
 #include "policy/load/compile.h"
 #include "policy/load/indexer.h"
 
@@ -18,10 +20,14 @@ enum {
     // The last close frees the pages, which for more than this takes longer than starting a thread.
     SLOW_CLOSE_BYTES = 256 << 10,
     BUCKETS = 1024,
+    // So that a policy with no new archive always finds a thread.
+    INDEXERS = COMPILE_THREADS - 1,
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct blob *buckets[BUCKETS];
+static uint64_t archive_bytes, archive_bytes_most;
+static const uint8_t *being_indexed[INDEXERS]; // digests, or NULL
 
 static struct blob **bucket_of(const uint8_t digest[DIGEST_SIZE])
 {
@@ -47,19 +53,31 @@ static struct blob *share(const uint8_t digest[DIGEST_SIZE], bool is_image, stru
     return blob;
 }
 
+// False, and nothing is charged, if there is no room.
+static bool charge_archive(int64_t bytes)
+{
+    pthread_mutex_lock(&lock);
+    bool fits = archive_bytes + (uint64_t)bytes <= archive_bytes_most;
+
+    archive_bytes += fits ? (uint64_t)bytes : 0;
+    pthread_mutex_unlock(&lock);
+    return fits;
+}
+
 static void blob_free(struct blob *blob)
 {
+    charge_archive(-(int64_t)blob->archive_bytes);
     fd_close(&blob->fd);
     free(blob->source);
     free(blob);
 }
 
 // Takes fd and source. Another thread may have made the same blob meanwhile.
-static struct blob *add(const uint8_t digest[DIGEST_SIZE], int fd, char *source)
+static struct blob *add(const uint8_t digest[DIGEST_SIZE], int fd, char *source, uint64_t charged)
 {
     struct blob *fresh = must_alloc(sizeof(*fresh));
 
-    *fresh = (struct blob){.fd = fd, .source = source};
+    *fresh = (struct blob){.fd = fd, .source = source, .archive_bytes = charged};
     memcpy(fresh->digest, digest, DIGEST_SIZE);
     struct blob *blob = fd < 0 ? NULL : share(digest, source != NULL, fresh);
 
@@ -73,7 +91,7 @@ struct blob *blob_new(const void *bytes, size_t size, struct error *error)
     uint8_t digest[DIGEST_SIZE];
     struct blob *blob = share(SHA256(bytes, size, digest), false, NULL);
 
-    return blob ? blob : add(digest, memfd_of(bytes, size, error), NULL);
+    return blob ? blob : add(digest, memfd_of(bytes, size, error), NULL, 0);
 }
 
 struct blob *blob_of_policy(const json_t *text, struct error *error)
@@ -88,7 +106,7 @@ struct blob *blob_of_policy(const json_t *text, struct error *error)
     char *source = json_dumps(text, JSON_ENCODE_ANY);
 
     INVARIANT(source);
-    return add(digest, policy_compile_to_fd(bytes, size, "policy", error), source);
+    return add(digest, policy_compile_to_fd(bytes, size, "policy", error), source, 0);
 }
 
 // A file is known by its identity and its times, since hashing it would cost each sandbox a read of
@@ -102,10 +120,53 @@ static void identify(const struct stat *file, uint8_t digest[DIGEST_SIZE])
     INVARIANT(EVP_Digest(facts, sizeof(facts), digest, NULL, EVP_sha512_256(), NULL));
 }
 
+void blob_limit_archives(uint64_t megabytes)
+{
+    archive_bytes_most = megabytes << 20;
+}
+
+// NULL if that file is being indexed, or as many files are as may be.
+static const uint8_t **claim_indexer(const uint8_t digest[DIGEST_SIZE])
+{
+    const uint8_t **place = NULL;
+    bool is_taken = false;
+
+    pthread_mutex_lock(&lock);
+    for (size_t i = 0; i < INDEXERS; i++) {
+        if (!being_indexed[i])
+            place = &being_indexed[i];
+        else
+            is_taken |= memcmp(being_indexed[i], digest, DIGEST_SIZE) == 0;
+    }
+    if (place && !is_taken)
+        *place = digest;
+    pthread_mutex_unlock(&lock);
+    return is_taken ? NULL : place;
+}
+
+// The indexer is told the room that is left, so that it stops there and not at a gigabyte.
+static struct blob *index_archive(int warc, const uint8_t digest[DIGEST_SIZE], struct error *error)
+{
+    pthread_mutex_lock(&lock);
+    uint64_t room = size_min(archive_bytes_most - archive_bytes, LIMIT_ARCHIVE_BYTES);
+    pthread_mutex_unlock(&lock);
+
+    int fd = indexer_run(warc, room, error);
+    off_t size = fd < 0 ? 0 : lseek(fd, 0, SEEK_END);
+
+    if (fd >= 0 && charge_archive(size))
+        return add(digest, fd, NULL, (uint64_t)size);
+    if (fd >= 0 || (room < LIMIT_ARCHIVE_BYTES && strstr(error->text, "it unpacks to more than")))
+        fail(error,
+             "it does not fit beside the archives in use; detach their sandboxes, or raise "
+             "archives_megabytes (%llu) in the gateway's configuration",
+             (unsigned long long)(archive_bytes_most >> 20));
+    fd_close(&fd);
+    return NULL;
+}
+
 struct blob *blob_of_archive(int warc, struct error *error)
 {
-    // One indexer runs at a time. So many attaches at once index a file once, in bounded memory.
-    static pthread_mutex_t indexing = PTHREAD_MUTEX_INITIALIZER;
     uint8_t digest[DIGEST_SIZE];
     struct stat file;
 
@@ -116,10 +177,21 @@ struct blob *blob_of_archive(int warc, struct error *error)
 
     if (blob)
         return blob;
-    pthread_mutex_lock(&indexing);
+    // Outside the queue nobody could be woken, so no place is taken.
+    const uint8_t **place = compile_queue_is_own_thread() ? claim_indexer(digest) : NULL;
+
+    if (!place && compile_queue_put_off()) {
+        fail(error, "it waits for an indexer");
+        return NULL;
+    }
     if (!(blob = share(digest, false, NULL)))
-        blob = add(digest, indexer_run(warc, error), NULL);
-    pthread_mutex_unlock(&indexing);
+        blob = index_archive(warc, digest, error);
+    if (place) {
+        pthread_mutex_lock(&lock);
+        *place = NULL;
+        pthread_mutex_unlock(&lock);
+        compile_queue_wake_others();
+    }
     return blob;
 }
 

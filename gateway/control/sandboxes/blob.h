@@ -11,7 +11,8 @@ struct blob {
     uint8_t digest[DIGEST_SIZE];
     size_t references;
     int fd;
-    char *source; // of a policy's image: its text as a JSON string, ready to be saved
+    uint64_t archive_bytes; // what it counts towards archives_megabytes
+    char *source;           // of a policy's image: its text as a JSON string, ready to be saved
 };
 
 // Each gives a reference, or NULL, and may be called on any thread.
@@ -21,7 +22,10 @@ struct blob *blob_new(const void *bytes, size_t size, struct error *error);
 struct blob *blob_of_policy(const json_t *text, struct error *error);
 
 // The index of an open WARC file, which is made only if no sandbox has it from that same file.
+// Within a job of the compile queue, it may fail by putting that job off.
 struct blob *blob_of_archive(int warc, struct error *error);
+// The most that all archives may hold together. Call it before there are threads.
+void blob_limit_archives(uint64_t megabytes);
 
 // On the loop only.
 void blob_release(struct blob *blob);

@@ -222,10 +222,13 @@ bool loaded_policy_build(struct loaded_policy **out, const json_t *request,
     json_t *text = json_is_string(given) ? json_incref(given) : json_string("");
     const char *path = text_of(request, "policy_path");
     const char *origin = path ? path : "policy";
-    struct loaded_policy *loaded = *out = must_alloc(sizeof(*loaded));
+    struct loaded_policy *loaded = must_alloc(sizeof(*loaded));
 
-    *loaded = (struct loaded_policy){
-        .sender = *sender, .path = path ? must_strdup(path) : NULL, .references = 1};
+    *loaded = (struct loaded_policy){.sender = *sender,
+                                     .path = path ? must_strdup(path) : NULL,
+                                     .attempt = *out,
+                                     .references = 1};
+    *out = loaded;
     fault->status = 400;
     loaded->image = blob_of_policy(text, &fault->error);
     json_decref(text);
@@ -249,10 +252,8 @@ struct loaded_policy *loaded_policy_ref(struct loaded_policy *loaded)
     return loaded;
 }
 
-void loaded_policy_release(struct loaded_policy *loaded)
+static void loaded_policy_free(struct loaded_policy *loaded)
 {
-    if (!loaded || --loaded->references > 0)
-        return;
     policy_release(loaded->policy);
     state_draft_discard(loaded->draft);
     blob_release(loaded->image);
@@ -267,6 +268,16 @@ void loaded_policy_release(struct loaded_policy *loaded)
     json_decref(loaded->warnings);
     free(loaded->path);
     free(loaded);
+}
+
+void loaded_policy_release(struct loaded_policy *loaded)
+{
+    if (!loaded || --loaded->references > 0)
+        return;
+    for (struct loaded_policy *next; loaded; loaded = next) {
+        next = loaded->attempt;
+        loaded_policy_free(loaded);
+    }
 }
 
 void loaded_policy_write_draft(struct loaded_policy *loaded)

@@ -20,8 +20,9 @@ struct loaded_policy {
     json_t *servers;                       // those of the `decoys` document
     json_t *honeytokens;                   // those that the policy lists
     json_t *webhook_keys;
-    json_t *warnings; // texts that name the path
-    char *draft;      // a file that holds the text for the next save, or NULL
+    json_t *warnings;              // texts that name the path
+    char *draft;                   // a file that holds the text for the next save, or NULL
+    struct loaded_policy *attempt; // an earlier one that was put off, with the archives that it got
     size_t references;
 };
 
@@ -32,7 +33,7 @@ bool loaded_policy_read_file(json_t *request, const struct credentials *reader,
 
 // From the "policy" and "policy_path" of a request, both optional. It blocks for as long as the
 // policy takes to compile, and may run on any thread. Release *out on the loop, even after a
-// failure.
+// failure. It must be NULL at first, and keep its value if the job is put off and calls this again.
 bool loaded_policy_build(struct loaded_policy **out, const json_t *request,
                          const struct credentials *sender, const json_t *grants,
                          struct fault *fault);

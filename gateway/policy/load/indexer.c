@@ -51,9 +51,14 @@ static bool read_outcome(int status, int message, struct error *outcome)
     return WEXITSTATUS(status) == 0;
 }
 
-int indexer_run(int warc, struct error *outcome)
+int indexer_run(int warc, size_t most_bytes, struct error *outcome)
 {
-    const char *const arguments[] = {"sallyport", *confined_user ? confined_user : NULL, NULL};
+    char most[24];
+
+    snprintf(most, sizeof(most), "%zu", most_bytes);
+
+    const char *const arguments[] = {"sallyport", most, *confined_user ? confined_user : NULL,
+                                     NULL};
     int index = memfd_create("archive", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     int message = memfd_create("message", MFD_CLOEXEC);
     pid_t pid = -1;

@@ -16,4 +16,4 @@ void indexer_confine_as(uid_t user);
 
 // Blocks, and may run on any thread. Returns the index (proto/warc/index.h) as a sealed file in
 // memory, or -1. `outcome` then says what the file holds, or why it is refused.
-int indexer_run(int warc, struct error *outcome);
+int indexer_run(int warc, size_t most_bytes, struct error *outcome);
