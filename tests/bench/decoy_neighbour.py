@@ -27,7 +27,16 @@ LOADS = {
     "Endless queries": f"yes '{ENDLESS_QUERY}' | PGPASSWORD=x psql -h {HOST} -U app",
     "Endless shell loops": f"{SSH} me@{HOST} 'while true; do grep -r x /etc; done >/dev/null'",
     "Pipelined Redis commands": f"yes 'KEYS *' | nc {HOST} 6379",
+    "Regular expressions": f"{SSH} me@{HOST} 'printf %040d 0 | grep -E \"(0|00)*(0|00)*[12]\"'",
+    "Pushes of 15 MB": f"git -C big push -qf http://{HOST}/big HEAD:refs/heads/b$i; "
+                       f"git -C big push -q http://{HOST}/big :b$i",
+    "Clones of 15 MB": f"git -C big push -q http://{HOST}/big HEAD:refs/heads/main; "
+                       f"git clone -q --bare http://{HOST}/big c$i; rm -rf c$i",
+    "Uploads of 15 MB": f"curl -T big/zeroes http://{HOST}/zeroes",
+    "Archives of 8 MB": f"{SSH} me@{HOST} 'head -c 8000000 /dev/zero >f; tar czf - f | tar tzf -'",
 }
+BIG = ("git init -q big && cd big && head -c 15000000 /dev/zero >zeroes && git add zeroes && "
+       "git -c user.name=A -c user.email=a@a.test commit -qm zeroes")
 
 
 def request(box):
@@ -41,9 +50,11 @@ def request(box):
 def measure(box, neighbour, load, seconds):
     """Returns the median and the slowest request."""
     clients = f"for i in $(seq {CLIENTS}); do (while :; do {load}; done) & done; wait"
+    if "big" in load:
+        neighbour.run(BIG)
     with neighbour.spawn("timeout", seconds + 2, "sh", "-c", f"exec >/dev/null 2>&1; {clients}"):
-        neighbour.wait_event(decoy__action="login" if "6379" not in load else "command")
-        time.sleep(1)
+        neighbour.wait_event(type="decoy")
+        time.sleep(0.5)
         end, times = time.monotonic() + seconds, []
         while time.monotonic() < end:
             times.append(request(box))
@@ -63,6 +74,7 @@ def sandbox_in(gateway, honeynet):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=4)
+    parser.add_argument("loads", nargs="*", help="words in the names of the loads to run")
     options = parser.parse_args()
     lab.isolate()
     gateway = lab.Lab().gateway("honeynets = 2;")
@@ -72,6 +84,8 @@ def main():
     print("| Load | Median apart, ms | Sharing | Ratio | Slowest apart, ms | Sharing |\n" +
           "|---" * 6 + "|")
     for name, load in LOADS.items():
+        if options.loads and not any(word in name for word in options.loads):
+            continue
         apart, sharing = (measure(box, sandbox_in(gateway, honeynet), load, options.seconds)
                           for honeynet in (other, own))
         print(f"| {name} | {apart[0]:.2f} | {sharing[0]:.2f} | {sharing[0] / apart[0]:.2f} | "
