@@ -27,10 +27,13 @@ struct relay {
 static void leave_rest_to_sshd(struct connection *connection)
 {
     struct relay *relay = connection->server;
-    size_t unsent = socket_send_last(stream_fd(relay->backend), stream_output(relay->backend),
-                                     connection->open.is_indirect);
 
-    decoy_flow_log_unread(&connection->flow, unsent, UNREAD_AT_END);
+    if (connection->open.sandbox->ending_since)
+        decoy_flow_log_unread(&connection->flow,
+                              socket_send_last(stream_fd(relay->backend),
+                                               stream_output(relay->backend),
+                                               connection->open.is_indirect),
+                              UNREAD_AT_END);
     stream_set_tag(relay->backend, 0);
     stream_close(relay->backend);
     relay->backend = NULL;
@@ -41,7 +44,7 @@ static void release(struct connection *connection, bool abort)
     struct relay *relay = connection->server;
 
     backend_cancel(relay->wait);
-    if (relay->is_ssh && connection->open.sandbox->ending_since)
+    if (relay->is_ssh)
         leave_rest_to_sshd(connection);
     if (relay->tap)
         tap_free(relay->tap);

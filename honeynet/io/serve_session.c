@@ -22,12 +22,27 @@ static void release_session(struct connection *connection, bool abort)
     decoy_session_free(connection->session);
 }
 
+// A transfer whose data connection was reset has failed, but what had come of it counts.
+static bool close_if_reset(struct connection *data)
+{
+    bool is_over = data && stream_peer_is_gone(data->stream) &&
+                   stream_ended(data->stream) != STREAM_OPEN &&
+                   evbuffer_get_length(stream_input(data->stream)) == 0;
+
+    if (is_over)
+        connection_close(data, true);
+    return is_over;
+}
+
 static void take_input(struct work *work)
 {
     struct connection *connection = CONTAINER_OF(work, struct connection, work);
     struct decoy_session *session = connection->session;
 
+    close_if_reset(connection->server);
     connection->output_is_full = decoy_session_run(session);
+    if (close_if_reset(connection->server))
+        connection->output_is_full = decoy_session_run(session);
     while (session->data.done) {
         if (connection->server)
             connection_close(connection->server, false);
@@ -41,7 +56,8 @@ static void act_on_outcome(struct work *work)
     struct connection *connection = CONTAINER_OF(work, struct connection, work);
     const struct decoy_session *session = connection->session;
     // A client may leave before the file that it has sent has been read.
-    bool awaits_data = connection->server && !session->data.ended;
+    const struct connection *data = connection->server;
+    bool awaits_data = data && stream_ended(data->stream) == STREAM_OPEN;
 
     if (session->start_tls)
         connection_expect_tls(connection);
@@ -99,7 +115,7 @@ static void on_data_moved(void *context)
 {
     struct connection *data = context, *control = data->server;
 
-    control->session->data.ended = stream_ended(data->stream) != STREAM_OPEN;
+    control->session->data.ended = stream_ended(data->stream) == STREAM_END_CLEAN;
     run_control(control);
 }
 
