@@ -66,6 +66,14 @@ def deliver(connection, data):
     wait_until(lambda: fcntl.ioctl(connection, termios.TIOCOUTQ, bytes(4)) == bytes(4))
 
 
+def neighbour_of(gateway, box, policy=""):
+    """A new sandbox of the same honeynet."""
+    def attach():
+        other = gateway.sandbox(policy)
+        return gateway.workers(other)["honeynet"] == gateway.workers(box)["honeynet"] and other
+    return wait_until(attach)
+
+
 def reset(connection):
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     connection.close()

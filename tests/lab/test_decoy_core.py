@@ -4,14 +4,14 @@
 import contextlib
 import os
 import re
-import signal
 import socket
 import ssl
 from pathlib import Path
 
 import pytest
 
-from decoy_tools import (EVERY_PORT, has, http, nothing_gets_out,  # noqa: F401
+from control_tools import frozen
+from decoy_tools import (EVERY_PORT, deliver, has, http, nothing_gets_out,  # noqa: F401
                          read_to_end, read_until, role_credentials, ssh, ssh_command)
 from lab import BINARY, wait_until, witness
 
@@ -37,13 +37,9 @@ def test_the_first_bytes_choose_the_service(sandbox, url, option, protocol):
 
 def test_a_client_that_speaks_first_is_not_greeted(sandbox, gateway):
     box = sandbox(EVERY_PORT)
-    honeynet = gateway.workers(box)["honeynet"]
-    os.kill(honeynet, signal.SIGSTOP)  # so that the request is there in time on any machine
-    try:
+    with frozen(gateway.pids("honeynet")):  # so that the request is there in time on any machine
         connection = box.connect(CORPORATE, 22)
-        connection.sendall(b"GET / HTTP/1.0\r\n\r\n")
-    finally:
-        os.kill(honeynet, signal.SIGCONT)
+        deliver(connection, b"GET / HTTP/1.0\r\n\r\n")
     with connection:
         assert read_to_end(connection).startswith(b"HTTP/1.1 200")
 
@@ -59,10 +55,12 @@ def test_a_client_that_waits_is_greeted_on_any_port(sandbox):
             assert greetings[port] in connection.recv(1000)
 
 
-def test_a_client_that_reads_until_close_sees_the_close(sandbox):
+def test_a_client_that_reads_until_close_sees_the_close(sandbox, gateway):
     box = sandbox(EVERY_PORT)
-    with box.connect("any.test", 4444) as unknown, box.connect("any.test", 80) as web:
-        unknown.sendall(b"\x00\x01 an unknown protocol")
+    with frozen(gateway.pids("honeynet")):  # or a slow client would be greeted
+        unknown = box.connect("any.test", 4444)
+        deliver(unknown, b"\x00\x01 an unknown protocol")
+    with unknown, box.connect("any.test", 80) as web:
         web.sendall(b"GET / HTTP/1.0\r\n\r\n")
         assert read_to_end(web).endswith(b"</html>\n")
         assert read_to_end(unknown) == b""

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from control_tools import frozen
 from decoy_tools import (  # noqa: F401
-    deliver, has, nothing_gets_out, post, read_until, reset, ssh_command)
+    deliver, has, neighbour_of, nothing_gets_out, post, read_until, reset, ssh_command)
 from lab import wait_until, witness
 
 TOKEN = b"tok_4f9a1c77d2e0"
@@ -126,22 +126,24 @@ def test_queries_are_recorded_when_there_is_no_time_to_run_them(sandbox):
 
 
 def test_what_there_is_no_time_to_read_is_a_loss_of_records(sandbox, gateway):
-    """Even the largest machine needs seconds for so many lists of so many keys."""
-    box, keys = sandbox(POLICY), 2000
+    """So many lists of so many keys are gigabytes, which no machine makes in time."""
+    box, keys = sandbox(POLICY), 4000
     with box.connect(HOST, 6379) as connection:
-        connection.sendall(b"".join(b"SET %0200d x\r\n" % key for key in range(keys)) + b"PING\r\n")
+        connection.sendall(b"".join(b"SET %0500d x\r\n" % key for key in range(keys)) + b"PING\r\n")
         read_until(connection, b"+PONG\r\n")
-        deliver(connection, b"KEYS *\r\n" * 7000)
+        with ending(gateway, box, "halt", [connection]):
+            deliver(connection, b"KEYS *\r\n" * 3000)
         receipt = box.detach()["receipt"]["payload"]
     event, = box.events(decoy__unread=lambda size: size)
-    assert 0 < event["decoy.unread"] <= 8 * 7000
+    assert 0 < event["decoy.unread"] <= 8 * 3000
     witness.enforced("DECOY_LAST_MILLISECONDS", witness.limit("DECOY_LAST_MILLISECONDS") + 1,
                      box.events(control__action="lost", control__cause="unread"))
     assert re.search(r'"complete": ?false', receipt)
 
 
 def test_a_query_lets_another_sandbox_in_and_holds_its_own_back(sandbox, gateway):
-    busy, other = sandbox(POLICY), sandbox(POLICY)
+    busy = sandbox(POLICY)
+    other = neighbour_of(gateway, busy, POLICY)
     insert = b"insert into t select max(i) from (with recursive n(i) as (select 1 union all " \
              b"select i + 1 from n limit 20000) select i from n)"
     with busy.connect(HOST, 5432) as first, busy.connect(HOST, 5432) as second, \

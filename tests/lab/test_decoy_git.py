@@ -8,7 +8,8 @@ import struct
 import pytest
 from control_tools import frozen
 from decoy_tools import (  # noqa: F401
-    costly_push, deliver, has, nothing_gets_out, post, read_to_end, reset, ssh, ssh_command, stored)
+    costly_push, deliver, has, neighbour_of, nothing_gets_out, post, read_to_end, reset, ssh,
+    ssh_command, stored)
 from lab import witness
 
 TOKEN = "tok_4f9a1c77d2e0"
@@ -141,7 +142,8 @@ def test_one_login_writes_only_so_many_repositories(sandbox):
 
 
 def test_costly_requests_that_come_together_take_turns_with_another_sandbox(sandbox, gateway):
-    busy, other, count = sandbox(), sandbox(), 12
+    busy, count = sandbox(), 12
+    other = neighbour_of(gateway, busy)
     with busy.connect("a.test", 80) as pushes, other.connect("a.test", 80) as page:
         with frozen(gateway.pids("honeynet")):  # so that all are there when it next looks
             deliver(pushes, costly_push() * (count - 1) + costly_push(b"Connection: close\r\n"))

@@ -161,14 +161,13 @@ def test_a_stalled_responder_gets_few_requests_from_each_sandbox(sandbox, folder
         listener.listen()
         listener.settimeout(30)
         box = sandbox(policy(folder / "slow.sock", "timeout_seconds = 120;"))
-        other = sandbox(policy(folder / "slow.sock", "timeout_seconds = 1;"))
+        other = sandbox(policy(folder / "slow.sock", "timeout_seconds = 120;"))
         clients = [stack.enter_context(box.connect("wiki.corp.test", 80)) for _ in range(most + 1)]
         for client in clients:
             client.sendall(b"PUT /f HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\n\r\nx")
         held = [accept()[0] for _ in range(most)]
 
-        other.curl("http://wiki.corp.test/")
-        other.wait_event(reason="responder_failed", sallyport__detail=has("within 1 s"))
+        stack.enter_context(other.connect("wiki.corp.test", 80)).sendall(b"GET / HTTP/1.0\r\n\r\n")
         witness.enforced("RESPONDER_REQUESTS", most + 1,
                          f"Sallyport-Sandbox: {other.name}\r\n" in accept()[1])
 
@@ -177,6 +176,10 @@ def test_a_stalled_responder_gets_few_requests_from_each_sandbox(sandbox, folder
         assert f"Sallyport-Sandbox: {box.name}\r\n" in accept()[1]
         box.detach()
         assert len(box.events(type="decoy", reason="publish")) == most + 1
+
+        other.set_policy(policy(folder / "slow.sock", "timeout_seconds = 1;"))
+        other.curl("http://wiki.corp.test/")
+        other.wait_event(reason="responder_failed", sallyport__detail=has("within 1 s"))
 
 
 def test_a_bad_entry_is_refused(lab, folder):

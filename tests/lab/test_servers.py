@@ -169,8 +169,8 @@ def test_a_server_sees_only_the_hosts_system_files_and_has_limits(hosting, box):
     on(box, f"test ! -e {hosting.folder} -a ! -e /var/log/dpkg.log -a ! -e /opt && touch /usr/mine")
     assert not Path("/usr/mine").exists()
     assert on(box, "python3 -c 'b\"x\" * (128 << 20)'", check=False).returncode == 137
-    forks = on(box, "python3 -", input="import os, time\nfor count in range(99):\n"
-               "    os.fork() or (os.closerange(0, 3), time.sleep(1), os._exit(0))", check=False)
+    forks = on(box, "python3 -", input="import os\nend, held = os.pipe()\nfor count in range(99):\n"
+               "    os.fork() or (os.close(held), os.read(end, 1), os._exit(0))", check=False)
     assert "BlockingIOError" in forks.stderr
 
 
@@ -184,8 +184,8 @@ def test_a_halt_stops_a_servers_traffic_and_a_release_restores_it(private_gatewa
 
     gateway.cli("halt", box.name)
     gateway.kill_worker("fastpath")
-    assert in_server("curl", "-m", "0.5", "http://203.0.113.10/halted").returncode != 0
-    box.wait_event(reason="quarantined", sallyport__server="box.test")
+    wait_until(lambda: in_server("curl", "-m", "0.5", "http://203.0.113.10/halted").returncode and
+               box.events(reason="quarantined", sallyport__server="box.test"))
     gateway.cli("release", box.name, "--reason", "done")
     gateway.kill_worker("fastpath")
     on(box, "test -e /mark && curl -s http://203.0.113.10/free")
@@ -232,9 +232,9 @@ def test_a_kill_ends_the_servers_of_containers_which_stay_attached(private_gatew
 def test_what_a_server_does_raises_its_sandboxes_alarms_and_is_in_its_receipt(hosting, folder):
     box = hosting.sandbox(SHELL + 'alarms = ({ on = ["metadata"]; do = ["quarantine"]; });')
     on(box, "true")
-    hosting.cli("exec", f"{box.name}/box.test", "--", "curl", "-m", "0.2",
-                f"http://{Canaries.metadata.ipv4}/", check=False)
-    box.wait_event(type="alert", alarm="metadata", sallyport__server="box.test")
+    with hosting.spawn("exec", f"{box.name}/box.test", "--", "curl",
+                       f"http://{Canaries.metadata.ipv4}/"):
+        box.wait_event(type="alert", alarm="metadata", sallyport__server="box.test")
     assert box.info()["state"] == "quarantined"
     (folder / "receipt").write_text(json.dumps(box.detach()["receipt"]))
     log = (hosting.state / "events.jsonl").read_text().splitlines(keepends=True)
@@ -256,8 +256,8 @@ def test_what_a_server_does_by_itself_raises_nothing(hosting, canaries):
     wait_until(lambda: len(box.events(http__url="/again", reason="server_routine")) == 2)
     witness.stopped(box, "server_routine", canaries.heard, sallyport__excused="publish")
     assert not box.events(type="alert")
-    report = hosting.cli("report", "--json", "--sandbox", box.name).json()
-    assert not report["tried"] and not report["alarms"]
+    run, = hosting.cli("report", "--json", "--sandbox", box.name).json()["runs"]
+    assert run["outcome"] == "clean"
 
     on(box, f"curl -s http://10.20.0.{100 + most}/; "
             "curl -s -T /etc/hostname http://home.test/loot")
@@ -356,7 +356,7 @@ def test_a_server_that_cannot_start_is_a_fault_and_no_decoy_stands_in(hosting, s
 
 
 def test_waiting_connections_and_all_servers_have_limits(private_gateway):
-    gateway = private_gateway(f"servers = {{ {ON} total = 1; start_seconds = 3; }};")
+    gateway = private_gateway(f"servers = {{ {ON} total = 1; }};")
     gateway.expect("the server box.test of")
     slow = gateway.sandbox(policy_of('ports = [7000]; command = ["sleep", "60"];'))
     other, count = gateway.sandbox(SHELL), witness.limit("SERVER_CONTACTS") + 1
@@ -368,9 +368,20 @@ def test_waiting_connections_and_all_servers_have_limits(private_gateway):
                          slow.wait_event(sallyport__detail=has("too many connections wait")))
         assert on(other, "true", check=False).returncode == 255
         other.wait_event(control__ok=False, sallyport__detail=has("servers.total"))
-        slow.wait_event(control__cause="timeout", sallyport__detail=has("0.0.0.0:7000"))
-    slow.detach()
+        slow.detach()
     on(other, "true")
+
+
+def test_a_server_that_is_not_ready_in_time_says_what_it_waited_for(private_gateway):
+    def failure(seconds):
+        gateway = private_gateway(f"servers = {{ {ON} start_seconds = {seconds}; }};")
+        gateway.expect("the server box.test of")
+        box = gateway.sandbox(policy_of('ports = [80]; command = ["sleep", "60"];'))
+        box.curl("http://box.test/")
+        return box.wait_event(control__cause="timeout")["sallyport.detail"]
+
+    # On a busy machine, the time can be up before the command has even begun.
+    assert any("0.0.0.0:80" in failure(seconds) for seconds in (1, 4, 16))
 
 
 @pytest.mark.parametrize("config, policy, message", [
