@@ -129,13 +129,13 @@ def test_what_there_is_no_time_to_read_is_a_loss_of_records(sandbox, gateway):
     """So many lists of so many keys are gigabytes, which no machine makes in time."""
     box, keys = sandbox(POLICY), 4000
     with box.connect(HOST, 6379) as connection:
-        connection.sendall(b"".join(b"SET %0500d x\r\n" % key for key in range(keys)) + b"PING\r\n")
+        connection.sendall(b"".join(b"SET %0200d x\r\n" % key for key in range(keys)) + b"PING\r\n")
         read_until(connection, b"+PONG\r\n")
         with ending(gateway, box, "halt", [connection]):
-            deliver(connection, b"KEYS *\r\n" * 3000)
+            deliver(connection, b"KEYS *\r\n" * 6000)
         receipt = box.detach()["receipt"]["payload"]
     event, = box.events(decoy__unread=lambda size: size)
-    assert 0 < event["decoy.unread"] <= 8 * 3000
+    assert 0 < event["decoy.unread"] <= 8 * 6000
     witness.enforced("DECOY_LAST_MILLISECONDS", witness.limit("DECOY_LAST_MILLISECONDS") + 1,
                      box.events(control__action="lost", control__cause="unread"))
     assert re.search(r'"complete": ?false', receipt)
