@@ -15,7 +15,6 @@
 #include "control/log/event_log.h"
 #include "control/ports/containers.h"
 #include "control/ports/port.h"
-#include "control/servers/server.h"
 
 // What the freezer calls a sandbox's servers. A sandbox that its VMM has paused is not in there.
 #define SERVERS_OF(id) ((id) | UINT64_C(1) << 63)
@@ -232,6 +231,21 @@ static void choose_roots(struct process_job *job)
                                                           .pidfd = sandbox->pidfd};
 }
 
+// A server's launcher goes on, and under `run` so does its init. They end it, and serve `exec`.
+static void choose_servers(struct process_job *job)
+{
+    for (const struct sandbox *link = job->sandbox->server_links; link; link = link->next_link) {
+        pid_t pid = link->spec->pid;
+        int pidfd = sandbox_is_live(link) ? pidfd_open(pid, 0) : -1;
+
+        if (pidfd < 0)
+            continue;
+        job->servers = must_grow(job->servers, job->server_count, sizeof(*job->servers));
+        job->servers[job->server_count++] = (struct process_roots){
+            .pid = pid, .pidfd = pidfd, .spares_root = process_led_namespace(pid) != 0};
+    }
+}
+
 void pause_kill_act(struct sandbox *sandbox, enum process_action action, struct reply reply)
 {
     struct process_job *job = must_alloc(sizeof(*job));
@@ -241,9 +255,7 @@ void pause_kill_act(struct sandbox *sandbox, enum process_action action, struct 
     job->action = action;
     job->reply = reply;
     choose_roots(job);
-    if (action == PROCESS_PAUSE)
-        servers_stop_starting(sandbox, "pause");
-    job->servers = servers_processes(sandbox, &job->server_count);
+    choose_servers(job);
     while (*last)
         last = &(*last)->next;
     *last = job;

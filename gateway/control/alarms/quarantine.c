@@ -45,6 +45,7 @@ static void on_cut(void *context, const struct answer *answer)
         servers_stop(sandbox, "kill");
         pause_kill_act(sandbox, PROCESS_KILL, cutting->reply);
     } else if (cutting->halt.actions & 1U << ACTION_PAUSE) {
+        servers_stop_starting(sandbox, "pause");
         pause_kill_act(sandbox, PROCESS_PAUSE, cutting->reply);
     } else if (cutting->reply.send) {
         reply_send(cutting->reply, 200, sandbox_describe(sandbox));

@@ -9,7 +9,6 @@
 #include "control/servers/server.h"
 
 #include <stdlib.h>
-#include <sys/pidfd.h>
 
 #include "base/ipc/channel.h"
 #include "base/ipc/server_wire.h"
@@ -359,27 +358,6 @@ void servers_stop_starting(struct sandbox *sandbox, const char *cause)
         else
             at = &(*at)->next;
     }
-}
-
-// The launcher goes on, and under `run` so does its init. They end the server, and serve `exec`.
-struct process_roots *servers_processes(const struct sandbox *sandbox, size_t *count)
-{
-    struct process_roots *roots = NULL;
-
-    *count = 0;
-    for (const struct server *server = sandbox->servers; server; server = server->next) {
-        pid_t pid = server->state == SERVER_RUNNING ? server->link->spec->pid : 0;
-        int pidfd = pid ? pidfd_open(pid, 0) : -1;
-
-        if (pidfd < 0)
-            continue;
-        roots = must_grow(roots, *count, sizeof(*roots));
-        roots[(*count)++] = (struct process_roots){
-            .pid = pid,
-            .pidfd = pidfd,
-            .spares_root = strcmp(text_of(server->entry, "isolation"), "run") == 0};
-    }
-    return roots;
 }
 
 void servers_stop(struct sandbox *sandbox, const char *cause)

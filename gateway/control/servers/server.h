@@ -2,7 +2,6 @@
 // A sandbox's servers: the real programs of its policy's `servers`, started at first contact.
 #pragma once
 
-#include "control/alarms/process_tree.h"
 #include "control/servers/link.h"
 
 // Answers a honeynet's request for a connection, which has a server's "name" and a "port". The
@@ -14,8 +13,5 @@ void server_connect(struct sandbox *sandbox, const json_t *ask, server_dialled_f
 void servers_follow_policy(struct sandbox *sandbox);
 // Stops those that are still starting, in which nothing has been done yet.
 void servers_stop_starting(struct sandbox *sandbox, const char *cause);
-// Returns an array to free, with the processes of each running server. Their pidfds are the
-// caller's.
-struct process_roots *servers_processes(const struct sandbox *sandbox, size_t *count);
 // Stops all. The sandbox has a reference until their processes and links are gone.
 void servers_stop(struct sandbox *sandbox, const char *cause);
