@@ -189,7 +189,7 @@ static void warn_of_labels(const char *text, size_t size, const char *path)
 {
     struct error ignored; // the gateway says why a policy does not load
 
-    // Compiling starts OpenSSL, which takes as long as the gateway's whole part in an attach.
+    // Compiling starts OpenSSL, which is a large part of the time that an attach takes.
     if (!memmem(text, size, "app", strlen("app")))
         return;
     struct policy *policy = policy_compile(text, size, path, &ignored);

@@ -1,140 +1,21 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Puts gathered lines in order. Anyone may have edited them.
-//
-// A first pass notes each line's run, number and time. Sorting by run and number brings repeats
-// together. Several processes write a run's events, so their times can step back: each line then
-// takes the latest time of its run so far, and a second sort by time keeps every run in order. One
-// gateway's lines that came in order need neither sort.
+// Reads each log once, and hands every line to the visitor or to the sorter. Anyone may have edited
+// them.
 #include "report/merge.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
-#include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-
 #include "base/json.h"
-#include "base/text.h"
+#include "report/sorter.h"
 
 #define RECEIPT_START "{\"v\":1,\"payload\":\""
-#define MEMORY_VARIABLE "SALLYPORT_SORT_MEGABYTES"
 
-enum {
-    DEFAULT_MEGABYTES = 2048,
-    RUN_BYTES = 256 // more than a run or a gateway takes in its table, beside its key
-};
-
-struct held {
-    const char *text;
-    uint64_t number; // in its file
-    uint64_t seq;    // 0 for a gateway's own lines, which count as one more run
-    uint64_t time;
-    uint32_t run;
-    uint32_t size;
-    uint32_t file;
-    bool is_copy;
-    bool is_repeat;
-};
-
-struct mapping {
-    char *bytes;
-    size_t size;
-};
-
-struct sorter {
-    struct merge *merge;
+struct reading {
+    const struct merge *merge;
     line_visitor *visit;
     void *context;
-    struct mapping *files;
-    size_t file; // the one being read
-    struct held *lines;
-    size_t count;
-    size_t bytes;       // of memory, with what sorting will need
-    uint64_t megabytes; // the most that it may take
-    json_t *runs;       // each one's index, by its gateway, id and name
-    size_t *latest;     // for each run, where in `lines` its last one is
-    json_t *gateways;
-    uint64_t last_control_time;
-    bool is_disordered;
-    bool needs_sorting;
+    struct sorter *sorter; // NULL if the merge `streams`
+    bool is_full;
+    struct error why_full;
 };
-
-// A file's lines stay in its pages, which the kernel can drop. Those of a pipe must be copied.
-static struct mapping map_file(const char *path)
-{
-    struct stat status;
-
-    if (strcmp(path, "-") == 0 || stat(path, &status) != 0 || !S_ISREG(status.st_mode))
-        return (struct mapping){0};
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    char *bytes = fstat(fd, &status) == 0
-                      ? mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0)
-                      : MAP_FAILED;
-
-    fd_close(&fd);
-    return bytes == MAP_FAILED ? (struct mapping){0}
-                               : (struct mapping){bytes, (size_t)status.st_size};
-}
-
-static int compare(uint64_t a, uint64_t b)
-{
-    return (a > b) - (a < b);
-}
-
-static void join_run(struct sorter *sorter, const struct entry *entry, struct held *held)
-{
-    char *key = entry_run_key(entry->gateway, entry->sandbox,
-                              entry_number(entry, "sallyport", "sandbox_id"));
-    const json_t *known = json_object_get(sorter->runs, key);
-
-    held->run =
-        (uint32_t)(known ? (size_t)json_integer_value(known) : json_object_size(sorter->runs));
-    if (known) {
-        const struct held *last = &sorter->lines[sorter->latest[held->run]];
-
-        sorter->needs_sorting |=
-            held->seq != last->seq ? held->seq < last->seq : held->time <= last->time;
-    } else {
-        sorter->bytes += RUN_BYTES + strlen(key) + strlen(entry->gateway);
-        sorter->latest = must_grow(sorter->latest, held->run, sizeof(size_t));
-        json_object_set_new_nocheck(sorter->runs, key, json_integer(held->run));
-        json_object_set_new(sorter->gateways, entry->gateway, json_true());
-    }
-    sorter->latest[held->run] = sorter->count;
-    free(key);
-}
-
-static bool hold(struct sorter *sorter, const struct log_line *line)
-{
-    const struct entry *entry = line->entry;
-    const struct mapping *map = &sorter->files[sorter->file];
-    struct held held = {
-        .number = line->number,
-        .seq = entry_number(entry, "sallyport", "seq"),
-        .time = entry->time,
-        .size = (uint32_t)line->size,
-        .file = (uint32_t)sorter->file,
-        // The file may have grown, or been rotated, since it was mapped.
-        .is_copy = !map->bytes || line->offset + line->size > map->size ||
-                   memcmp(map->bytes + line->offset, line->text, line->size) != 0,
-    };
-
-    join_run(sorter, entry, &held);
-    // qsort() takes up to as much again as the array.
-    sorter->bytes += 2 * sizeof(held) + (held.is_copy ? line->size : 0);
-    if (sorter->bytes > sorter->megabytes << 20)
-        return false;
-    held.text = held.is_copy ? memcpy(must_resize(NULL, line->size, 1), line->text, line->size)
-                             : map->bytes + line->offset;
-    // One process writes all control events, so in a log as it was written their times only rise.
-    if (entry->has_time && entry_is(entry, "control")) {
-        sorter->is_disordered |= held.time < sorter->last_control_time;
-        sorter->last_control_time = held.time;
-    }
-    sorter->lines = must_grow(sorter->lines, sorter->count, sizeof(held));
-    sorter->lines[sorter->count++] = held;
-    return true;
-}
 
 // A receipt that was cut short may have an event joined to it, and so counts as damage.
 static bool is_receipt(const struct log_line *line)
@@ -151,31 +32,32 @@ static bool is_receipt(const struct log_line *line)
 
 static bool take(void *context, const struct log_line *line)
 {
-    struct sorter *sorter = context;
-    const struct merge *merge = sorter->merge;
+    struct reading *reading = context;
+    const struct merge *merge = reading->merge;
 
     if (is_receipt(line))
         return true;
-    if (!merge->streams && line->entry && *line->entry->gateway &&
-        merge->orders(merge->filter_context, line->entry))
-        return hold(sorter, line);
-    return sorter->visit(sorter->context, line);
+    if (!reading->sorter || !line->entry || !*line->entry->gateway ||
+        !merge->orders(merge->filter_context, line->entry))
+        return reading->visit(reading->context, line);
+    reading->is_full = !sorter_hold(reading->sorter, line, &reading->why_full);
+    return !reading->is_full;
 }
 
 // LOG_LINE means that it was stopped.
-static enum log_result read_file(struct sorter *sorter, struct parse_queue *queue,
-                                 struct error *error)
+static enum log_result read_file(const struct reading *reading, const char *path,
+                                 struct parse_queue *queue, struct error *error)
 {
-    const struct merge *merge = sorter->merge;
-    struct log_line line = {.path = merge->paths[sorter->file]};
-    struct log_reader *reader = log_reader_open(line.path, merge->follow, error);
-    enum log_result result = LOG_FAILED;
+    const struct merge *merge = reading->merge;
+    struct log_line line = {.path = path};
+    struct log_reader *reader = log_reader_open(path, merge->follow, error);
+    enum log_result result;
 
     if (!reader)
         return LOG_FAILED;
     log_reader_narrow(reader, merge->sandboxes);
-    if (!merge->streams)
-        sorter->files[sorter->file] = map_file(line.path);
+    if (reading->sorter)
+        sorter_begin_file(reading->sorter, path);
     while ((result = log_reader_next(reader, &line.text, &line.size, error)) == LOG_LINE) {
         line.number = log_reader_line_number(reader);
         line.offset = log_reader_offset(reader, line.text);
@@ -187,119 +69,24 @@ static enum log_result read_file(struct sorter *sorter, struct parse_queue *queu
     return parse_queue_flush(queue) || result == LOG_FAILED ? result : LOG_LINE;
 }
 
-static int by_arrival(const void *left, const void *right)
-{
-    const struct held *a = left, *b = right;
-
-    return a->file != b->file ? compare(a->file, b->file) : compare(a->number, b->number);
-}
-
-// It gives 0 only for the same bytes.
-static int by_run(const void *left, const void *right)
-{
-    const struct held *a = left, *b = right;
-
-    return a->run != b->run     ? compare(a->run, b->run)
-           : a->seq != b->seq   ? compare(a->seq, b->seq)
-           : a->time != b->time ? compare(a->time, b->time)
-           : a->size != b->size ? compare(a->size, b->size)
-                                : memcmp(a->text, b->text, a->size);
-}
-
-static int by_time(const void *left, const void *right)
-{
-    const struct held *a = left, *b = right;
-
-    return a->time != b->time ? compare(a->time, b->time) : by_run(a, b);
-}
-
-static void put_in_order(struct sorter *sorter)
-{
-    struct held *lines = sorter->lines;
-
-    sorter->merge->gateways = json_object_size(sorter->gateways);
-    if (!sorter->needs_sorting && !sorter->is_disordered && sorter->merge->gateways <= 1)
-        return;
-    qsort(lines, sorter->count, sizeof(*lines), by_run);
-    for (size_t i = 1; i < sorter->count; i++) {
-        lines[i].is_repeat = by_run(&lines[i - 1], &lines[i]) == 0;
-        sorter->merge->repeats += lines[i].is_repeat;
-    }
-    for (size_t i = 1; i < sorter->count; i++) {
-        if (lines[i].run != lines[i - 1].run)
-            continue;
-        sorter->is_disordered |= lines[i].seq > 0 && by_arrival(&lines[i - 1], &lines[i]) > 0;
-        if (lines[i].time < lines[i - 1].time)
-            lines[i].time = lines[i - 1].time;
-    }
-    // One gateway's own order says more than its clock does.
-    qsort(lines, sorter->count, sizeof(*lines),
-          sorter->is_disordered || sorter->merge->gateways > 1 ? by_time : by_arrival);
-}
-
-static void give_held(const struct sorter *sorter)
-{
-    struct parse_queue *queue = parse_queue_new(sorter->visit, sorter->context);
-    bool wanted = true;
-
-    for (const struct held *held = sorter->lines; wanted && held < sorter->lines + sorter->count;
-         held++) {
-        struct log_line line = {.text = held->text,
-                                .size = held->size,
-                                .path = sorter->merge->paths[held->file],
-                                .number = held->number};
-
-        wanted = held->is_repeat || parse_queue_add(queue, &line);
-    }
-    parse_queue_flush(queue);
-    parse_queue_free(queue);
-}
-
 bool merge_read(struct merge *merge, line_visitor *visit, void *context, struct error *error)
 {
-    const char *setting = getenv(MEMORY_VARIABLE);
-    uint64_t megabytes = DEFAULT_MEGABYTES;
-
-    if (setting && *setting && (!number_parse(setting, UINT32_MAX, &megabytes) || megabytes == 0))
-        return fail(error, MEMORY_VARIABLE " must be a whole number above 0, not '%s'", setting);
-    struct sorter sorter = {
-        .megabytes = megabytes,
-        .merge = merge,
-        .visit = visit,
-        .context = context,
-        .files = must_alloc(merge->path_count * sizeof(struct mapping)),
-        .runs = json_object(),
-        .gateways = json_object(),
-    };
-    struct parse_queue *queue = parse_queue_new(take, &sorter);
+    struct reading reading = {.merge = merge, .visit = visit, .context = context};
     enum log_result result = LOG_END;
 
-    for (; sorter.file < merge->path_count && result == LOG_END; sorter.file++)
-        result = read_file(&sorter, queue, error);
+    if (!merge->streams && !(reading.sorter = sorter_new(merge->path_count, error)))
+        return false;
+    struct parse_queue *queue = parse_queue_new(take, &reading);
+
+    for (size_t i = 0; i < merge->path_count && result == LOG_END; i++)
+        result = read_file(&reading, merge->paths[i], queue, error);
     parse_queue_free(queue);
-    if (sorter.bytes > megabytes << 20) {
-        fail(error,
-             "putting these lines in order would take over %" PRIu64
-             " MiB of memory; raise " MEMORY_VARIABLE
-             ", select fewer lines, or name files in place of a pipe or folders",
-             megabytes);
-        result = LOG_FAILED;
-    } else if (result == LOG_END && sorter.count > 0) {
-        put_in_order(&sorter);
-        give_held(&sorter);
+    if (reading.is_full)
+        *error = reading.why_full;
+    if (reading.sorter && result == LOG_END) {
+        sorter_sort(reading.sorter, &merge->gateways, &merge->repeats);
+        sorter_visit(reading.sorter, visit, context);
     }
-    for (size_t i = 0; i < sorter.count; i++) {
-        if (sorter.lines[i].is_copy)
-            free((char *)sorter.lines[i].text);
-    }
-    for (size_t i = 0; i < merge->path_count; i++) {
-        if (sorter.files[i].bytes)
-            munmap(sorter.files[i].bytes, sorter.files[i].size);
-    }
-    json_decref(sorter.gateways);
-    json_decref(sorter.runs);
-    free(sorter.latest);
-    free(sorter.lines);
-    free(sorter.files);
-    return result != LOG_FAILED;
+    sorter_free(reading.sorter);
+    return result != LOG_FAILED && !reading.is_full;
 }

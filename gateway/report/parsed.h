@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A line of JSON as a flat list of its members, which costs a seventh of jansson's tree. It accepts
-// no object that jansson refuses, and of a key that is repeated it also gives the last value.
+// A line of JSON as a flat list of its members, which costs far less than jansson's tree. It
+// accepts no object that jansson refuses, and of a key that is repeated it also gives the last
+// value.
 #pragma once
 
 #include <stdbool.h>

@@ -61,21 +61,31 @@ def test_a_neighbours_flood_pushes_out_nothing(crowded, name, alarms):
     assert report["outcome"] == ("alarm" if alarms else "clean")
 
 
-def test_one_sandboxs_report_reads_only_its_lines_and_is_the_same(lab, crowded, folder):
-    """A copy has no index. The log has rotated and thinned files."""
-    wait_until(lambda: not (crowded.state / "events.jsonl.draft").exists(), "the thinning to end")
-    logs = list(crowded.state.glob("events.jsonl*"))
-    assert {path.name for path in logs} >= {"events.jsonl", "events.jsonl.1", "events.jsonl.2"}
-    for path in logs:
-        shutil.copy(path, folder)
-    for command in (["report", "--json"], ["events", "--json"]):
-        for names in ("gone", "large", "attached,noisy1"):
-            indexed, whole = (lab.sallyport(*command, "--sandbox", names, place)
-                              for place in (crowded.state, folder))
+def test_one_sandboxs_report_reads_only_its_lines_and_is_the_same(lab, private_gateway, folder):
+    """The log has a rotated and a thinned file. A copy of it has no index."""
+    gateway = private_gateway("log = { max_megabytes = 1; keep = 1; };")
+    quiet = gateway.sandbox("", name="quiet")
+    noisy = gateway.sandbox("", name="noisy", labels=BULKY)
+
+    def has_been_thinned():
+        flood(noisy, 100)
+        return (gateway.state / "events.jsonl.2").exists()
+
+    wait_until(has_been_thinned, "two rotations")
+    touch_metadata(quiet)
+    wait_until(lambda: not (gateway.state / "events.jsonl.draft").exists(), "the thinning to end")
+    gateway.stop()
+    size = sum(os.path.getsize(shutil.copy(path, folder))
+               for path in gateway.state.glob("events.jsonl*") if path.suffix != ".draft")
+    for command in ("report", "events"):
+        for names in ("quiet", "noisy", "absent,noisy,quiet"):
+            indexed, whole = (lab.sallyport(command, "--json", "--sandbox", names, place)
+                              for place in (gateway.state, folder))
+            assert indexed.stdout
             assert (indexed.stdout, indexed.stderr) == (whole.stdout, whole.stderr)
-    indexed, whole = (bytes_read(lab, "report", "--json", "--sandbox", "gone", place)
-                      for place in (crowded.state, folder))
-    assert whole - indexed > 0.9 * sum(path.stat().st_size for path in logs)
+    indexed, whole = (bytes_read(lab, "report", "--json", "--sandbox", "quiet", place)
+                      for place in (gateway.state, folder))
+    assert whole - indexed > 0.95 * size
 
 
 def test_damage_is_reported_though_the_log_has_an_index(lab, private_gateway):

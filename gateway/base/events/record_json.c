@@ -123,8 +123,7 @@ static char *put_tuple(char *out, const struct tuple *tuple)
     return put_text(PUT(out, ",\"proto\":"), proto_name(tuple->proto, text));
 }
 
-// The events of a flow come close together, and its hash and addresses are a fifth of a line's
-// cost.
+// The events of a flow come close together, so its hash and addresses are worked out once.
 static char *put_recent_tuple(char *out, const struct event_head *head)
 {
     static struct recent {

@@ -19,8 +19,7 @@
 
 #define INSTANCES_FILE "spools/instances.json"
 #define BUSY_INTERVAL (4 * MILLISECOND)
-// Waking with cold caches costs as much as dozens of lines. An alarm or a filling spool wakes at
-// once.
+// Each turn costs a wake-up and a write. An alarm or a filling spool still wakes control at once.
 #define STEADY_INTERVAL (20 * MILLISECOND)
 
 enum {
