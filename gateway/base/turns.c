@@ -5,8 +5,8 @@
 // The rest is as long as the turn while another sandbox is at work too, so one takes at most half
 // of the loop. Alone it rests for an eighth, which is how the loop gets to notice the others.
 //
-// Without rests a sandbox has one slice of time. When that is spent its work waits for the next
-// round of the loop, which brings a new slice.
+// Without rests a sandbox has an allowance of time. When that is spent its work waits for the next
+// round of the loop, which renews it.
 #include "base/turns.h"
 
 #include <string.h>
@@ -17,6 +17,7 @@
 
 enum {
     SLICE_MICROSECONDS = 1000,
+    ROUND_MICROSECONDS = 2000, // for a sandbox that does not rest; less would split its batches
     SHORT_QUEUE = 64,
     LONE_REST_DIVISOR = 8,
     COMPANY_MICROSECONDS = 1000000,        // for which a sandbox counts as being at work
@@ -25,7 +26,7 @@ enum {
 
 struct turn_account {
     uint64_t paid_until;
-    uint32_t spent; // of its slice, if there are no rests
+    uint32_t spent; // of its allowance, if there are no rests
     uint32_t waiting_count;
     struct event *timer; // made when something first waits
     TAILQ_HEAD(, turn_wait) waiting;
@@ -61,7 +62,7 @@ void turns_stop(void)
 static bool is_due(const struct turn_account *account, uint64_t now)
 {
     return has_rests ? account->paid_until <= now + SLICE_MICROSECONDS
-                     : account->spent < SLICE_MICROSECONDS;
+                     : account->spent < ROUND_MICROSECONDS;
 }
 
 static void wake_when_due(struct turn_account *account, uint64_t now)
@@ -131,7 +132,7 @@ void turn_end(void)
 
     uint64_t now = clock_steady(), length = size_min(now - began, LONGEST_CHARGE_MICROSECONDS);
 
-    running->spent = (uint32_t)size_min(running->spent + length, SLICE_MICROSECONDS);
+    running->spent = (uint32_t)size_min(running->spent + length, ROUND_MICROSECONDS);
     if (latest != running)
         other_ended = latest_ended;
 

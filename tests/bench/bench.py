@@ -9,6 +9,7 @@ import json
 import os
 import statistics
 import sys
+import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "lab"))
@@ -41,14 +42,14 @@ def play(stage, row, side):
 
 def measure(stage, row):
     """The two sides take turns, so that a slow minute of the machine falls on both."""
-    runs = {side: [] for side in SIDES}
+    runs, start = {side: [] for side in SIDES}, time.monotonic()
     for order in rounds():
         for side in (SIDES[number] for number in order):
             if ONLY_SIDE in (None, side):
                 runs[side].append(play(stage, row, side))
     pairs = list(zip(runs["ours"], runs["theirs"]))
     return {"row": row.key, "work": row.work, "peer": row.peer, "unit": row.unit,
-            "target": row.target, **runs,
+            "target": row.target, "seconds": round(time.monotonic() - start), **runs,
             "ratios": [row.ratio(ours["result"], theirs["result"]) for ours, theirs in pairs],
             "cpu_ratios": [per_cpu(ours) / per_cpu(theirs) for ours, theirs in pairs
                            if row.per_cpu]}
