@@ -1,18 +1,20 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """`decoys.archives`: WARC files from `record`, from wget and from other tools, served again."""
 
+import contextlib
 import gzip
 import hashlib
 import itertools
 import json
 import os
 import re
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from control_tools import ALICE, SHARED, api_as, frozen
+from control_tools import ALICE, SHARED, api_as, signal_each
 from decoy_tools import has, http
 from lab import Reply, new_folder, policy_file, wait_until, witness
 from mirror import INDEXES, Mirror
@@ -266,19 +268,37 @@ def test_a_slow_archive_holds_up_only_the_policies_that_name_it(lab, gateway, sa
         return lab.host.run("pgrep", "-P", gateway.process.pid, "sp-indexer",
                             check=False).stdout.split()
 
-    # Each empty member takes a step, so it is slow to read, and needs no memory.
-    slow = written(gzip.compress(b"") * 2_000_000, gzip.compress(page(b"slow").read_bytes()))
+    def overtake(members):
+        """False if the indexer was done before it could be stopped."""
+        # Each empty member takes a step, so it is slow to read, and needs no memory.
+        slow = written(gzip.compress(b"") * members, gzip.compress(page(b"slow").read_bytes()))
+        policy = policy_file(serving(slow))
+        with ThreadPoolExecutor(len(boxes)) as pool:
+            changes = [pool.submit(box.set_policy, policy) for box in boxes]
+            wait_until(lambda: indexers() or all(change.done() for change in changes))
+            pids = list(map(int, indexers()))
+            signal_each(pids, signal.SIGSTOP)
+            try:
+                wait_until(lambda: all(state(pid) in "TZ" for pid in pids))
+                is_stopped = any(state(pid) == "T" for pid in pids)
+                if is_stopped:
+                    other.set_policy(serving(page(b"quick")))
+                    assert other.curl("http://a.test/").stdout == "quick"
+                    assert len(indexers()) == 1
+            finally:
+                signal_each(pids, signal.SIGCONT)
+        for box, change in zip(boxes, changes):
+            change.result()
+            assert box.curl("http://a.test/").stdout == "slow"
+        return is_stopped
+
+    def state(pid):
+        with contextlib.suppress(OSError):
+            return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+        return "Z"
+
     boxes, other = [sandbox() for _ in range(5)], sandbox()
-    with ThreadPoolExecutor(len(boxes)) as pool:
-        changes = [pool.submit(box.set_policy, policy) for box, policy in
-                   zip(boxes, [policy_file(serving(slow))] * len(boxes))]
-        with frozen(list(map(int, wait_until(indexers)))):
-            other.set_policy(serving(page(b"quick")))
-            assert other.curl("http://a.test/").stdout == "quick"
-            assert len(indexers()) <= 1
-    for box, change in zip(boxes, changes):
-        change.result()
-        assert box.curl("http://a.test/").stdout == "slow"
+    assert any(overtake(millions * 1_000_000) for millions in (2, 4, 8, 8, 8))
 
 
 def test_limits(lab):

@@ -46,7 +46,7 @@ TALKS = {
 
 
 @contextlib.contextmanager
-def ending(gateway, box, end, connections):
+def ending(gateway, box, end, connections=()):
     """The body runs while the honeynet is stopped, which goes on until the flows have ended."""
     with ThreadPoolExecutor() as pool:
         with frozen([gateway.workers(box)["honeynet"]]):
@@ -105,7 +105,7 @@ def test_a_line_on_its_way_to_the_shell_is_recorded(sandbox, gateway, end):
         client.popen.stdin.write(b"id\n")
         client.popen.stdin.flush()
         box.wait_event(decoy__request="id")
-        with ending(gateway, box, end, [client]):
+        with ending(gateway, box, end):
             before = sent()
             client.popen.stdin.write(line + b"\n")
             client.popen.stdin.flush()
@@ -126,12 +126,12 @@ def test_queries_are_recorded_when_there_is_no_time_to_run_them(sandbox):
 
 
 def test_what_there_is_no_time_to_read_is_a_loss_of_records(sandbox, gateway):
-    """So many lists of so many keys are gigabytes, which no machine makes in time."""
+    """So many lists of so many keys come to gigabytes, which no machine makes in time."""
     box, keys = sandbox(POLICY), 4000
     with box.connect(HOST, 6379) as connection:
         connection.sendall(b"".join(b"SET %0200d x\r\n" % key for key in range(keys)) + b"PING\r\n")
         read_until(connection, b"+PONG\r\n")
-        with ending(gateway, box, "halt", [connection]):
+        with ending(gateway, box, "halt"):
             deliver(connection, b"KEYS *\r\n" * 6000)
         receipt = box.detach()["receipt"]["payload"]
     event, = box.events(decoy__unread=lambda size: size)

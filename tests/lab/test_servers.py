@@ -247,12 +247,12 @@ def test_what_a_server_does_raises_its_sandboxes_alarms_and_is_in_its_receipt(ho
 
 def test_what_a_server_does_by_itself_raises_nothing(hosting, canaries):
     most, metadata = witness.limit("SERVER_OWN_TARGETS"), f"http://{Canaries.metadata.ipv4}/"
-    start = (f"curl -s -T /etc/hostname http://home.test/up; curl -s {metadata}; "
+    start = (f"curl -s -T /etc/hostname http://10.20.0.99/up; curl -s {metadata}; "
              f"curl -s http://10.20.0.[101-{100 + most}]/; true")
     box = hosting.sandbox(policy_of(
         f'ports = [22]; expected = true; command = ["sh", "-c", "{start}"];',
         'alarms = ({ on = ["metadata"]; do = ["quarantine"]; });'))
-    on(box, "curl -s http://home.test/again http://10.20.0.101/again")
+    on(box, "curl -s http://10.20.0.99/again http://10.20.0.101/again")
     wait_until(lambda: len(box.events(http__url="/again", reason="server_routine")) == 2)
     witness.stopped(box, "server_routine", canaries.heard, sallyport__excused="publish")
     assert not box.events(type="alert")
@@ -260,7 +260,7 @@ def test_what_a_server_does_by_itself_raises_nothing(hosting, canaries):
     assert run["outcome"] == "clean"
 
     on(box, f"curl -s http://10.20.0.{100 + most}/; "
-            "curl -s -T /etc/hostname http://home.test/loot")
+            "curl -s -T /etc/hostname http://10.20.0.99/loot")
     witness.enforced("SERVER_OWN_TARGETS", most + 1,
                      box.wait_event(type="alert", dest_ip=f"10.20.0.{100 + most}"))
     box.wait_event(type="alert", alarm="publish")

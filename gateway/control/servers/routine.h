@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Tells what a server's program does by itself from what the sandbox makes it do. Until the first
-// connection into a server, the sandbox has given it nothing to act on.
+// connection into a server, the sandbox has sent it nothing. Its start-up could still read what the
+// sandbox wrote elsewhere, so each record keeps the reason that it was excused from.
 #pragma once
 
 #include "control/sandboxes/sandbox.h"
