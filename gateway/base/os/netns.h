@@ -8,6 +8,9 @@ typedef bool netns_work(void *context, struct error *error);
 
 // Runs work inside netns and waits for it. With -1 it runs here. Sockets and devices that it opens
 // stay in that namespace, and any thread may use them. It must start no thread or process.
+//
+// The calling thread may itself go in, and the main thread's namespace counts as the process's. So
+// another thread must name the host's by /proc/thread-self or gettid(), not by the process.
 bool netns_run(int netns, netns_work *work, void *context, struct error *error);
 
 // Makes a namespace and runs work, which may be NULL, inside. Returns its descriptor, or -1.

@@ -162,7 +162,7 @@ static bool choose_leg(struct job *job, const struct sandbox *sandbox, const jso
 static void add_leg(void *context)
 {
     struct job *job = context;
-    int host = netns_open("/proc/self/ns/net", &job->fault.error);
+    int host = netns_open("/proc/thread-self/ns/net", &job->fault.error);
 
     // The container's end waits, down, in the host's namespace, from which Docker takes it.
     job->done = host >= 0 && docker_engine_check(job->engine, &job->fault.error) &&

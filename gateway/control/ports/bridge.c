@@ -236,7 +236,7 @@ int *bridge_neighbours(struct bridge *bridge, size_t *count, struct error *error
     // Listing the legs makes sure that the namespaces which they lead to are numbered.
     struct link_info *legs = bridge_legs(bridge, &leg_count, error);
     int *ids = legs ? netlink_netns_ids(bridge->netlink, &all, error) : NULL;
-    int host = netlink_netns_id_of(bridge->netlink, getpid());
+    int host = netlink_netns_id_of(bridge->netlink, gettid());
     int own = netlink_netns_id_of_fd(bridge->netlink, NETNS_ID_OWN, bridge->netns);
 
     *count = 0;

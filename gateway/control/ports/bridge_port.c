@@ -83,7 +83,7 @@ static bool note_arrivals(struct bridge_port *port)
     size_t count = 0;
     size_t before = json_object_size(port->arrived);
     struct link_info *legs = bridge_legs(port->bridge, &count, &ignored);
-    int host_id = netlink_netns_id_of(bridge_netlink(port->bridge), getpid());
+    int host_id = netlink_netns_id_of(bridge_netlink(port->bridge), gettid());
 
     for (size_t i = 0; i < count; i++) {
         if (legs[i].peer_netns != host_id)

@@ -84,7 +84,7 @@ static bool search_bridge(struct bridge *bridge, int64_t *finding, struct error 
 {
     size_t count = 0;
     struct link_info *links = netlink_links(bridge_netlink(bridge), &count, detail);
-    int host = netlink_netns_id_of(bridge_netlink(bridge), getpid());
+    int host = netlink_netns_id_of(bridge_netlink(bridge), gettid());
 
     if (!links)
         return false;
