@@ -10,7 +10,7 @@ import pytest
 
 from control_tools import ALLOW_OK, descriptors, fetch, frozen, limit_files, metrics
 from inspection import Client, allow, ask, read_to_end
-from lab import Namespace, wait_until, witness
+from lab import BINARY, Namespace, wait_until, witness
 
 ASSURED, SHARED = 2, 68
 SIZES = f"""inspectors = 1; honeynets = 1; max_sandboxes = 5;
@@ -162,6 +162,18 @@ def test_a_flood_of_changes_in_one_namespace_hides_none_in_another(private_gatew
     assert "side0" in quiet.wait_event(type="alert", alarm="bypass")["sallyport.detail"]
     noisy.detach()
     assert not noisy.events(type="alert")
+    elsewhere.close()
+
+
+def test_a_second_link_is_noticed_without_the_right_to_hear_all_namespaces(private_gateway):
+    gateway, elsewhere = private_gateway(start=False), Namespace()
+    gateway.program = gateway.folder / "deaf"
+    gateway.program.write_text(
+        f'#!/bin/sh\nexec setpriv --bounding-set -net_broadcast {BINARY} "$@"\n')
+    gateway.program.chmod(0o755)
+    box = gateway.start().sandbox()
+    box.link("side0", elsewhere, "side1")
+    assert "side0" in box.wait_event(type="alert", alarm="bypass")["sallyport.detail"]
     elsewhere.close()
 
 

@@ -3,6 +3,7 @@
 // is root inside chooses the names and the number of those.
 #include <errno.h>
 #include <linux/if_tun.h>
+#include <linux/rtnetlink.h>
 #include <linux/sockios.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -114,6 +115,20 @@ static bool set_up_tap(void *context, struct error *error)
     return made;
 }
 
+static bool open_changes_here(void *watch, struct error *error)
+{
+    struct netlink **changes = &((struct link_watch *)watch)->changes;
+
+    return (*changes = netlink_open(NETLINK_ROUTE, RTMGRP_LINK, error)) != NULL;
+}
+
+// The shared socket takes CAP_NET_BROADCAST, which a container does not have unless it is given.
+static bool watch_links(struct netns_port *port, int netns, struct error *error)
+{
+    return link_watch_monitor(&port->watch, netns, error) ||
+           netns_run(netns, open_changes_here, &port->watch, error);
+}
+
 static bool open_port(struct sandbox *sandbox, struct fault *fault)
 {
     int netns = port_open_netns(sandbox->spec->netns, &sandbox->owner, &sandbox->identity, fault);
@@ -126,7 +141,7 @@ static bool open_port(struct sandbox *sandbox, struct fault *fault)
     sandbox->port = port;
     bool opened = netns_is_current(netns)
                       ? fail_status(fault, 400, "that namespace is the gateway's own")
-                      : link_watch_monitor(&port->watch, netns, &fault->error) &&
+                      : watch_links(port, netns, &fault->error) &&
                             netns_run(netns, set_up_tap, port, &fault->error);
 
     close(netns);
