@@ -375,7 +375,11 @@ void pool_release(struct lease *lease)
         return;
 
     struct inspector_sandbox *sandbox = entry->sandbox;
-    if (!entry->http || entry->is_decoy || !http_session_can_request(session_of(entry))) {
+    // A private connection was counted without asking, while its stream's descriptor covered it.
+    bool is_excess = entry->is_private && share_is_overdrawn(&sandbox->connections);
+
+    if (!entry->http || entry->is_decoy || is_excess ||
+        !http_session_can_request(session_of(entry))) {
         entry_free(entry, !completed);
     } else if (entry->is_private) {
         close_private(lease->pool, entry);

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""The gateway's sizes: sandboxes, the streams that each is sure of, and the descriptors for both."""
+"""The gateway's sizes: sandboxes, the streams that each is sure of, and their descriptors."""
 
 import contextlib
 import json
@@ -94,6 +94,19 @@ def test_silent_connections_cannot_take_all_descriptors(private_gateway, origin,
         refused.recv(1)
     witness.stopped(greedy, "connections_full", lambda: origin.connections)
     assert ask(gateway.sandbox(ORIGIN), "origin.test").status == 200
+
+
+def test_signed_in_connections_cannot_take_the_last_quarter(private_gateway, origin, held):
+    """Each keeps a connection to the server for itself, which counts as one more."""
+    gateway = private_gateway(SIZES.replace("sandboxes = 5", "sandboxes = 2"), start=False)
+    limit_files(gateway, files_needed(gateway)).start()
+    greedy, modest = gateway.sandbox(ORIGIN), gateway.sandbox(ORIGIN)
+    clients = [held(Client(greedy, "origin.test", tls=False))
+               for _ in range(ASSURED + SHARED * 3 // 4)]
+    for client in clients:
+        assert client.ask(headers=[("authorization", "NTLM made-up")]).status == 200
+    for _ in range(witness.limit("CROWDED_SHARE")):
+        assert held(Client(modest, "origin.test", tls=False)).ask().status == 200
 
 
 def test_one_sandbox_cannot_take_all_dials(private_gateway, world, held):

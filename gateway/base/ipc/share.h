@@ -50,6 +50,15 @@ static inline bool share_has_room(const struct share *share)
     return share->held < share->assured || pool->shared_used < pool->shared - kept;
 }
 
+// Whether the last one that it took is one for which there would now be no room.
+static inline bool share_is_overdrawn(const struct share *share)
+{
+    const struct share_pool *pool = share->pool;
+    size_t kept = share->held <= LIMIT_CROWDED_SHARE ? 0 : pool->shared / 4;
+
+    return share->held > share->assured && pool->shared_used > pool->shared - kept;
+}
+
 // This counts one whether or not there is room.
 static inline void share_take(struct share *share)
 {
