@@ -20,10 +20,11 @@ struct sweep_burst {
     struct event_head latest; // of the last probe that had a tuple
     uint64_t began, last;
     uint64_t probes;
-    size_t suspicious;
     bool raised;
-    struct distinct hosts, ports, targets;
-    struct distinct names; // that did not resolve; the upper half of a hash is the domain's
+    struct distinct hosts, ports, targets; // for the totals
+    // These decide. Links and look-ups can fill the others, and must not hide a scan that follows.
+    struct distinct suspects; // targets that are no web pages
+    struct distinct names;    // that did not resolve; the upper half of a hash is the domain's
 };
 
 static bool distinct_add(struct distinct *set, uint64_t hash)
@@ -87,14 +88,17 @@ static void count_connection(struct sweep_burst *burst, const struct record *rec
     uint32_t port = (uint32_t)tuple->proto << 16 | tuple->dest_port;
     struct field name;
     // A name that is forwarded to has no address of its own.
-    uint64_t host = record->head.type == EVENT_DECOY && record_find(record, "sallyport.name", &name)
-                        ? XXH64(name.text, name.text_size, 0)
-                        : XXH64(&tuple->dest, sizeof(tuple->dest), 0);
+    bool is_named = record->head.type == EVENT_DECOY &&
+                    record_find(record, "sallyport.name", &name) && name.text;
+    uint64_t host = is_named ? XXH64(name.text, name.text_size, 0)
+                             : XXH64(&tuple->dest, sizeof(tuple->dest), 0);
+    uint64_t target = XXH64(&host, sizeof(host), port);
 
     distinct_add(&burst->hosts, host);
     distinct_add(&burst->ports, port);
-    if (distinct_add(&burst->targets, XXH64(&host, sizeof(host), port)) && !is_browsing(record))
-        burst->suspicious++;
+    distinct_add(&burst->targets, target);
+    if (!burst->raised && !is_browsing(record))
+        distinct_add(&burst->suspects, target);
 }
 
 // A page's links go to many domains, and a sweep stays in one. So this returns how many names have
@@ -113,6 +117,8 @@ static size_t count_lookup(struct sweep_burst *burst, const struct record *recor
 
     distinct_add(&burst->hosts, host);
     distinct_add(&burst->targets, host);
+    if (burst->names.count == LIMIT_SCAN_TARGETS)
+        burst->names.count = 0;
     if ((*domain && !strchr(domain + 1, '.')) ||
         !distinct_add(&burst->names, group << 32 | host >> 32))
         return 0;
@@ -150,6 +156,7 @@ bool sweep_finish(struct sweep *sweep, uint64_t now, struct record *out)
     free(burst->hosts.hashes);
     free(burst->ports.hashes);
     free(burst->targets.hashes);
+    free(burst->suspects.hashes);
     free(burst->names.hashes);
     free(burst);
     sweep->burst = NULL;
@@ -182,7 +189,7 @@ bool sweep_see(struct sweep *sweep, const struct record *record, struct record *
         names = count_lookup(burst, record);
     else
         count_connection(burst, record);
-    if (burst->raised || (burst->suspicious < LIMIT_SCAN_THRESHOLD && names < LIMIT_SCAN_THRESHOLD))
+    if (burst->raised || size_max(burst->suspects.count, names) < LIMIT_SCAN_THRESHOLD)
         return ended;
     burst->raised = true;
     describe(burst, out);

@@ -154,6 +154,38 @@ static void retries_browsing_and_slow_probes_are_no_scan(void **state)
     assert_false(sweep_finish(&sweep, UINT64_MAX, &out));
 }
 
+static struct record lookup(uint32_t host, uint32_t domain)
+{
+    struct record record;
+    char name[64];
+
+    snprintf(name, sizeof(name), "host%u.domain%u.test", host, domain);
+    record_begin(&record, EVENT_DNS, SECOND, VERDICT_REJECT, REASON_NO_RULE);
+    record_flow(&record, 1, &(struct tuple){.dest_port = 53, .proto = IPPROTO_UDP});
+    record_text(&record, "dns.rrname", name);
+    return record;
+}
+
+static void full_tables_hide_no_scan(void **state)
+{
+    struct record record, out;
+
+    (void)state;
+    for (int of_names = 0; of_names < 2; of_names++) {
+        struct sweep sweep = {0};
+
+        for (uint32_t i = 1; i <= LIMIT_SCAN_TARGETS; i++) {
+            record = lookup(0, i);
+            assert_false(sweep_see(&sweep, &record, &out));
+        }
+        for (uint32_t i = 1; i <= LIMIT_SCAN_THRESHOLD; i++) {
+            record = of_names ? lookup(i, 0) : probe(SECOND, i, 22, NULL);
+            assert_int_equal(sweep_see(&sweep, &record, &out), i == LIMIT_SCAN_THRESHOLD);
+        }
+        assert_true(sweep_finish(&sweep, UINT64_MAX, &out));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -162,6 +194,7 @@ int main(void)
         cmocka_unit_test(an_operators_token_is_found_in_its_spellings),
         cmocka_unit_test(a_scan_raises_once_and_ends_with_its_totals),
         cmocka_unit_test(retries_browsing_and_slow_probes_are_no_scan),
+        cmocka_unit_test(full_tables_hide_no_scan),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
