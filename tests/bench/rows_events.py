@@ -98,7 +98,7 @@ def added_in_a_second(side):
 
 
 def added_delay(stage, side):
-    """A pause of the machine of 10 ms decides a second's percentile, so this is a median of some."""
+    """If the machine pauses for 10 ms, that decides a second, so this is the median of several."""
     signal_each(side.pids, signal.SIGCONT)
     time.sleep(WARM_SECONDS)
     with stage.working():
