@@ -23,7 +23,7 @@ os.environ["OPENSSL_CONF"] = str(Path(__file__).resolve().with_name("openssl.cnf
 
 import event_streams  # noqa: E402
 import lab  # noqa: E402
-from control_tools import descriptors, limit_files, memory, metrics  # noqa: E402
+from control_tools import descriptors, limit_files, metrics  # noqa: E402
 from inspection import ask  # noqa: E402
 from stage import Stage  # noqa: E402
 
@@ -44,6 +44,13 @@ def timed(name):
     start = time.monotonic()
     yield
     show(**{f"{name}_seconds": time.monotonic() - start})
+
+
+def memory(gateway):
+    """Bytes in all its processes, with shared pages counted once. The programs' own files are left
+    out, since a process's part of those depends on what else runs on the machine."""
+    text = "".join(Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in gateway.pids())
+    return 1024 * sum(map(int, re.findall(r"^Pss_(?:Anon|Shmem): +(\d+)", text, re.M)))
 
 
 def start_gateway(stage, count):
