@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/os/file.h"
+#include "base/os/netns.h"
 #include "base/os/program.h"
 #include "base/text.h"
 #include "control/alarms/alarm.h"
@@ -243,20 +244,23 @@ static void on_restored(void *context, int status, json_t *body)
 }
 
 // Every port is opened first, so that a start which runs short has changed nothing.
-static const char *reopen_ports(struct error *error)
+static bool reopen_ports(void *context, struct error *error)
 {
+    (void)context;
     for (struct sandbox *sandbox = NULL; (sandbox = sandbox_next(sandbox));) {
         if (!lifecycle_reopen(sandbox, error))
-            return error->text;
+            return false;
     }
-    return NULL;
+    return true;
 }
 
 static void on_workers_started(const char *failure)
 {
     struct error error;
 
-    if (failure || control.stopping || (failure = reopen_ports(&error))) {
+    if (!failure && !control.stopping && !netns_run_many(reopen_ports, NULL, &error))
+        failure = error.text;
+    if (failure || control.stopping) {
         stop(failure);
         return;
     }

@@ -3,8 +3,10 @@
 
 import contextlib
 import json
+import os
 import re
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -188,6 +190,17 @@ def test_a_second_link_is_noticed_without_the_right_to_hear_all_namespaces(priva
     box.link("side0", elsewhere, "side1")
     assert "side0" in box.wait_event(type="alert", alarm="bypass")["sallyport.detail"]
     elsewhere.close()
+
+
+def test_control_is_never_listed_among_the_processes_of_a_sandbox(gateway):
+    """A harness may kill whatever `ip netns pids` lists, which reads this link."""
+    link = f"/proc/{gateway.process.pid}/ns/net"
+    seen = {os.readlink(link)}
+    with ThreadPoolExecutor() as pool:
+        attaching = pool.submit(lambda: [gateway.sandbox() for _ in range(10)])
+        while not attaching.done():
+            seen.add(os.readlink(link))
+    assert len(attaching.result()) == 10 and len(seen) == 1
 
 
 def test_the_index_of_a_version_with_fewer_slots_is_still_believed(private_gateway):

@@ -21,15 +21,22 @@
 #define OWN_NAMESPACE "/proc/thread-self/ns/net"
 
 struct job {
-    int netns; // -1 makes one, and is then set to it
+    int netns; // or one of the two below
     netns_work *work;
     void *context;
     struct error *error;
     bool done;
 };
 
+enum {
+    MAKE_ONE = -1, // `netns` is then set to it
+    STAY = -2,
+};
+
 static bool enter(struct job *job)
 {
+    if (job->netns == STAY)
+        return true;
     if (job->netns >= 0)
         return setns(job->netns, CLONE_NEWNET) == 0 ||
                fail_errno(job->error, "cannot enter the network namespace (that takes root, or "
@@ -60,9 +67,9 @@ static bool run_on_thread(struct job *job)
     return job->done;
 }
 
-// A process in a user namespace may enter a namespace but never return to the host's, so its work
-// is done on a thread that is then thrown away. Entering the namespace that it is in shows whether
-// it could return, which is much cheaper than a thread.
+// The main thread never enters, since `ip netns pids` would then list the gateway among a sandbox's
+// processes. Nor does a thread that could not return, as in a user namespace; entering the
+// namespace that it is in shows which. Their work is done on a thread that is then thrown away.
 bool netns_run(int netns, netns_work *work, void *context, struct error *error)
 {
     struct job job = {netns, work, context, error, false};
@@ -71,7 +78,7 @@ bool netns_run(int netns, netns_work *work, void *context, struct error *error)
         return work(context, error);
     int home = open(OWN_NAMESPACE, O_RDONLY | O_CLOEXEC);
 
-    if (setns(home, CLONE_NEWNET) == 0) {
+    if (gettid() != getpid() && setns(home, CLONE_NEWNET) == 0) {
         run_job(&job);
         INVARIANT(setns(home, CLONE_NEWNET) == 0);
     } else {
@@ -81,9 +88,14 @@ bool netns_run(int netns, netns_work *work, void *context, struct error *error)
     return job.done;
 }
 
+bool netns_run_many(netns_work *work, void *context, struct error *error)
+{
+    return run_on_thread(&(struct job){STAY, work, context, error, false});
+}
+
 int netns_new(netns_work *work, void *context, struct error *error)
 {
-    struct job job = {-1, work, context, error, false};
+    struct job job = {MAKE_ONE, work, context, error, false};
 
     if (!run_on_thread(&job))
         fd_close(&job.netns);

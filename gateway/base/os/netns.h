@@ -13,6 +13,9 @@ typedef bool netns_work(void *context, struct error *error);
 // another thread must name the host's by /proc/thread-self or gettid(), not by the process.
 bool netns_run(int netns, netns_work *work, void *context, struct error *error);
 
+// Runs work that calls netns_run() many times, which is cheaper this way, and waits for it.
+bool netns_run_many(netns_work *work, void *context, struct error *error);
+
 // Makes a namespace and runs work, which may be NULL, inside. Returns its descriptor, or -1.
 int netns_new(netns_work *work, void *context, struct error *error);
 
