@@ -250,7 +250,7 @@ int main(void)
         cmocka_unit_test(the_policy_chooses_roles_and_ports),
         cmocka_unit_test(exist_governs_names),
         cmocka_unit_test(the_honeynet_agrees_with_the_judge),
-        cmocka_unit_test(going_on_to_a_metadata_service_has_its_reason),
+        cmocka_unit_test(going_on_has_the_reason_of_a_direct_connection),
         cmocka_unit_test(a_far_host_takes_its_own_time_in_ping_and_in_tcp),
         cmocka_unit_test(few_packets_wait_and_none_outlasts_a_quarantine),
     };
