@@ -3,7 +3,6 @@
 #include "inspector/listener.h"
 
 #include <errno.h>
-#include <netinet/tcp.h>
 #include <stdlib.h>
 
 #include "base/os/tcp.h"
@@ -88,14 +87,6 @@ static void on_datagrams(evutil_socket_t fd, short what, void *context)
     }
 }
 
-// A sandbox is next door, so there is no congestion to control. Reno costs the least, and every
-// kernel has it. The host's default may be BBR, which paces each segment with a timer.
-static void tune_listener(int fd)
-{
-    socket_tune(fd);
-    setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
-}
-
 struct listener *listener_new(struct inspector *inspector, struct message *start,
                               struct error *error)
 {
@@ -113,7 +104,7 @@ struct listener *listener_new(struct inspector *inspector, struct message *start
             return NULL;
         }
         if (doors[i].is_tcp)
-            tune_listener(fd);
+            socket_tune(fd);
         listener->watches[i] = event_new(inspector->base, fd, EV_READ | EV_PERSIST,
                                          doors[i].is_tcp ? on_connections : on_datagrams, listener);
         INVARIANT(listener->watches[i]);
