@@ -270,7 +270,7 @@ static ASIDE FLAT void take_frames(struct engine *engine, struct engine_sandbox 
                                    struct frame *frames, size_t count)
 {
     struct step steps[BURST];
-    uint32_t hashes[BURST];
+    uint32_t hashes[BURST] = {0};
 
     for (size_t i = 0; i < count; i++)
         read_frame(sandbox, &frames[i], &steps[i]);
