@@ -26,8 +26,8 @@ def fields(value, path=""):
     """Every place in a JSON value, with the type that it holds there."""
     found = {f"{path}: {type(value).__name__}"}
     if isinstance(value, dict) and path.endswith((".reasons", ".verdicts")):
-        # Which of these occur depends on the kernel's own chatter.
-        found = found.union(*(fields(item, f"{path}.*") for item in value.values()))
+        # Which of these counts occur, and whether any does, depends on the kernel's own chatter.
+        found = found.union(*(fields(item, f"{path}.*") for item in value.values() or [0]))
     elif isinstance(value, dict):
         found = found.union(*(fields(item, f"{path}.{key}") for key, item in value.items()))
     elif isinstance(value, list):
