@@ -51,11 +51,11 @@ def whole_log(gateway):
 
 
 @contextlib.contextmanager
-def failing(gateway, calls, *names):
+def failing(gateway, calls, *names, fault="error=EIO"):
     """These system calls of control fail with EIO on these files of the state folder."""
     paths = [word for name in names for word in ("-P", name, "-P", gateway.state / name)]
     with gateway.host.spawn("strace", "-f", "-o", "/dev/null", *paths, "-e", f"trace={calls}", "-e",
-                            f"inject={calls}:error=EIO", "-p", gateway.process.pid) as strace:
+                            f"inject={calls}:{fault}", "-p", gateway.process.pid) as strace:
         strace.wait_for_output("attached")
         yield
         strace.stop()

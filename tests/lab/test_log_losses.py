@@ -4,6 +4,7 @@
 import json
 import os
 import signal
+from socket import SOCK_DGRAM
 
 import pytest
 
@@ -11,6 +12,7 @@ from control_tools import ALLOW_OK
 from evidence import BULKY, Evidence, failing, flood, whole_log
 from lab import BINARY, wait_until
 from lab.canaries import Canaries
+from running import processes
 
 # LeakSanitizer cannot check a process that ends under strace.
 TRACED = {"LSAN_OPTIONS": "detect_leaks=0"}
@@ -208,6 +210,25 @@ def test_a_rotation_that_fails_is_loud_and_loses_nothing(private_gateway, calls,
     assert all(loss["cause"] == "rotation" for loss in run.stated["lost"])
     discarded = sum(loss["count"] for loss in run.stated["lost"])
     assert len(run.events) + discarded == run.stated["events"]
+
+
+def test_a_chain_goes_on_after_a_crash_in_the_file_that_a_failed_rotation_renamed(private_gateway):
+    gateway = private_gateway("log = { max_megabytes = 1; };")
+    gateway.expect("Input/output error")
+    box = gateway.sandbox(labels=BULKY)
+    with failing(gateway, "openat", "events.jsonl"):
+        flood(box, 250)
+        wait_until(lambda: "cannot open" in gateway.diagnostics)
+    # The index of lines is written just after them, and before anything else knows of them.
+    workers = gateway.pids()[1:]
+    with failing(gateway, "pwritev", fault="signal=KILL"), box.socket(kind=SOCK_DGRAM) as probe:
+        probe.sendto(b"x", ("10.20.0.5", 9))
+        gateway.process.wait()
+    gateway.running = False
+    wait_until(lambda: processes().keys().isdisjoint(workers), "the workers to follow control")
+    gateway.start()
+    gateway.cli("detach", box.name)
+    Evidence(gateway, box.name).assert_complete()
 
 
 def test_half_a_line_that_cannot_be_taken_back_is_finished(small_disk):

@@ -116,9 +116,9 @@ void recovery_audit(void)
     audit(true);
 }
 
-static void replay_from(uint64_t offset)
+static void replay_from(const char *path, uint64_t offset)
 {
-    FILE *stream = fopen(EVENT_LOG_FILE, "re");
+    FILE *stream = fopen(path, "re");
     struct error ignored;
     char *line = NULL;
     size_t room = 0;
@@ -134,6 +134,18 @@ static void replay_from(uint64_t offset)
     }
     free(line);
     fclose(stream);
+}
+
+static void replay_since_checkpoint(const json_t *saved, const struct log_file *file)
+{
+    uint64_t inode = number_of(saved, "inode"), offset = number_of(saved, "offset");
+    char rotated[LOG_PATH_SIZE];
+    struct stat status;
+
+    // If a rotation could not open the new file, the last lines went to the one that it renamed.
+    if (stat(log_file_path(file->name, 1, rotated), &status) == 0 && status.st_ino == inode)
+        replay_from(rotated, offset);
+    replay_from(file->name, inode == file->inode && offset <= file->size ? offset : 0);
 }
 
 static bool find_halt(void *context, const char *line, size_t size)
@@ -170,10 +182,7 @@ static void restore_hash_chains(const json_t *saved, const struct log_file *file
         placeholders[slot]->name = entry->name;
         log_entry_load(entry, &placeholders[slot]->hash_chain);
     }
-    bool same_file =
-        number_of(saved, "inode") == file->inode && number_of(saved, "offset") <= file->size;
-
-    replay_from(same_file ? number_of(saved, "offset") : 0);
+    replay_since_checkpoint(saved, file);
     // The first release's checkpoints do not say who has been halted.
     if (!knows_halts)
         read_log(find_halt, NULL);
