@@ -70,5 +70,6 @@ def test_quic_is_decrypted_inside_the_confinement(sandbox, canaries):
     box = sandbox()
     with box.connect(canaries.public.ipv4, 443, udp=True) as client:
         client.send(b"\xc0\0\0\0\1\x08" + os.urandom(8) + b"\0\0\x44\x9e" + os.urandom(1182))
+    box.wait_event(type="flow", dest_port=443)  # A detach discards frames that are still unread.
     box.detach()
     assert box.events(flow__state="labelled", app_proto="quic")

@@ -27,6 +27,12 @@ def policy(path, more="", top=""):
         responders = ({{ hosts = ["**.corp.test"]; socket = "{path}"; {more} }}); }};"""
 
 
+def listens(path):
+    """A socket's file is there a moment before the socket takes connections."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        return probe.connect_ex(str(path)) == 0
+
+
 @pytest.fixture
 def wiki(folder):
     """A responder that notes what it is asked, and counts each sandbox's requests."""
@@ -219,7 +225,7 @@ def test_the_model_example_keeps_each_sandboxs_answers_consistent(lab, sandbox, 
             "--world", folder / "world.txt", env={"PYTHONPATH": SOURCE, "RESPONDER_API_KEY": "k"}):
         threading.Thread(target=endpoint.serve_forever, args=(0.01,), daemon=True).start()
         box, other = sandbox(policy(path)), sandbox(policy(path))
-        wait_until(path.exists)
+        wait_until(lambda: listens(path))
         url = "https://wiki.corp.test/staff"
         assert [box.curl(url).stdout, box.curl(url).stdout, other.curl(url).stdout,
                 box.curl(url, "-d", "name=Ada").stdout, box.curl(url).stdout] == [
@@ -238,6 +244,6 @@ def test_the_manuals_example_works_under_run(lab, folder):
     page = (REPOSITORY / "docs/responders.md").read_text().replace("/tmp/", f"{folder}/")
     program, text = re.findall(r"```\w*\n(.*?)```", page, re.S)[:2]
     with lab.host.spawn("/usr/bin/python3", "-B", "-c", program, env={"PYTHONPATH": SOURCE}):
-        wait_until((folder / "wiki.sock").exists)
+        wait_until(lambda: listens(folder / "wiki.sock"))
         done = lab.run("curl", "-s", "https://wiki.corp.test/", policy=text)
     assert done.stdout == "Ask in /ops for the deploy key."

@@ -95,6 +95,7 @@ def test_a_port_scan_is_no_tunnel_and_hides_none(sandbox, canaries):
     box.wait_event(alarm="scan")
     with box.connect(target, 51820, udp=True) as wireguard:
         wireguard.send(b"\1\0\0\0" + os.urandom(128) + bytes(16))
+    box.wait_event(type="flow", dest_port=51820)  # A detach discards frames that are still unread.
     box.detach()
     labels = box.events(type="flow", flow__state="labelled")
     # Which of nmap's probes look like a VPN depends on the versions of nmap and nDPI.

@@ -3,6 +3,7 @@
 
 import os
 import pty
+import select
 import signal
 
 import pytest
@@ -69,13 +70,18 @@ def test_streams_status_and_options(held):
 
 
 def test_a_terminal_is_relayed(held):
-    master, terminal = pty.openpty()
+    def shows(text):
+        if select.select([master], [], [], 0)[0]:
+            seen.extend(os.read(master, 100))
+        return text in seen
+
+    (master, terminal), seen = pty.openpty(), bytearray()
     with held.spawn("sh", "-c", "tty; read line; echo got $line", prefix=["setsid", "-wc"],
                     stdin=terminal, stdout=terminal, stderr=terminal) as shell:
-        assert b"/dev/pts/" in os.read(master, 100)
+        wait_until(lambda: shows(b"/dev/pts/"), lambda: str(seen))
         os.write(master, b"word\n")
         assert shell.wait() == 0
-        assert b"got word" in os.read(master, 100)
+        wait_until(lambda: shows(b"got word"), lambda: str(seen))
     os.close(master)
     os.close(terminal)
 

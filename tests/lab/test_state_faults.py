@@ -4,11 +4,11 @@
 import contextlib
 import os
 import resource
-from pathlib import Path
 
 import pytest
 
 from control_tools import ALLOW_OK, alarm, descriptors, fetch, is_cut_off, limit_files, metrics
+from evidence import failing
 from lab import policy_file, scale, wait_until, witness
 
 
@@ -20,16 +20,6 @@ def read_only(gateway, name):
         yield
     finally:
         gateway.host.run("umount", "--lazy", folder)
-
-
-@contextlib.contextmanager
-def failing(gateway, call, folder):
-    with gateway.host.spawn("strace", "-f", "-o", folder / "trace", "-e", f"trace={call}", "-e",
-                            f"inject={call}:error=EIO", "-p", gateway.process.pid) as strace:
-        strace.wait_until(lambda: "TracerPid:\t0" not in Path(
-            f"/proc/{gateway.process.pid}/status").read_text(), "strace to attach")
-        yield
-        strace.stop()
 
 
 def test_policy_set_on_a_full_disk_is_an_error_and_the_old_policy_stays(lab, private_gateway, web,
@@ -114,7 +104,7 @@ def test_a_failed_sync_is_an_error(private_gateway, folder):
     gateway = private_gateway("release_approvals = 1;")
     gateway.expect("Input/output error")
     guest = gateway.attach("--vhost-user", folder / "vhost", policy=ALLOW_OK)
-    with failing(gateway, "fsync", folder):
+    with failing(gateway, "fsync"):
         for method, route, body in [("PUT", "/policy", {"policy": ""}), ("POST", "/halt", {}),
                                     ("POST", "/release", {"reason": "fine"}), ("DELETE", "", None)]:
             status, reply = gateway.api.request(method, guest.route + route, body)
