@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Alarms that count only the verdicts of named rules, and counts that outlast a restart."""
 
+import itertools
 import socket
 
 import pytest
@@ -117,11 +118,13 @@ def test_replay_says_whether_a_watched_rule_would_have_halted(lab, watched, halt
 def test_counts_carry_on_after_a_restart_but_not_after_a_release(private_gateway, canaries, window):
     gateway = private_gateway("release_approvals = 1;")
     box = gateway.sandbox(alarm("metadata", "quarantine", more=f"count = 3; {window}"))
+    ports = itertools.count(2000)  # the kernel might choose one twice
 
     def state_after_one():
         before = len(box.events(type="flow", reason="metadata", flow__state="new"))
-        with box.connect(canaries.metadata.ipv4, 9, udp=True) as probe:
-            probe.send(b"x")
+        with box.socket(kind=socket.SOCK_DGRAM) as probe:
+            probe.bind(("", next(ports)))
+            probe.sendto(b"x", (canaries.metadata.ipv4, 9))
             box.wait_event(flow__state="new", src_port=probe.getsockname()[1])
         assert len(box.events(type="flow", reason="metadata", flow__state="new")) == before + 1
         return box.info()["state"]

@@ -7,10 +7,12 @@ import hmac
 import contextlib
 import json
 import os
+import re
 import signal
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 
 import pytest
 
@@ -79,7 +81,9 @@ def test_the_alert_waits_for_a_frozen_worker_to_be_killed(private_gateway):
     os.kill(inspector, signal.SIGSTOP)
     gateway.api("POST", f"{box.route}/alarms", {"message": "now"})
     assert state_of(inspector) == "Z"
-    order = [event["control.action"] or event["type"] for event in gateway.events.find()]
+    # A quarantine also records what the sandbox's kernel sends by itself, at any moment.
+    order = [event["control.action"] or event["type"] for event in gateway.events.find()
+             if not event.matches(type="flow", reason="quarantined")]
     assert order[-3:] == ["worker_died", "alert", "halt"]
 
 
@@ -217,7 +221,8 @@ def test_pause_through_qmp(lenient, lab, folder):
 
     with lab.host.spawn("qemu-system-x86_64", "-machine", "none", "-display", "none", "-qmp",
                         f"unix:{folder}/qmp,server=on,wait=off") as qemu:
-        qemu.wait_until(lambda: f"{folder}/qmp" in open("/proc/self/net/unix").read(), "QMP")
+        listening = re.compile(rf" 00010000 .* {folder}/qmp$", re.M)  # it is listed once bound
+        qemu.wait_until(lambda: listening.search(Path("/proc/self/net/unix").read_text()), "QMP")
         box = lenient.sandbox(vmm=f"qemu:{folder}/qmp")
         assert status() == "running"
         lenient.cli("halt", box.name, "--pause")

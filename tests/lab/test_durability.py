@@ -19,8 +19,7 @@ def test_the_reply_follows_the_sync(private_gateway, folder, method, route, body
     trace = folder / "trace"
     with gateway.host.spawn("strace", "-fy", "-o", trace, "-e", "trace=fsync,writev", "-e",
                             "inject=fsync:delay_enter=100ms", "-p", gateway.process.pid) as strace:
-        strace.wait_until(lambda: "TracerPid:\t0" not in open(
-            f"/proc/{gateway.process.pid}/status").read(), "strace to attach")
+        strace.wait_for_output(r"Process \d+ attached")  # said once it has every thread
         gateway.api(method, guest.route + route, body)
         strace.wait_until(lambda: "HTTP/1.1 200" in trace.read_text(), "the reply in the trace")
     before = trace.read_text().partition("HTTP/1.1 200")[0]

@@ -99,7 +99,11 @@ def test_an_alarm_acts_on_every_container_and_spares_a_visitor(gateway, canaries
     with target.spawn(*contained) as runtime, agent.spawn("sleep", 60) as visitor:
         runtime.wait_for_output("up")
         pid = int(Path(f"/proc/{runtime.pid}/task/{runtime.pid}/children").read_text())
-        agent.curl("--max-time", "0.2", f"http://{canaries.metadata.ipv4}/", check=False)
+        visitor.wait_until(lambda: Path(f"/proc/{visitor.pid}/comm").read_text() == "sleep\n"
+                           and state_of(visitor.pid) == "S", "the visitor to sleep")
+        with agent.socket() as probe:
+            probe.setblocking(False)
+            probe.connect_ex((canaries.metadata.ipv4, 80))
         assert task.wait_event(control__action=action)["control.ok"]
         if action == "pause":
             assert "sallyport-paused-" in Path(f"/proc/{pid}/cgroup").read_text()
