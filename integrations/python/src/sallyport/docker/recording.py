@@ -162,13 +162,14 @@ class Recording:
         assert self._follower
         receipt = self.folder / "receipt"
         self._detaching = True
-        await self.check_workers()
         try:
             receipt.write_text(json.dumps((await self._sandbox.detach())["receipt"]) + "\n")
             await asyncio.wait_for(asyncio.shield(self._follower), STREAM_SECONDS)
         except (SallyportError, TimeoutError) as error:
             self._fail(error)
             self.unproven = "the gateway gave no receipt"
+        # A detach waits for the workers, so by now the gateway knows of one that had just died.
+        await self.check_workers()
 
     async def complete(self) -> None:
         """After detach(), keeps the WARC file and the uploads, and checks the receipt."""
