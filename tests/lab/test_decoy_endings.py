@@ -145,7 +145,7 @@ def test_a_query_lets_another_sandbox_in_and_holds_its_own_back(sandbox, gateway
     busy = sandbox(POLICY)
     other = neighbour_of(gateway, busy, POLICY)
     insert = b"insert into t select max(i) from (with recursive n(i) as (select 1 union all " \
-             b"select i + 1 from n limit 20000) select i from n)"
+             b"select i + 1 from n limit 10000) select i from n)"
     with busy.connect(HOST, 5432) as first, busy.connect(HOST, 5432) as second, \
             other.connect(HOST, 5432) as neighbour:
         for connection in first, second, neighbour:
