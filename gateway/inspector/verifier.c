@@ -23,6 +23,11 @@ struct kept_session {
 
 static int expectation_index = -1;
 
+struct expectation *verifier_expectation(const SSL *ssl)
+{
+    return SSL_get_ex_data(ssl, expectation_index);
+}
+
 static void add_certificates(X509_STORE *store, const char *pem)
 {
     // One at a time, so that a damaged certificate does not hide those after it.
@@ -65,7 +70,7 @@ static bool is_pinned(const struct rule *rule, const X509 *certificate)
 static int verify_chain(X509_STORE_CTX *check, void *unused)
 {
     const SSL *ssl = X509_STORE_CTX_get_ex_data(check, SSL_get_ex_data_X509_STORE_CTX_idx());
-    const struct expectation *expected = SSL_get_ex_data(ssl, expectation_index);
+    const struct expectation *expected = verifier_expectation(ssl);
 
     (void)unused;
     if (!expected || !expected->rule || X509_verify_cert(check) != 1)
@@ -107,7 +112,7 @@ static struct kept_session *find_session(const struct expectation *key)
 
 static int keep_session(SSL *ssl, SSL_SESSION *session)
 {
-    const struct expectation *expected = SSL_get_ex_data(ssl, expectation_index);
+    const struct expectation *expected = verifier_expectation(ssl);
 
     if (!expected)
         return 0;
@@ -131,7 +136,7 @@ void verifier_forget_sessions(struct inspector_sandbox *sandbox)
 
 static int note_certificate_request(SSL *ssl, X509 **certificate, EVP_PKEY **key)
 {
-    struct expectation *expected = SSL_get_ex_data(ssl, expectation_index);
+    struct expectation *expected = verifier_expectation(ssl);
 
     (void)certificate, (void)key;
     if (expected)
@@ -143,7 +148,7 @@ static void note_alert(const SSL *ssl, int where, int alert)
 {
     if (where != SSL_CB_WRITE_ALERT || (alert & 0xff) != SSL_AD_NO_RENEGOTIATION)
         return;
-    struct expectation *expected = SSL_get_ex_data(ssl, expectation_index);
+    struct expectation *expected = verifier_expectation(ssl);
 
     if (expected)
         expected->wanted_renegotiation = true;
@@ -212,59 +217,4 @@ void verifier_release(SSL *ssl)
 {
     if (ssl)
         SSL_set_ex_data(ssl, expectation_index, NULL);
-}
-
-enum reason verifier_fault(const SSL *ssl)
-{
-    const struct expectation *expected = SSL_get_ex_data(ssl, expectation_index);
-
-    switch (SSL_get_verify_result(ssl)) {
-    case X509_V_OK:
-        return expected->wanted_certificate ? REASON_UPSTREAM_CLIENT_CERTIFICATE
-                                            : REASON_UPSTREAM_HANDSHAKE;
-    case X509_V_ERR_CERT_HAS_EXPIRED:
-    case X509_V_ERR_CERT_NOT_YET_VALID:
-        return REASON_UPSTREAM_EXPIRED;
-    case X509_V_ERR_HOSTNAME_MISMATCH:
-    case X509_V_ERR_IP_ADDRESS_MISMATCH:
-        return REASON_UPSTREAM_WRONG_NAME;
-    case X509_V_ERR_APPLICATION_VERIFICATION:
-        return REASON_UPSTREAM_PIN;
-    default:
-        return REASON_UPSTREAM_UNTRUSTED;
-    }
-}
-
-enum reason verifier_late_fault(const SSL *ssl, bool by_alert)
-{
-    const struct expectation *expected = ssl ? SSL_get_ex_data(ssl, expectation_index) : NULL;
-
-    if (expected && expected->wanted_renegotiation)
-        return REASON_UPSTREAM_RENEGOTIATION;
-    // Many servers ask for a certificate and do without, so the asking alone explains nothing.
-    if (expected && expected->wanted_certificate && by_alert && SSL_version(ssl) == TLS1_3_VERSION)
-        return REASON_UPSTREAM_CLIENT_CERTIFICATE;
-    return REASON_NONE;
-}
-
-static const char *remedy_for(enum reason fault)
-{
-    switch (fault) {
-    case REASON_UPSTREAM_UNTRUSTED:
-        return "; if the server omits an intermediate or has a private authority, name the "
-               "issuer's certificate in the rule's ca";
-    case REASON_UPSTREAM_CLIENT_CERTIFICATE:
-        return "; to let the client show its certificate, give the rule mode = \"sni\"";
-    case REASON_UPSTREAM_RENEGOTIATION:
-        return "; to let the client renegotiate, give the rule mode = \"sni\"";
-    case REASON_UPSTREAM_HANDSHAKE:
-        return "; to leave TLS to the client, give the rule mode = \"sni\"";
-    default:
-        return "";
-    }
-}
-
-void verifier_explain(enum reason fault, const char *cause, char *out, size_t size)
-{
-    snprintf(out, size, "%s%s", cause, remedy_for(fault));
 }

@@ -46,6 +46,9 @@ struct expectation {
 SSL *verifier_connect(struct expectation *expected, X509_STORE *authorities, unsigned alpn);
 void verifier_release(SSL *ssl); // accepts NULL
 
+// What verifier_connect() was given, or NULL once it is released.
+struct expectation *verifier_expectation(const SSL *ssl);
+
 // Why a handshake failed.
 enum reason verifier_fault(const SSL *ssl);
 

@@ -39,7 +39,7 @@ BUGS = {
     "archive": ("gateway/proto/warc/payload.c", "cursor_u8(&block) : end) != '\\n'",
                 "cursor_u8(&block) : end) == 'x'"),
     "packet": ("gateway/proto/packet.c", "packet->length < headers", "false"),
-    "dns": ("gateway/proto/dns.c", " || out->size + 1 + length > sizeof(out->bytes)", ""),
+    "dns": ("gateway/proto/dns_query.c", " || out->size + 1 + length > sizeof(out->bytes)", ""),
     "dhcp": ("gateway/proto/dhcp.c", "out->server = cursor_be32(&value)",
              "out->server = load_be32(value.at)"),
     "hello": ("gateway/proto/hello.c", "length > records.left", "length > records.left + 1"),

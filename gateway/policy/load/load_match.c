@@ -12,45 +12,6 @@ enum {
     METHOD_SIZE = 32
 };
 
-// Shows the right form for the usual mistakes.
-static bool refuse_host(struct conf *conf, const config_setting_t *item, const char *text)
-{
-    const char *scheme = strstr(text, "://");
-    const char *host = scheme ? scheme + 3 : text;
-    struct prefix prefix;
-
-    if (prefix_parse(text, &prefix))
-        return conf_fail(conf, item, "\"%s\" is not a host name; write addresses = [\"%s\"];", text,
-                         text);
-
-    const char *user = memchr(host, '@', strcspn(host, "/"));
-
-    host = user ? user + 1 : host;
-
-    int size = (int)strcspn(host, ":/?#");
-    int port_size = host[size] == ':' ? (int)strspn(host + size + 1, "0123456789") : 0;
-    const char *path = strchrnul(host, '/');
-    bool has_path = path[0] && path[1];
-
-    if (strpbrk(text, ", "))
-        return conf_fail(conf, item,
-                         "\"%.200s\" is not one host name; write hosts = [\"a.test\", \"b.test\"];",
-                         text);
-    if (size > 0 && (scheme || host[size]))
-        return conf_fail(conf, item,
-                         "\"%.200s\" is %s, not a host name; write hosts = [\"%.*s\"];%s%.*s%s%s",
-                         text, scheme || *path ? "a URL" : "a host and port", size, host,
-                         port_size ? " ports = [" : "", port_size, host + size + (port_size > 0),
-                         port_size ? "];" : "", has_path ? " and put the path under 'paths'" : "");
-    if (strchr(text, '*') || text[0] == '.')
-        return conf_fail(
-            conf, item,
-            "\"%.200s\" is not a host pattern; \"*.a.test\" is one label, \"**.a.test\" "
-            "one or more, and \"**\" any name",
-            text);
-    return conf_fail(conf, item, "\"%.200s\" is not a well-formed host name", text);
-}
-
 static bool load_host(struct loader *loader, const config_setting_t *item, struct target *out)
 {
     char text[TYPED_HOST_SIZE], name[NAME_SIZE] = "";
@@ -67,7 +28,7 @@ static bool load_host(struct loader *loader, const config_setting_t *item, struc
     if (strcmp(text, "**") == 0)
         out->kind = TARGET_ANY_LABELS;
     else if (strpbrk(text, "/:@") || !name_from_unicode(text + wildcard, name))
-        return refuse_host(&loader->conf, item, text);
+        return load_refuse_host(&loader->conf, item, text);
     REL_SET(out->name, arena_text(loader->arena, name));
     return true;
 }

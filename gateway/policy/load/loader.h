@@ -40,6 +40,8 @@ bool load_on_deny(struct conf *conf, const config_setting_t *group, enum verdict
 
 // `hosts` and `addresses`, one of which is required.
 bool load_targets(struct loader *loader, const config_setting_t *group, struct acl_entry *entry);
+// Fails, and shows the right form if the text is one of the usual mistakes.
+bool load_refuse_host(struct conf *conf, const config_setting_t *item, const char *text);
 // `protocol` and `ports`, for the entry's names and addresses alike. `protocols` is the default.
 bool load_service(struct loader *loader, const config_setting_t *group, unsigned protocols,
                   struct acl_entry *entry);

@@ -7,6 +7,8 @@
 // No string from a parser holds NUL, CR or LF.
 #pragma once
 
+#include <strings.h>
+
 #include "base/addr.h"
 #include "base/name.h"
 #include "base/reason.h"
@@ -24,6 +26,11 @@ struct http_field {
     uint32_t name_size;
     uint32_t value_size;
 };
+
+static inline bool http_field_is(const struct http_field *field, const char *name, size_t size)
+{
+    return field->name_size == size && strncasecmp(field->name, name, size) == 0;
+}
 
 // Zeroes are an empty head with no body. The strings of a head that you build may be your own.
 struct http_head {
