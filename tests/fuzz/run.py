@@ -4,6 +4,7 @@
 import argparse
 import os
 import re
+import resource
 import signal
 import subprocess
 import sys
@@ -18,8 +19,8 @@ from .words import words
 BUILD = ROOT / "build/fuzz"
 LONGEST_INPUT = 8192
 SECONDS_AN_INPUT = 20
-TICK = 0.2
-LONGEST_TICK = 3.0
+SECONDS_A_STARVED_INPUT = 600
+TICK = 0.5
 
 
 @dataclass
@@ -27,8 +28,7 @@ class Run:
     """What one target has had. Its corpus, its log and any finding are in `folder`."""
 
     folder: Path
-    seconds: float = 0
-    processor_seconds: float = 0
+    seconds: float = 0  # of a processor
     inputs: int = 0
     edges: int = 0
     failed: bool = False
@@ -38,9 +38,14 @@ class Run:
     def log(self) -> Path:
         return self.folder / "log"
 
+    @property
+    def tally(self) -> Path:
+        """It holds the seconds since the last finding, for --resume."""
+        return self.folder / "seconds"
+
     def effort(self) -> str:
-        return (f"{self.folder.name:16} {self.seconds:5.0f} s {self.processor_seconds:6.1f} "
-                f"processor s {self.inputs:>10} inputs {self.edges:>6} edges")
+        return (f"{self.folder.name:16} {self.seconds:5.0f} processor s {self.inputs:>10} inputs "
+                f"{self.edges:>6} edges")
 
     def report(self) -> str:
         lines = [f"{'FAIL' if self.failed else 'ok':4} {self.effort()}"]
@@ -63,42 +68,48 @@ def targets_of(fuzzer: Path) -> list[str]:
     return sorted(subprocess.check_output([fuzzer, "--list"], text=True).split())
 
 
-def tick() -> float:
-    """Sleeps a little. Time in which we were stopped, or the machine slept, does not count."""
-    before = time.monotonic()
-    time.sleep(TICK)
-    passed = time.monotonic() - before
-    return passed if passed < LONGEST_TICK else 0
+def processor_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def hangs(command: list[str], finding: Path) -> bool:
-    """libFuzzer goes by the wall clock, so a pause looks like a hang. A real one happens again."""
-    waited = 0.0
+    """libFuzzer goes by the wall clock, so a busy machine looks like a hang. A real one uses up
+    its processor time, or waits for ever."""
     with subprocess.Popen([*command, "-timeout=0", finding], stderr=subprocess.DEVNULL) as child:
-        while child.poll() is None and waited < SECONDS_AN_INPUT:
-            waited += tick()
-        child.kill()
-        return child.wait() != 0
+        resource.prlimit(child.pid, resource.RLIMIT_CPU, (SECONDS_AN_INPUT, SECONDS_AN_INPUT))
+        try:
+            return child.wait(SECONDS_A_STARVED_INPUT) != 0
+        except subprocess.TimeoutExpired:
+            child.kill()
+            return True
 
 
 def start_and_watch(run: Run, command: list[str], seconds: int) -> None:
     """Until the target has had its time, or libFuzzer ends by itself."""
+    before = run.seconds
     with run.log.open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as child:
-        while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
-            run.seconds += tick()
+        while child.poll() is None:
+            run.seconds = before + processor_seconds(child.pid)
+            run.tally.write_text(f"{run.seconds:.0f}\n")
             if run.seconds >= seconds and "INITED" in read(run.log):
-                os.kill(child.pid, signal.SIGUSR1)
+                child.send_signal(signal.SIGUSR1)
+            time.sleep(TICK)
     text = read(run.log)
     written = last(r"Test unit written to (.*)", text)
-    run.processor_seconds += ended[2].ru_utime + ended[2].ru_stime
     run.inputs += int(last(r"executed_units: (\d+)", text) or 0)
     run.edges = int(last(r" cov: (\d+)", text) or run.edges)
-    run.failed = ended[1] != 0
+    run.failed = child.returncode != 0
     run.finding = Path(written) if written else None
 
 
-def fuzz(fuzzer: Path, target: str, seconds: int, starters: list[bytes]) -> Run:
+def fuzz(fuzzer: Path, target: str, seconds: int, starters: list[bytes],
+         resume: bool = False) -> Run:
     run = Run(fuzzer.parent / "runs" / target)
+    if resume and run.tally.exists():
+        run.seconds = int(run.tally.read_text() or 0)
+    if run.seconds >= seconds:
+        return run
     corpus = run.folder / "corpus"
     corpus.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(starters):
@@ -115,13 +126,18 @@ def fuzz(fuzzer: Path, target: str, seconds: int, starters: list[bytes]) -> Run:
         start_and_watch(run, [*command, *flags, str(corpus)], seconds)
         late = run.finding if run.finding and run.finding.name.startswith("timeout-") else None
         if not late or hangs(command, late):
-            return run
+            break
         late.unlink()
+    if run.finding:
+        run.tally.unlink()
+    return run
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=600, help="for each target")
+    parser.add_argument("--seconds", type=int, default=600, help="of a processor, for each target")
+    parser.add_argument("--resume", action="store_true",
+                        help="count the seconds of earlier runs, since each target's last finding")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)),
                         help="targets at once; by default, one for each core")
     parser.add_argument("--fuzzer", type=Path, default=BUILD / "fuzzer")
@@ -138,7 +154,8 @@ def main() -> int:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     with ThreadPoolExecutor(options.jobs) as pool:
         for done in as_completed([
-                pool.submit(fuzz, options.fuzzer, target, options.seconds, starters.get(target, []))
+                pool.submit(fuzz, options.fuzzer, target, options.seconds, starters.get(target, []),
+                            options.resume)
                 for target in dict.fromkeys(options.targets or known)]):
             print(done.result().report(), flush=True)
             failed |= done.result().failed
