@@ -25,6 +25,7 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/limit.h"
+#include "base/os/tcp.h"
 #include "base/stream_closing.h"
 
 static void schedule(struct stream *stream)
@@ -458,11 +459,17 @@ void stream_free(struct stream *stream)
 
 void stream_abort(struct stream *stream)
 {
-    struct linger reset = {.l_onoff = 1, .l_linger = 0};
-
-    if (stream && stream->fd >= 0)
-        setsockopt(stream->fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
+    if (!stream)
+        return;
+    socket_close_resets(stream->fd, true);
+    stream->aborts_at_death = false;
     stream_free(stream);
+}
+
+void stream_abort_at_death(struct stream *stream)
+{
+    socket_close_resets(stream->fd, true);
+    stream->aborts_at_death = true;
 }
 
 void stream_set_tag(struct stream *stream, uint64_t tag)

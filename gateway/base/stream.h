@@ -102,6 +102,8 @@ void stream_close(struct stream *stream);
 void stream_free(struct stream *stream);
 // The same with a reset, which also drops what the kernel has not sent.
 void stream_abort(struct stream *stream);
+// Makes the death of this process abort it too. The kernel would otherwise send all that it holds.
+void stream_abort_at_death(struct stream *stream);
 
 // The id of the sandbox in whose turns it works, or 0, the default.
 void stream_set_tag(struct stream *stream, uint64_t tag);

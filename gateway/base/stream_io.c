@@ -18,6 +18,7 @@
 #include "base/clock.h"
 #include "base/cursor.h"
 #include "base/limit.h"
+#include "base/os/tcp.h"
 
 enum {
     RECORD_BYTES = 16384,
@@ -393,6 +394,8 @@ void stream_destroy(struct stream *stream)
         event_free(stream->timer);
     if (stream->latency_timer)
         event_free(stream->latency_timer);
+    if (stream->aborts_at_death)
+        socket_close_resets(stream->fd, false);
     fd_close(&stream->fd);
     SSL_free(stream->ssl);
     evbuffer_free(stream->input);

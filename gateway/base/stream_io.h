@@ -45,7 +45,8 @@ struct stream {
     bool omit_close_notify;
     bool shut_down;
     bool outlasts_peer;
-    bool peer_is_gone; // so the output is dropped
+    bool aborts_at_death; // so any other end must first take that back
+    bool peer_is_gone;    // so the output is dropped
 
     // These say which callbacks dispatch() has yet to make.
     bool ready_pending;

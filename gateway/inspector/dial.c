@@ -163,6 +163,8 @@ static void finish(struct dial *dial, struct dial_reply *reply, int fd)
     } else if (reply->outcome == DIAL_CONNECTED) {
         result.stream = stream_new(sandbox->inspector->base, fd, &no_handler, NULL);
         stream_set_tag(result.stream, inspector_sandbox_outer_tag(sandbox));
+        // Control takes a worker's death for the acknowledgement of a cut.
+        stream_abort_at_death(result.stream);
     } else if (reply->outcome == DIAL_DENIED) {
         // The dialer has the same policy and site, so this gives its ruling, with our own rule.
         result.ruling = judge_resolved(sandbox->policy, sandbox->inspector->site, &flow->to,

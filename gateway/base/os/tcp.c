@@ -13,10 +13,18 @@ void socket_tune(int fd)
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){60}, sizeof(int));
 }
 
+void socket_close_resets(int fd, bool resets)
+{
+    struct linger linger = {.l_onoff = resets};
+
+    if (fd >= 0)
+        setsockopt(fd, SOL_SOCKET, SO_LINGER, &linger, sizeof(linger));
+}
+
 void socket_reset(int fd)
 {
     if (fd < 0)
         return;
-    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+    socket_close_resets(fd, true);
     close(fd);
 }

@@ -98,6 +98,7 @@ void quarantine_begin(struct sandbox *sandbox, const struct halt *halt, struct r
     // Earlier approvals are void, because they were given without knowing of this halt.
     if (cutting->logged) {
         sandbox->quarantine->approval_count = 0;
+        sandbox->halts_logged++;
         if (!quarantine_store_force(sandbox->name, sandbox->quarantine, &error))
             reply = reply_with_fault(reply, 500,
                                      "'%s' is cut off, but that would not outlast a restart: %s",

@@ -3,7 +3,7 @@
 //
 // An approval first waits until all that led to the quarantine is in the log. Otherwise a late
 // record would halt the sandbox again for what was just forgiven, or a halt would be logged after
-// its own release.
+// its own release. A halt that comes during the wait voids it, as it does those already taken.
 #include "control/alarms/release.h"
 
 #include <stdlib.h>
@@ -19,6 +19,7 @@ struct approving {
     struct credentials credentials;
     char *reason;
     struct reply reply;
+    uint64_t halts_logged; // the sandbox's, when it was given
 };
 
 struct releasing {
@@ -175,8 +176,13 @@ static void on_workers_flushed(void *context, const struct answer *answer)
         workers_flush(sandbox, on_workers_flushed, approving);
         return;
     }
-    approve(sandbox->name, sandbox->quarantine, &approving->credentials, approving->reason,
-            approving->reply);
+    if (approving->halts_logged != sandbox->halts_logged)
+        reply_fail(approving->reply, 409,
+                   "'%s' was halted again while this approval waited; see why, and try again",
+                   sandbox->name);
+    else
+        approve(sandbox->name, sandbox->quarantine, &approving->credentials, approving->reason,
+                approving->reply);
     sandbox_unref(sandbox);
     free(approving->reason);
     free(approving);
@@ -190,8 +196,8 @@ void release_approve(const char *name, const struct credentials *credentials, co
     if (sandbox && sandbox_is_cut(sandbox) && sandbox_is_live(sandbox)) {
         struct approving *approving = must_alloc(sizeof(*approving));
 
-        *approving =
-            (struct approving){sandbox_ref(sandbox), *credentials, must_strdup(reason), reply};
+        *approving = (struct approving){sandbox_ref(sandbox), *credentials, must_strdup(reason),
+                                        reply, sandbox->halts_logged};
         workers_flush(sandbox, on_workers_flushed, approving);
         return;
     }

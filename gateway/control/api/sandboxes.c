@@ -183,7 +183,8 @@ void api_halt_all(const struct request_view *request)
     struct gather *gather = gather_new(request->reply);
 
     for (struct sandbox *sandbox = NULL; (sandbox = sandbox_next(sandbox));) {
-        if (!(sandbox->state.life & LIFE_ENDING))
+        // One that is detaching still has flows in the workers that have yet to forget it.
+        if (sandbox->state.life != LIFE_CLOSING)
             quarantine_begin(sandbox, &halt, gather_add(gather));
     }
     gather_close(gather);

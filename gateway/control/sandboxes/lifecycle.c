@@ -137,10 +137,9 @@ static void on_services_detached(void *context, const struct answer *answer)
     sandbox_unref(sandbox);
 }
 
-// After a failed attach, a worker may refuse to forget what it never knew.
 static void send_detach(struct sandbox *sandbox, unsigned roles, batch_fn *done)
 {
-    struct batch *batch = batch_new(!sandbox->failure, done, sandbox);
+    struct batch *batch = batch_new(true, done, sandbox);
 
     workers_detach(sandbox, roles, batch);
     batch_close(batch);
@@ -162,7 +161,7 @@ static void on_flows_ended(void *sandbox, const struct answer *answer)
 static void on_fastpath_detached(void *context, const struct answer *answer)
 {
     struct sandbox *sandbox = context;
-    struct batch *batch = batch_new(!sandbox->failure, on_flows_ended, sandbox);
+    struct batch *batch = batch_new(true, on_flows_ended, sandbox);
 
     (void)answer;
     workers_detach(sandbox, ROLES_SERVICES & ~(1U << ROLE_HONEYNET | 1U << ROLE_SSHD), batch);
@@ -186,6 +185,17 @@ void lifecycle_detach(struct sandbox *sandbox, const char *cause, struct reply r
     begin_detach(sandbox, SANDBOX_DETACH, cause);
 }
 
+// While it is being attached, the next step finds the failure.
+void lifecycle_give_up(struct sandbox *sandbox, const struct error *refusal)
+{
+    if (sandbox->state.life & LIFE_ENDING)
+        return;
+    diagnose("detaching %s, which a restarted worker refused: %s", sandbox->name, refusal->text);
+    sandbox_fail(sandbox, &(struct fault){500, *refusal});
+    if (sandbox_is_live(sandbox))
+        lifecycle_detach(sandbox, "not_restored", (struct reply){0});
+}
+
 // Attaching
 
 static void fail_attach(struct sandbox *sandbox, const struct fault *fault)
@@ -199,7 +209,8 @@ static void fail_attach(struct sandbox *sandbox, const struct fault *fault)
 // be given up.
 static bool check_answer(struct sandbox *sandbox, const struct answer *answer)
 {
-    if (!answer->refused && (!answer->lost || sandbox->state.life == LIFE_RESTORING))
+    if (!sandbox->failure && !answer->refused &&
+        (!answer->lost || sandbox->state.life == LIFE_RESTORING))
         return true;
     fail_attach(sandbox, &(struct fault){answer->refused ? 500 : 503, answer->error});
     return false;

@@ -24,3 +24,6 @@ bool lifecycle_set_policy(struct sandbox *sandbox, struct loaded_policy *loaded,
 
 // The sandbox must be live. `cause` is a word for the log, and must be a constant.
 void lifecycle_detach(struct sandbox *sandbox, const char *cause, struct reply reply);
+
+// Detaches a sandbox that a restarted worker has refused, since it would have no service.
+void lifecycle_give_up(struct sandbox *sandbox, const struct error *refusal);

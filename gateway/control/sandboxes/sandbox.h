@@ -44,6 +44,7 @@ struct sandbox {
     struct quarantine *quarantine;    // NULL unless sandbox_is_cut()
     size_t cuts_pending;              // halts that the workers have not yet acknowledged
     size_t releases_pending;          // the same for releases
+    uint64_t halts_logged;            // each voids the approvals before it
     bool resume_due;                  // it is released, and still paused
 
     struct server *servers;       // a list of those that it has contacted

@@ -2,9 +2,19 @@
 // Builds the requests that tell each role what it needs of a sandbox, and nothing more.
 #include "control/workers/requests.h"
 
+#include <stdlib.h>
+
 #include "control/log/warc_folder.h"
 #include "control/ports/port.h"
 #include "control/sandboxes/store.h"
+
+// One sandbox or link of which a restarted worker is being told.
+struct reattaching {
+    struct sandbox *sandbox;
+    struct worker_id worker;
+    struct batch *start;
+    refusal_fn *refused;
+};
 
 static json_t *seed_of(const struct sandbox *sandbox)
 {
@@ -88,12 +98,29 @@ static struct order attach_order(void *context, struct worker_id worker)
     return order;
 }
 
+static struct order cut_attach_order(void *sandbox, struct worker_id worker)
+{
+    struct order order = attach_order(sandbox, worker);
+
+    json_object_set(order.body, "cut", json_true());
+    return order;
+}
+
+// An order that waits must not bring a release forward. The release's own request follows it, and
+// would undo a cut that the fast path had made by itself in between.
+static void queue_attach(struct sandbox *sandbox, struct worker_id worker, struct batch *batch)
+{
+    supervisor_send_when_due(worker,
+                             sandbox_is_cut(owner_of(sandbox)) ? cut_attach_order : attach_order,
+                             sandbox, batch);
+}
+
 void workers_attach(struct sandbox *sandbox, unsigned which, struct batch *batch)
 {
     for (enum role role = 0; role < ROLE_COUNT; role++) {
         if (which & 1U << role && role_table[role].tell) {
             sandbox->known_to |= 1U << role;
-            supervisor_send_when_due(worker_for(role, sandbox->id), attach_order, sandbox, batch);
+            queue_attach(sandbox, worker_for(role, sandbox->id), batch);
         }
     }
 }
@@ -184,14 +211,42 @@ void workers_flush(struct sandbox *sandbox, batch_fn *done, void *context)
     batch_close(batch);
 }
 
-void workers_attach_all(struct worker_id worker, struct batch *batch)
+static void on_reattached(void *context, const struct answer *answer)
+{
+    struct reattaching *job = context;
+    struct sandbox *sandbox = job->sandbox;
+
+    if (answer->lost)
+        batch_note_lost(job->start, job->worker);
+    // A link that is being closed may have lost its policy while the order waited.
+    if (answer->refused && sandbox->known_to & 1U << job->worker.role)
+        job->refused(sandbox->link_of ? sandbox->link_of : sandbox, &answer->error);
+    batch_close(job->start);
+    free(job);
+    sandbox_unref(sandbox);
+}
+
+// Each has a batch of its own within `start`, so that a refusal names its sandbox.
+static void reattach(struct sandbox *sandbox, struct worker_id worker, struct batch *start,
+                     refusal_fn *refused)
+{
+    struct reattaching *job = must_alloc(sizeof(*job));
+    struct batch *batch = batch_new(false, on_reattached, job);
+
+    *job = (struct reattaching){sandbox_ref(sandbox), worker, start, refused};
+    start->open++;
+    queue_attach(sandbox, worker, batch);
+    batch_close(batch);
+}
+
+void workers_attach_all(struct worker_id worker, struct batch *batch, refusal_fn *refused)
 {
     for (struct sandbox *sandbox = NULL; (sandbox = sandbox_next(sandbox));) {
         if (sandbox->known_to & 1U << worker.role && worker_serves(worker, sandbox->id))
-            supervisor_send_when_due(worker, attach_order, sandbox, batch);
+            reattach(sandbox, worker, batch, refused);
         for (struct sandbox *link = sandbox->server_links; link; link = link->next_link) {
             if (link->known_to & 1U << worker.role)
-                supervisor_send_when_due(worker, attach_order, link, batch);
+                reattach(link, worker, batch, refused);
         }
     }
 }

@@ -22,5 +22,7 @@ void workers_cut(struct sandbox *sandbox, batch_fn *done, void *context);
 // When it is done, all that the workers had counted for the sandbox is in the spools.
 void workers_flush(struct sandbox *sandbox, batch_fn *done, void *context);
 
-// Tells a worker that has just started about all of its sandboxes.
-void workers_attach_all(struct worker_id worker, struct batch *batch);
+// Tells a worker that has just started about all of its sandboxes. `refused` hears of each that it
+// does not take, or whose server's link it does not take.
+typedef void refusal_fn(struct sandbox *sandbox, const struct error *refusal);
+void workers_attach_all(struct worker_id worker, struct batch *batch, refusal_fn *refused);

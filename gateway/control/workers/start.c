@@ -21,6 +21,7 @@
 #include "control/log/spools.h"
 #include "control/ports/packet_socket.h"
 #include "control/ports/port.h"
+#include "control/sandboxes/lifecycle.h"
 #include "control/workers/backends.h"
 #include "control/workers/links.h"
 #include "control/workers/requests.h"
@@ -218,7 +219,7 @@ void workers_on_start(struct worker_id worker, struct batch *batch)
             order_add_fd(&order, remote_keys[i], remote_files[i].fd);
     }
     supervisor_send(worker, &order, batch);
-    workers_attach_all(worker, batch);
+    workers_attach_all(worker, batch, lifecycle_give_up);
 }
 
 static void forget_flows(void)
