@@ -18,9 +18,10 @@ from pathlib import Path
 from tests.mutations.planting import ROOT, Bug, scratch_tree
 
 from . import table
+from .lifecycle import table as lifecycle
 from .proof import Proof, Refuted, Undecided
 
-PROOFS = {proof.name: proof for proof in table.PROOFS}
+PROOFS = {proof.name: proof for proof in [*table.PROOFS, *lifecycle.PROOFS]}
 BUILD = ROOT / "build/proofs"
 SUMMARY = ROOT / "build/test-summary"
 LINES_SHOWN = 20
