@@ -6,6 +6,7 @@ import ctypes
 import fcntl
 import hashlib
 import itertools
+import json
 import os
 import select
 import signal
@@ -15,7 +16,7 @@ import struct
 import termios
 from pathlib import Path
 
-from control_tools import frozen
+from control_tools import frozen, state_of
 from lab import wait_until
 
 PORT = 4000
@@ -67,6 +68,37 @@ def await_request(dialer):
     with contextlib.ExitStack() as stack:
         ends = [stack.enter_context(end) for end in sockets_of(dialer)]
         return link_with(ends, termios.FIONREAD).recv(4096, socket.MSG_PEEK)
+
+
+@contextlib.contextmanager
+def frozen_between_orders(gateway, worker):
+    """It stops with no order half done, so that another can answer the next."""
+    with contextlib.ExitStack() as stack:
+        with frozen([gateway.process.pid]):
+            await_answers(worker, [termios.FIONREAD])
+            stack.enter_context(frozen([worker]))
+        yield
+
+
+def answer_control_until(worker, is_left):
+    """Acknowledges control's orders for a stopped worker, up to the first that is_left() for it."""
+    with sockets_of(worker, [CONTROL_CHANNEL])[0] as channel:
+        while True:
+            link_with([channel], termios.FIONREAD)
+            order = json.loads(channel.recv(1 << 16, socket.MSG_PEEK))
+            if is_left(order):
+                break
+            channel.recv(1 << 16)
+            channel.send(json.dumps({"re": order["seq"]}).encode())
+    await_answers(worker, [termios.TIOCOUTQ])
+
+
+def await_answers(worker, queues=(termios.FIONREAD, termios.TIOCOUTQ)):
+    """Returns once the worker has read control's orders, and control its answers."""
+    with sockets_of(worker, [CONTROL_CHANNEL])[0] as channel:
+        for queue in queues:
+            wait_until(lambda: not any(fcntl.ioctl(channel, queue, bytes(4)))
+                       and state_of(worker) in "ST", "the channel to be empty")
 
 
 def reset_when_spoken_to(connection):

@@ -132,6 +132,12 @@ def test_without_root_no_thread_keeps_a_capability(lab, folder):
         for process in workers.values():
             for thread in (process / "task").iterdir():
                 assert_powerless(thread)
+        # All of them are one user here, and yet none could read another's memory.
+        dialer = workers["dialer"]
+        peek = lab.host.run(*AS_USER, "nsenter", f"--user={dialer}/ns/user",
+                            "--preserve-credentials", "setpriv", "--bounding-set=-all",
+                            "head", "-c0", dialer / "mem", check=False)
+        assert f"cannot open '{dialer}/mem'" in peek.stderr
         run.popen.stdin.close()
         assert run.wait() == 0
 

@@ -11,6 +11,8 @@ import pytest
 from control_tools import frozen
 from inspection import Client, allow, ask
 from lab import wait_until, witness
+from lab.dns import resolve
+from lab.settings import PATIENCE
 from takeover import CONNECTED, DENIED, FAILED, INSPECTOR_STARTED, PORT, await_request, taken_over
 
 UDP = socket.IPPROTO_UDP
@@ -89,7 +91,7 @@ def test_a_request_waits_for_its_policy_and_none_passes_a_cut(lab, world):
     with ThreadPoolExecutor() as pool, taken_over(lab, world) as inspector:
         box, server = inspector.box, inspector.server.ipv4
         relay = inspector.ask(server, proto=UDP).socket
-        relay.settimeout(20)
+        relay.settimeout(PATIENCE)
         policy = inspector.policy.replace('name = "tcp"', 'name = "new"')
         serial = inspector.send(server, policy=policy, rule=b"new")
         settle(inspector)
@@ -111,6 +113,26 @@ def test_a_request_waits_for_its_policy_and_none_passes_a_cut(lab, world):
         inspector.thaw()
         for call in calls:
             call.result()
+
+
+def test_a_cut_ends_a_dial_that_waits_for_its_address(lab, world):
+    with ThreadPoolExecutor() as pool, taken_over(lab, world) as inspector:
+        world.dns.add("slow.wild.test", inspector.server.ipv4)
+        with inspector.ask(inspector.server.ipv4, proto=UDP).socket as relay, \
+                frozen([world.dns.pid]):
+            relay.settimeout(PATIENCE)
+            inspector.send(name=b"slow.wild.test", rule=b"wild")
+            settle(inspector)
+            halt = pool.submit(inspector.gateway.api, "POST", f"{inspector.box.route}/halt", {})
+            assert relay.recv(100) == b""
+        # The name server answers in order, so the dialer has its answer before this one comes.
+        resolve(lab.host, world.dns.address, "slow.wild.test")
+        settle(inspector)
+        settle(inspector)
+        assert inspector.listener.connections == 0
+        inspector.send(op=INSPECTOR_STARTED)
+        inspector.thaw()
+        halt.result()
 
 
 def test_its_death_fails_no_dial_and_ends_no_connection(private_gateway, world, origin):

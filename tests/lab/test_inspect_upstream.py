@@ -319,3 +319,17 @@ def test_a_dead_parent_proxy_means_no_direct_connection(private_gateway, origin)
     box = private_gateway(f'upstream_proxy = "{origin.ipv4}:3128";').sandbox(allow(SITE))
     assert ask(box, "origin.test").outcome == (502, "upstream_proxy")
     witness.stopped(box, "upstream_proxy", lambda: origin.connections)
+
+
+def test_a_trailer_cannot_carry_the_secrets_header(sandbox, world):
+    host, heard = world.add_host("trailers.test"), bytearray()
+    world.listen(host, 80, lambda peer: [heard.extend(got) for got in iter(lambda: peer.recv(999),
+                                                                           b"")])
+    box = sandbox(with_files(allow(
+        'hosts = ["trailers.test"]; secret = { header = "X-Key"; file = "key"; };'),
+        key=unique("sesame")))
+    with Client(box, host.name, tls=False) as client:
+        client.start("/", "POST", more=True)
+        client.socket.sendall(b"1\r\nx\r\n0\r\nX-Key: mine\r\nSum: 1\r\n\r\n")
+        wait_until(lambda: b"Sum: 1" in heard, "the trailers")
+    assert b"mine" not in heard

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """A sandbox that is attached with `containers`, which then join its bridge."""
 
+import contextlib
 import signal
 from pathlib import Path
 
@@ -30,6 +31,11 @@ class Task(Attachment):
         status, space.guest = self.try_join(name, space.path)
         assert status == 200, space.guest
         return space
+
+
+def is_netns(descriptor):
+    with contextlib.suppress(FileNotFoundError):  # it was an API connection, and has just closed
+        return str(descriptor.readlink()).startswith("net:")
 
 
 def test_containers_find_each_other_by_name_and_share_a_policy(private_gateway, web, canaries):
@@ -111,3 +117,16 @@ def test_an_alarm_acts_on_every_container_and_spares_a_visitor(gateway, canaries
             assert runtime.wait() in (-signal.SIGKILL, 1) and not Path(f"/proc/{pid}").exists()
         assert visitor.running and state_of(visitor.pid) == "S"
     canaries.assert_silent()
+
+
+def test_the_gateways_own_port_may_not_join_the_bridge(private_gateway):
+    gateway = private_gateway()
+    task = Task(gateway, ["agent"])
+    entering = [("nsenter", f"--net={fd}")
+                for fd in Path(f"/proc/{gateway.process.pid}/fd").iterdir() if is_netns(fd)]
+    inside = next(enter for enter in entering
+                  if "bridge0" in gateway.host.run(*enter, "ip", "link").stdout)
+    # Its peer leaves the bridge first, or frames would go round.
+    gateway.host.run(*inside, "sh", "-c", "ip link set leg0 nomaster && "
+                     "ip link set port0 master bridge0")
+    assert "port0" in task.wait_event(type="alert", alarm="bypass")["sallyport.detail"]

@@ -430,3 +430,17 @@ def test_a_long_body_is_not_sent_again(sandbox, world, names, past):
     answer = fetch(sandbox(allow(SITES)), 0, version="h2", method="POST", body=bytes(size))
     assert (answer.status, sizes) == ((502, [size]) if past else (204, [size, size]))
     witness.enforced("RESENT_BYTES", size, answer.status == 502)
+
+
+def test_a_udp_flow_is_recorded_when_the_next_takes_its_ticket(lab, world):
+    """The inspector's clock stands still, so its own sweep cannot end the flow."""
+    gateway, echo = clocked_gateway(lab, "fastpath", "inspector"), world.add_host()
+    world.echo_udp(echo, 7)
+    box = gateway.sandbox(allow(f'addresses = ["{echo.ipv4}"]; protocol = "udp";'))
+    for message in (b"first", b"the second"):
+        gateway.clocks["fastpath"].advance(witness.limit("UDP_ANSWERED_SECONDS") + 2)
+        wait_until(lambda: box.info()["counters"]["flows"] == 0, "no flow")
+        with box.connect(echo.ipv4, 7, udp=True) as flow:
+            flow.send(message)
+            assert flow.recv(99) == message
+    box.wait_event(flow__state="relayed", flow__bytes_toserver=len(b"first"))

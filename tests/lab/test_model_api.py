@@ -205,9 +205,10 @@ def test_a_reply_that_reports_no_usage_or_is_left_early_is_not_free(sandbox, ori
     origin.routes[MESSAGES] = lambda _: Reply(endless(),
                                               headers={"Content-Type": "text/event-stream"})
     origin.routes["/v1/responses"] = Reply("busy", status=429)
+    origin.routes[CHAT] = Reply("any success counts", status=201)
     box = sandbox(policy("budget = { tokens = 1200; };"))
     assert post(box, b'{"input": "%b"}' % (b"x" * 8000), "/v1/responses").status == 429
-    assert post(box, body("word " * 800), CHAT).status == 200
+    assert post(box, body("word " * 800), CHAT).status == 201
     box.wait_event(model__estimated=True, model__tokens=lambda count: 1000 < count < 1100)
     with begin_post(box, body(), "h2") as client:
         client.head()

@@ -186,6 +186,7 @@ def test_an_index_that_cannot_be_dated_is_a_loud_fault(sandbox, mirror):
             (CRATE, '{"name": "plain-lib", "vers": "1.2.0"}', "package_undated", '"pubtime"'),
             (PLAIN, '{"files": [', unusable, "not a JSON object"),
             (PLAIN, Reply("{}", 206), unusable, "the whole index"),
+            (DOCUMENT, Reply(status=304), unusable, "the whole index"),
             (DOCUMENT, '{"name": "plain-lib", "version": "1.2.0"}', unusable, "not this package"),
             (CRATE, '{"name": "other", "vers": "1.2.0"}', unusable, "not this crate")]:
         mirror.index.routes[path] = reply
@@ -354,6 +355,7 @@ def test_git_lfs_downloads_and_cannot_upload(sandbox, git_server, mirror):
     witness.stopped(box, "lfs_not_download", lambda: git_server.requests)
     url, as_json = f"https://git.test{batch}", ["-H", "Content-Type: application/vnd.git-lfs+json"]
     for flags in ([*as_json, "-X", "GET", "-d", '{"operation": "upload"}'],
+                  [*as_json, "-HTransfer-Encoding: chunked", "-d", '{"operation": "upload"}'],
                   [as_json[0], as_json[1] + "; charset=utf-7", "-d", '{"operation": "download"}'],
                   [*as_json, "-H", "Content-Encoding: br", "-d", '{"operation": "download"}'],
                   ["-d", '{"operation": "download", "ref": "&operation=upload&"}']):

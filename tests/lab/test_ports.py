@@ -226,3 +226,5 @@ def test_forward_is_a_logged_way_in_that_quarantine_cuts(gateway, sandbox, folde
             assert caller.recv(9) == b""
         wait_until(lambda: "quarantine" in forward.output)
         assert forward.stop() == 0 and not (folder / "in").exists()
+    box.wait_event(type="flow", flow__state="closed", flow__bytes_toclient=lambda size:
+                   (size or 0) > len(payload))

@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,7 @@ from lab import Namespace, new_folder, wait_until, witness
 from lab.canaries import Canaries
 from lab.sandbox import GATEWAY_IPV4
 from running import ALLOW, AS_USER, USER, processes, public_binary
+from takeover import answer_control_until, await_answers, frozen_between_orders
 
 PASSWORD = "planted-password"
 # Under version 2, the lab's other processes keep its own cgroup from having controllers.
@@ -191,6 +193,22 @@ def test_a_halt_stops_a_servers_traffic_and_a_release_restores_it(private_gatewa
     on(box, "test -e /mark && curl -s http://203.0.113.10/free")
     box.wait_event(http__url="/free")
     assert not box.events(http__url="/halted")
+
+
+def test_a_halt_waits_for_the_cut_of_a_servers_link(private_gateway):
+    gateway = private_gateway(f"worker_timeout = 600; servers = {{ {ON} }};")
+    box = gateway.sandbox(SHELL)
+    on(box, "true")
+    own, pids = box.info()["id"], gateway.workers(box)
+    with ThreadPoolExecutor() as pool, frozen_between_orders(gateway, pids["fastpath"]):
+        pool.submit(gateway.api, "POST", f"{box.route}/halt", {})
+        answer_control_until(pids["fastpath"],
+                             lambda order: order["op"] == "cut" and order["id"] != own)
+        for role in ("inspector", "dialer"):
+            await_answers(pids[role])
+        gateway.api.request("GET", "/none")  # control is done with the answers once it serves this
+        assert not box.events(control__action="halt")
+    box.wait_event(control__action="halt")
 
 
 def test_a_pause_holds_the_servers_until_the_release_or_their_end(lab, private_gateway):

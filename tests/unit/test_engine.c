@@ -117,6 +117,7 @@ TEST(what_cannot_be_used_is_dropped_by_name)
         {47, 0, REASON_BAD_TRANSPORT_HEADER, false},
         {47, FLAG_SYN | FLAG_FIN, REASON_BAD_TRANSPORT_HEADER, false},
         {47, FLAG_ACK, REASON_NO_FLOW, false},
+        {47, FLAG_FIN | FLAG_ACK, REASON_NO_FLOW, false},
         {19, 0xff, REASON_PACKET_TRUNCATED, true},
         {20, IPPROTO_ROUTING, REASON_PACKET_TRUNCATED, true},
         {22, 0xff, REASON_BAD_ADDRESS, true},
@@ -214,10 +215,12 @@ TEST(nat_carries_only_answers_back)
         assert_string_equal(outer.src, uplinks[v4]);
 
         struct recipe strangers[] = {answer_to(&outer, FLAG_ACK), answer_to(&outer, FLAG_ACK),
-                                     answer_to(&outer, FLAG_ACK), answer_to(&outer, FLAG_SYN)};
+                                     answer_to(&outer, FLAG_ACK), answer_to(&outer, FLAG_ACK),
+                                     answer_to(&outer, FLAG_SYN)};
         strangers[0].src = v4 ? "198.51.100.2" : "2001:db8:2::2";
         strangers[1].src_port++;
         strangers[2].proto = IPPROTO_UDP;
+        strangers[3].dest = v4 ? "192.0.2.10" : "2001:db8:1::10";
         for (size_t i = 0; i < COUNT_OF(strangers); i++) {
             rig_send(rig, GATE_UPLINK, &strangers[i]);
             assert_int_equal(rig->sent_count, 0);
@@ -357,6 +360,21 @@ TEST(a_reset_that_nobody_heeded_closes_nothing)
     }
 }
 
+TEST(a_number_without_its_ack_flag_does_not_aim_the_reset)
+{
+    struct rig *rig = rig_new(&(struct rig_options){BY_ADDRESS, .uplink = true});
+    struct recipe client = syn(true, servers[1], 4000);
+
+    shake_hands(rig, client, GATE_UPLINK);
+    client.ack = 9999;
+    rig_send(rig, GATE_SANDBOX, &client);
+    rig_set_policy(rig, "");
+    assert_int_equal(rig->sent_count, 2);
+    assert_int_equal(load_be32(see(rig->sent[0].ip).transport + 4), 101);
+    assert_int_equal(load_be32(see(rig->sent[1].ip).transport + 4), 501);
+    rig_free(rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -372,6 +390,7 @@ int main(void)
         cmocka_unit_test(an_alarm_that_quarantines_cuts_the_port_at_once),
         cmocka_unit_test(flows_expire_by_their_state),
         cmocka_unit_test(a_reset_that_nobody_heeded_closes_nothing),
+        cmocka_unit_test(a_number_without_its_ack_flag_does_not_aim_the_reset),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

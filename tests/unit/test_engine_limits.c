@@ -375,6 +375,28 @@ TEST(a_forgotten_neighbour_is_asked_for_again)
     rig_free(rig);
 }
 
+TEST(a_detach_writes_what_was_only_counted)
+{
+    char path[] = "/tmp/spool.XXXXXX";
+    int made = mkstemp(path);
+    int fd = spool_file(path, 0, NULL);
+    struct spool *spool = spool_map(fd, -1, NULL);
+    struct rig *rig = rig_new(
+        &(struct rig_options){"on_deny = \"drop\";", .spool = spool, .events_per_second = 1});
+    struct record record;
+    uint64_t denials = 0;
+
+    unlink(path);
+    open_many(rig, 1, 100);
+    rig_free(rig);
+    while (ring_next(spool_ring(spool), &record, sizeof(record)) > 0)
+        denials += record.head.reason == REASON_NO_RULE ? record.head.count : 0;
+    assert_int_equal(denials, 100);
+    spool_free(spool);
+    close(fd);
+    close(made);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -391,6 +413,7 @@ int main(void)
         cmocka_unit_test(a_busy_sandbox_leaves_the_last_nat_ports_alone),
         cmocka_unit_test(the_oldest_packet_that_awaits_its_router_is_dropped),
         cmocka_unit_test(a_forgotten_neighbour_is_asked_for_again),
+        cmocka_unit_test(a_detach_writes_what_was_only_counted),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The ClientHello reader, on hellos made by hand and one made by OpenSSL.
+#include <openssl/sha.h>
+
 #include "base/cursor.h"
 #include "base/limit.h"
+#include "inspector/hello_watch.h"
 #include "proto/hello.h"
 #include "tests/unit/support/unit.h"
 #include "tests/unit/support/witness.h"
@@ -183,6 +186,26 @@ static void a_real_hello_is_read(void **state)
     SSL_CTX_free(context);
 }
 
+// The server chooses how its answer is cut, and a part could pass for an ordinary ServerHello.
+static void a_retry_request_in_pieces_opens_nothing(void **state)
+{
+    static const char mark[] = "HelloRetryRequest";
+    uint8_t answer[11 + SHA256_DIGEST_LENGTH] = {22, 3, 3, 0, 38, 2, 0, 0, 34, 3, 3};
+    struct evbuffer *input = evbuffer_new();
+    struct hello_watch watch;
+
+    (void)state;
+    SHA256((const uint8_t *)mark, strlen(mark), answer + 11);
+    hello_watch_begin(&watch, &(struct hello){0});
+    for (size_t i = 0; i < sizeof(answer); i++) {
+        evbuffer_add(input, answer + i, 1);
+        assert_int_equal(hello_watch_server(&watch, input, false), i + 1 == sizeof(answer));
+        assert_int_equal(hello_watch_take(&watch, 100), 0);
+    }
+    assert_int_equal(watch.step, WATCH_CLIENT);
+    evbuffer_free(input);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -191,6 +214,7 @@ int main(void)
         cmocka_unit_test(ech_is_seen_and_an_address_is_no_name),
         cmocka_unit_test(records_are_strict_and_bounded),
         cmocka_unit_test(a_real_hello_is_read),
+        cmocka_unit_test(a_retry_request_in_pieces_opens_nothing),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -329,6 +329,24 @@ static void an_endless_body_is_not_read_long_after_its_reply(void **state)
     }
 }
 
+static void a_body_that_is_sent_short_never_looks_whole(void **state)
+{
+    struct peer *client = peer_new(HTTP_CLIENT, HTTP_1_1);
+    struct http_head post = {.method = "POST", .target = "/", .authority = "a.test"};
+
+    (void)state;
+    post.has_body = post.has_length = true;
+    post.length = 3;
+
+    struct http_exchange *exchange = peer_request(client, &post);
+
+    http_send_bytes(exchange, "ab", 2);
+    http_send_end(exchange, NULL);
+    peer_settle(client);
+    expect_story(client, "failed http_bad_length;ended http_abandoned;");
+    peer_free(client);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -347,6 +365,7 @@ int main(void)
         cmocka_unit_test(a_client_that_never_reads_is_held_back),
         cmocka_unit_test(an_endless_chunk_line_is_refused),
         cmocka_unit_test(an_endless_body_is_not_read_long_after_its_reply),
+        cmocka_unit_test(a_body_that_is_sent_short_never_looks_whole),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -54,6 +54,7 @@ static const struct row requests[] = {
     ROW("GET / HTTP/1.1\n", HTTP_MALFORMED),
     ROW("\r\n\r\n", HTTP_MALFORMED),
     ROW("GET /\r\n\r\n", HTTP_MALFORMED),
+    ROW("\rX" GET "\r\n", HTTP_MALFORMED),
     ROW("GET  / HTTP/1.1\r\nHost: a.test\r\n\r\n", HTTP_MALFORMED),
     ROW("GET /a b HTTP/1.1\r\nHost: a.test\r\n\r\n", HTTP_MALFORMED),
     ROW("GET /a\tb HTTP/1.1\r\nHost: a.test\r\n\r\n", HTTP_MALFORMED),

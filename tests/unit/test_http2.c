@@ -439,6 +439,23 @@ static void a_server_that_does_not_read_gets_no_more_requests(void **state)
     peer_free(client);
 }
 
+static void a_closed_request_sends_no_more_of_its_body(void **state)
+{
+    struct peer *client = peer_new(HTTP_CLIENT, HTTP_2);
+    struct peer *server = peer_new(HTTP_SERVER, HTTP_2);
+    struct http_head put = {.method = "PUT", .target = "/", .authority = "a", .has_body = true};
+    struct http_exchange *exchange = peer_request(client, &put);
+
+    (void)state;
+    peer_converse(client, server);
+    http_send_bytes(exchange, "queued", 6);
+    peer_close(client, exchange);
+    peer_settle(client);
+    assert_true(evbuffer_search(client->output, "queued", 6, NULL).pos < 0);
+    peer_free(client);
+    peer_free(server);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -454,6 +471,7 @@ int main(void)
         cmocka_unit_test(bad_replies_fail_their_stream),
         cmocka_unit_test(a_request_that_was_never_taken_is_told_apart),
         cmocka_unit_test(a_request_closed_before_it_leaves_is_forgotten),
+        cmocka_unit_test(a_closed_request_sends_no_more_of_its_body),
         cmocka_unit_test(the_uploads_of_one_connection_share_a_window),
         cmocka_unit_test(a_few_long_downloads_get_a_wider_window),
         cmocka_unit_test(a_server_that_does_not_read_gets_no_more_requests),

@@ -19,6 +19,7 @@
 #define INPUT(json) ITEM("{'role':'user','content':[" json "]}")
 #define PART(json) "{'contents':[{'parts':[" json "]}]}"
 
+static struct body_job job;
 static struct screener_answer answer;
 
 static void use_model(const char *keys)
@@ -45,7 +46,6 @@ static enum reason screen_with(const char *target, const char *name, const char 
     struct http_head head = {.method = "POST", .target = target};
     struct ruling ruling = ask("POST", "a.test", target);
     char *bytes = with_quotes(body);
-    struct body_job job;
 
     if (!name || strcmp(name, "Content-Type") != 0)
         http_head_add(&head, "Content-Type", "application/json");
@@ -231,6 +231,8 @@ TEST(allowing_one_thing_allows_no_other)
     assert_string_equal(answer.detail,
                         "tools[1] (mcp_toolset) has the provider act for the sandbox. "
                         "To allow it, add \"mcp\" to the rule's model.provider_tools");
+    use_model("model = { fields = 'web_search'; };");
+    expect(MESSAGES, TOOL("{'type':'web_search_20250305'}"), REASON_PROVIDER_TOOL);
 }
 
 TEST(an_unusual_prefix_must_be_spelled_out)
@@ -299,6 +301,7 @@ TEST(a_request_that_could_be_read_two_ways_is_denied)
                                              {"Content-Type", "application/json+protobuf"},
                                              {"content_type", "application/x-protobuf"},
                                              {"Content-Encoding", "zstd"},
+                                             {"content_encoding", "zstd"},
                                              {"X-Goog-FieldMask", "candidates"}};
 
     use_model("");
@@ -424,6 +427,17 @@ TEST(usage_is_found_at_every_cut_and_cannot_be_talked_down)
     }
 }
 
+TEST(an_endpoint_says_what_its_tokens_pay_for)
+{
+    use_model("");
+    expect(MESSAGES, "{}", REASON_ALLOWED);
+    assert_int_equal(job.call.work, WORK_GENERATING);
+    expect(MESSAGES "/count_tokens", "{}", REASON_ALLOWED);
+    assert_int_equal(job.call.work, WORK_COUNTING);
+    expect("/v1/embeddings", "{}", REASON_ALLOWED);
+    assert_int_equal(job.call.work, WORK_EMBEDDING);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -437,6 +451,7 @@ int main(void)
         cmocka_unit_test(a_body_has_limits),
         cmocka_unit_test(the_profile_implies_two_keys_and_refuses_what_it_cannot_enforce),
         cmocka_unit_test(usage_is_found_at_every_cut_and_cannot_be_talked_down),
+        cmocka_unit_test(an_endpoint_says_what_its_tokens_pay_for),
     };
 
     return cmocka_run_group_tests(tests, NULL, forget_policy);

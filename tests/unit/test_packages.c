@@ -148,6 +148,7 @@ static void npm_has_scopes_and_tags(void **state)
         "/task/-/ok-2.0.0.tgz package_denied task",
         "/@corp/lib/-/@corp/lib-2.0.0.tgz package_denied @corp/lib 2.0.0",
         "/download/@corp/lib/2.0.0/abc package_denied @corp/lib 2.0.0",
+        "/download/@other/lib/2.0.0/abc allowed @other/lib 2.0.0",
         "/files/lib-2.0.0.tgz package_denied lib 2.0.0",
         "/-/package/task/dist-tags package_denied task", "/@types%2ftask allowed @types/task",
         "/lib/-/lib-1.0.0.tgz allowed lib 1.0.0",
@@ -376,6 +377,8 @@ static void limits_hold(void **state)
                      is_refused_with("deny", "'a',", LIMIT_PACKAGE_NAMES + 1));
     WITNESS_ENFORCED(PACKAGE_INDEXES, LIMIT_PACKAGE_INDEXES + 1,
                      is_refused_with("index", "'https://m.test',", LIMIT_PACKAGE_INDEXES + 1));
+    use_policy(RULE("'npm'", ""));
+    assert_true(is_unknown("/@s/", "a", LIMIT_PACKAGE_NAME_BYTES, ""));
     use_policy(RULE("'pip'", ""));
     for (size_t more = 0; more < 2; more++) {
         size_t bytes = LIMIT_PACKAGE_NAME_BYTES + more, count = LIMIT_PACKAGE_URL_SEGMENTS + more;
@@ -438,6 +441,14 @@ static void an_lfs_batch_must_plainly_download(void **state)
         witness_stopped(REASON_LFS_NOT_DOWNLOAD, screen_batch(bodies[i]), 0);
 }
 
+static void an_index_is_sought_below_the_files_prefix(void **state)
+{
+    (void)state;
+    use_policy(RULE("'pip'", ""));
+    assert_int_equal(package_at("/pypi/packages/ab/cd/ok-1.0.zip").prefix_segments, 1);
+    assert_int_equal(package_at("/root/pypi/+f/ab/cd/ok-1.0.zip").prefix_segments, 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -459,6 +470,7 @@ int main(void)
         cmocka_unit_test(limits_hold),
         cmocka_unit_test(an_lfs_batch_must_plainly_download),
         cmocka_unit_test(the_oldest_of_what_mirrors_said_is_forgotten),
+        cmocka_unit_test(an_index_is_sought_below_the_files_prefix),
     };
 
     return cmocka_run_group_tests(tests, NULL, forget_policy);

@@ -91,6 +91,9 @@ static const struct {
     {TIE("budget = { requests = 1; };", "methods = ['GET'];"), "disagree on 'budget'"},
     {TIE(SECRET "paths = ['/a/**'];", "paths = ['/*/b'];"), "disagree on 'secret'"},
     {TIE(SECRET "methods = ['HEAD'];", "profile = 'pip';"), "disagree on 'secret'"},
+    {TIE(SECRET "methods = ['GET'];", "methods = ['HEAD'];"), "disagree on 'secret'"},
+    {TIE(SECRET "methods = ['HEAD'];", "methods = ['GET'];"), "disagree on 'secret'"},
+    {TIE(SECRET, "secret = { header = 'X-Key'; prefix = 'a '; file = 'k'; };"), "on 'secret'"},
     {"allow = ({ hosts = ['**.test']; mode = 'sni'; });\n"
      "deny = ({ hosts = ['*.a.test']; methods = ['PUT']; });",
      "p.conf:2: the methods or paths of deny rule \"deny[0]\" would not be enforced"},

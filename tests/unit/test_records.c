@@ -308,6 +308,21 @@ TEST(a_line_is_read_as_jansson_reads_it)
     parsed_clear(&flat);
 }
 
+static void a_flood_of_allows_leaves_half_for_others(void **state)
+{
+    struct recorder *flooder = recorder_new(*state, 1, 10);
+    struct recorder *other = recorder_new(*state, 2, 10);
+    struct record record;
+
+    do
+        record_begin(&record, EVENT_FLOW, SECOND, VERDICT_ALLOW, REASON_ALLOWED);
+    while (recorder_allow(flooder, &record));
+    assert_int_equal(ring_quarters(spool_ring(*state)), 2);
+    assert_true(recorder_allow(other, &record));
+    recorder_free(flooder);
+    recorder_free(other);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -321,6 +336,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(a_held_record_outlives_its_writer, open_spool, close_spool),
         cmocka_unit_test(further_fields_are_left_out),
         cmocka_unit_test(a_line_is_read_as_jansson_reads_it),
+        cmocka_unit_test_setup_teardown(a_flood_of_allows_leaves_half_for_others, open_spool,
+                                        close_spool),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -22,6 +22,11 @@ class DnsServer:
         self._process: Process | None = None
         self._restart()
 
+    @property
+    def pid(self) -> int:
+        assert self._process
+        return self._process.pid
+
     def add(self, names: str | list[str], *addresses: str) -> None:
         """Gives the names these addresses and no others. `*.a.test` is every name below a.test."""
         for name in [names] if isinstance(names, str) else names:

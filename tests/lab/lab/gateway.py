@@ -78,12 +78,12 @@ class Gateway:
             status = self.process.stop()
             assert status == 0, f"the gateway ended with {status}:\n{self.diagnostics[-8000:]}"
 
-    def kill(self) -> None:
-        """A crash of the whole gateway."""
+    def kill(self, workers: list[int] | None = None) -> None:
+        """A crash of the whole gateway. If control is stopped, it must be given the workers."""
         self.running = False
-        workers = self.instances().values()
+        pids = workers or self.instances().values()
         self.process.stop(signal.SIGKILL)
-        wait_until(lambda: not any(Path(f"/proc/{pid}").exists() for pid in workers),
+        wait_until(lambda: not any(Path(f"/proc/{pid}").exists() for pid in pids),
                    "the workers to follow control")
 
     def restart(self) -> None:
