@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 #include <cmocka.h>
 
@@ -15,3 +16,9 @@
     (print_error("ERROR: " format "\n", __VA_ARGS__), _fail(__FILE__, __LINE__))
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
+
+// CMOCKA_TEST_FILTER=NAME runs one test of a program. Debian's cmocka does not read it by itself.
+__attribute__((constructor)) static void choose_tests(void)
+{
+    cmocka_set_test_filter(getenv("CMOCKA_TEST_FILTER"));
+}
