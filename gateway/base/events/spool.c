@@ -44,6 +44,7 @@ struct spool {
     size_t size;
     struct tail *tail;
     size_t slot_count;
+    bool lost_slot;
     // The writer's own. Slots are reused last in, first out, so that few pages are ever touched.
     size_t never_used;
     size_t free_count;
@@ -163,8 +164,17 @@ bool spool_salvage(struct spool *spool, size_t *at, struct record *out)
             out->head.flags |= state == SLOT_HELD ? EVENT_INTERRUPTED : 0;
             return true;
         }
+        spool->lost_slot = true;
     }
     return false;
+}
+
+bool spool_lost_slot(struct spool *spool)
+{
+    bool lost = spool->lost_slot;
+
+    spool->lost_slot = false;
+    return lost;
 }
 
 size_t spool_held(const struct spool *spool)

@@ -24,6 +24,8 @@ struct ring *spool_ring(struct spool *spool);
 
 // Control, only while no writer lives: yields each record left in a slot, once. Start with *at = 0.
 bool spool_salvage(struct spool *spool, size_t *at, struct record *out);
+// Whether that has passed over a slot that was in use and held no record, since the last call.
+bool spool_lost_slot(struct spool *spool);
 
 // Control: how many records are open.
 size_t spool_held(const struct spool *spool);

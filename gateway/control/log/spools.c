@@ -284,6 +284,8 @@ void spools_salvage(struct worker_id worker)
     drain(source, WHOLE_SPOOL);
     for (size_t at = 0; spool_salvage(source->spool, &at, &record);)
         take(source, &record, false);
+    if (spool_lost_slot(source->spool))
+        log_fault(source, "was damaged");
     if (full && !source->faulty)
         event_log_lost_by_all(LOSS_SPOOL, "a process ended while its spool was full, so denials "
                                           "that it had only counted may be missing");
