@@ -35,39 +35,51 @@ static char *unescape(char *text)
     return text;
 }
 
+// proc(5): five fields and more, " - ", the type, the source and the options.
+static bool add_mount(struct mounts *mounts, char *line)
+{
+    char *type = strstr(line, " - ");
+    char *fields[5];
+
+    if (!type)
+        return false;
+    *type = '\0';
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        if (!(fields[i] = strsep(&line, " ")))
+            return false;
+    type += 3;
+    type[strcspn(type, "\n")] = '\0';
+    const char *options = strrchr(type, ' ');
+
+    type[strcspn(type, " ")] = '\0';
+    strings_add(&mounts->types, ",%s,%s,", type, options ? options + 1 : "");
+    strings_add(&mounts->points, "%s", unescape(fields[4]));
+    strings_add(&mounts->origins, "/%s%s", fields[2],
+                strcmp(fields[3], "/") ? unescape(fields[3]) : "");
+    for (size_t i = 0; i < COUNT_OF(control_types); i++)
+        if (strcmp(type, control_types[i]) == 0)
+            strings_add(&mounts->controls, "%s", fields[4]);
+    return true;
+}
+
+// A mount that was passed over could be a second way to a secret.
 bool mounts_read(struct mounts *mounts, struct error *error)
 {
     FILE *table = fopen("/proc/self/mountinfo", "re");
     char *line = NULL;
     size_t room = 0;
+    bool ok = true;
 
     if (!table)
         return fail_errno(error, "cannot read /proc/self/mountinfo");
-    while (getline(&line, &room, table) > 0) {
-        char *type = strstr(line, " - ");
-        char *rest = line;
-        char *fields[5];
-
-        if (!type)
-            continue;
-        type += 3;
-        type[strcspn(type, "\n")] = '\0';
-        const char *options = strrchr(type, ' ');
-
-        type[strcspn(type, " ")] = '\0';
-        strings_add(&mounts->types, ",%s,%s,", type, options ? options + 1 : "");
-        for (size_t i = 0; i < COUNT_OF(fields); i++)
-            fields[i] = strsep(&rest, " ");
-        strings_add(&mounts->points, "%s", unescape(fields[4]));
-        strings_add(&mounts->origins, "/%s%s", fields[2],
-                    strcmp(fields[3], "/") ? unescape(fields[3]) : "");
-        for (size_t i = 0; i < COUNT_OF(control_types); i++)
-            if (strcmp(type, control_types[i]) == 0)
-                strings_add(&mounts->controls, "%s", fields[4]);
-    }
+    for (size_t number = 1; ok && getline(&line, &room, table) > 0; number++)
+        ok = add_mount(mounts, line) ||
+             fail(error, "line %zu of /proc/self/mountinfo is not a mount", number);
+    if (!ok)
+        mounts_clear(mounts);
     free(line);
     fclose(table);
-    return true;
+    return ok;
 }
 
 static bool same_file(const char *a, const char *b)
