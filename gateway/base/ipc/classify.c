@@ -78,6 +78,9 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
     if (size != sizeof(answer) || answer.result > CLASSIFY_LABELLED)
         return;
     answer.label[APP_LABEL_SIZE - 1] = '\0';
+    // A flow with no label is asked about again, which would then never end.
+    if (answer.result == CLASSIFY_LABELLED && !answer.label[0])
+        answer.result = CLASSIFY_UNKNOWN;
     TAILQ_FOREACH (wait, &link->waits, entry) {
         if (wait->query.serial != answer.serial)
             continue;
