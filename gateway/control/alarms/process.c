@@ -28,9 +28,9 @@ struct question {
     ino_t answer;
 };
 
-static bool read_proc(pid_t pid, const char *file, char text[TEXT_SIZE])
+static bool read_stat(pid_t pid, char text[TEXT_SIZE])
 {
-    snprintf(text, TEXT_SIZE, "/proc/%d/%s", pid, file);
+    snprintf(text, TEXT_SIZE, "/proc/%d/stat", pid);
     int fd = open(text, O_RDONLY | O_CLOEXEC);
     ssize_t size = fd < 0 ? -1 : read(fd, text, TEXT_SIZE - 1);
 
@@ -39,12 +39,22 @@ static bool read_proc(pid_t pid, const char *file, char text[TEXT_SIZE])
     return size > 0;
 }
 
+// All of it, to free; or NULL. Its list of groups may be long, and comes before much that matters.
+static char *read_status(pid_t pid)
+{
+    char path[32];
+    struct error ignored;
+
+    snprintf(path, sizeof(path), "/proc/%d/status", pid);
+    return file_read(path, STATUS_BYTES, NULL, &ignored);
+}
+
 // proc(5): the name is field 2 and may hold anything, the parent is 4, the flags are 9, the number
 // of threads is 20 and the start 22.
 bool process_read(pid_t pid, struct process_stat *out)
 {
     char text[TEXT_SIZE];
-    char *at = read_proc(pid, "stat", text) ? strrchr(text, ')') : NULL;
+    char *at = read_stat(pid, text) ? strrchr(text, ')') : NULL;
 
     if (!at || strlen(at) < 4)
         return false;
@@ -80,30 +90,28 @@ static bool runs_in_namespace_of(pid_t pid, uid_t user)
 
 bool process_may_be_signalled(pid_t pid, uid_t user)
 {
-    char text[TEXT_SIZE];
-
     if (user == 0)
         return true;
-    char *at = read_proc(pid, "status", text) ? strstr(text, "\nUid:") : NULL;
+    char *text = read_status(pid);
+    char *at = text ? strstr(text, "\nUid:") : NULL;
     unsigned long ids[3]; // real, effective and saved
 
-    if (!at)
+    if (!at) {
+        free(text);
         return false;
+    }
     at += strlen("\nUid:");
     for (size_t i = 0; i < COUNT_OF(ids); i++)
         ids[i] = strtoul(at, &at, 10);
+    free(text);
     return ids[0] == user || ids[2] == user || runs_in_namespace_of(pid, user);
 }
 
 uint64_t process_capabilities(pid_t pid)
 {
     static const char *const sets[] = {"\nCapPrm:", "\nCapBnd:"};
-    char path[32];
-    struct error ignored;
+    char *text = read_status(pid);
     uint64_t all = 0;
-
-    snprintf(path, sizeof(path), "/proc/%d/status", pid);
-    char *text = file_read(path, STATUS_BYTES, NULL, &ignored);
 
     for (size_t i = 0; text && i < COUNT_OF(sets); i++) {
         const char *line = strstr(text, sets[i]);
@@ -172,11 +180,12 @@ ino_t process_namespace(pid_t pid, const char *kind)
 // there has a parent outside.
 ino_t process_led_namespace(pid_t pid)
 {
-    char text[TEXT_SIZE];
-    const char *line = read_proc(pid, "status", text) ? strstr(text, "\nNSpid:") : NULL;
+    char *text = read_status(pid);
+    const char *line = text ? strstr(text, "\nNSpid:") : NULL;
     const char *end = line ? strchr(line + 1, '\n') : NULL;
     ino_t pid_namespace =
         end && strncmp(end - 2, "\t1", 2) == 0 ? process_namespace(pid, "pid") : 0;
 
+    free(text);
     return pid_namespace == process_namespace(getpid(), "pid") ? 0 : pid_namespace;
 }
