@@ -40,11 +40,15 @@ static const char fleet_help[] =
     "  --timeout N      Seconds that each of several has to answer; 30 by default\n";
 
 static const struct command *running;
-static const char *state_option;
-static const char *gateway_option;
-static json_t *gateways; // every --state and --gateway
-static uint64_t timeout = USUAL_TIMEOUT;
-static struct tls_files tls_options;
+
+// What the options that all commands share have said.
+static struct shared_options {
+    const char *state;
+    const char *gateway;
+    json_t *gateways; // every --state and --gateway
+    uint64_t timeout;
+    struct tls_files tls;
+} given;
 
 static const struct command *find_command(const char *name)
 {
@@ -119,11 +123,11 @@ static void add_gateway(const char *text, size_t size)
     json_t *gateway = json_stringn_nocheck(text, size - (size > 1 && text[size - 1] == '/'));
     bool known = false;
 
-    gateways = gateways ? gateways : json_array();
-    for (size_t i = 0; i < json_array_size(gateways); i++)
-        known |= json_equal(json_array_get(gateways, i), gateway);
+    given.gateways = given.gateways ? given.gateways : json_array();
+    for (size_t i = 0; i < json_array_size(given.gateways); i++)
+        known |= json_equal(json_array_get(given.gateways, i), gateway);
     if (!known)
-        json_array_append(gateways, gateway);
+        json_array_append(given.gateways, gateway);
     json_decref(gateway);
 }
 
@@ -173,26 +177,26 @@ int command_option(int argc, char **argv, const char *short_options, const struc
         case OPTION_STATE:
             if (!*optarg)
                 exit(usage_error("--state needs a folder"));
-            state_option = optarg;
+            given.state = optarg;
             if (running->fleet)
                 add_gateway(optarg, strlen(optarg));
             break;
         case OPTION_GATEWAY:
-            gateway_option = optarg;
+            given.gateway = optarg;
             add_urls(optarg);
             break;
         case OPTION_TIMEOUT:
-            if (!number_parse(optarg, LONGEST_TIMEOUT, &timeout) || timeout == 0)
+            if (!number_parse(optarg, LONGEST_TIMEOUT, &given.timeout) || given.timeout == 0)
                 exit(usage_error("--timeout takes 1 to %d seconds", LONGEST_TIMEOUT));
             break;
         case OPTION_TLS_CERT:
-            tls_options.certificate = optarg;
+            given.tls.certificate = optarg;
             break;
         case OPTION_TLS_KEY:
-            tls_options.key = optarg;
+            given.tls.key = optarg;
             break;
         case OPTION_TLS_CA:
-            tls_options.ca = optarg;
+            given.tls.ca = optarg;
             break;
         case OPTION_HELP:
             print_help(running);
@@ -218,35 +222,34 @@ static const char *option_or_variable(const char *option, const char *name)
 
 const char *command_state_named(void)
 {
-    return option_or_variable(state_option, "SALLYPORT_STATE");
+    return option_or_variable(given.state, "SALLYPORT_STATE");
 }
 
 const json_t *command_gateways(void)
 {
     const char *urls = option_or_variable(NULL, "SALLYPORT_GATEWAY");
 
-    if (!gateways && urls)
+    if (!given.gateways && urls)
         add_urls(urls);
-    if (!gateways)
+    if (!given.gateways)
         add_gateway(command_state(), strlen(command_state()));
-    return gateways;
+    return given.gateways;
 }
 
 unsigned command_timeout(void)
 {
-    return (unsigned)timeout;
+    return (unsigned)given.timeout;
 }
 
 const char *command_url(void)
 {
-    if (state_option && gateway_option)
+    if (given.state && given.gateway)
         exit(usage_error("give only one of --state and --gateway"));
-    if (!running->remote || state_option ||
-        !option_or_variable(gateway_option, "SALLYPORT_GATEWAY"))
+    if (!running->remote || given.state || !option_or_variable(given.gateway, "SALLYPORT_GATEWAY"))
         return NULL;
     if (json_array_size(command_gateways()) > 1)
         exit(usage_error("name one gateway; only list, halt and release take several"));
-    return json_string_value(json_array_get(gateways, 0));
+    return json_string_value(json_array_get(given.gateways, 0));
 }
 
 const char *command_gateway(void)
@@ -256,11 +259,11 @@ const char *command_gateway(void)
 
 struct tls_files command_tls_files(void)
 {
-    const char *certificate = option_or_variable(tls_options.certificate, "SALLYPORT_TLS_CERT");
-    const char *key = option_or_variable(tls_options.key, "SALLYPORT_TLS_KEY");
+    const char *certificate = option_or_variable(given.tls.certificate, "SALLYPORT_TLS_CERT");
+    const char *key = option_or_variable(given.tls.key, "SALLYPORT_TLS_KEY");
 
     return (struct tls_files){certificate, key ? key : certificate,
-                              option_or_variable(tls_options.ca, "SALLYPORT_TLS_CA")};
+                              option_or_variable(given.tls.ca, "SALLYPORT_TLS_CA")};
 }
 
 const char *command_state(void)
@@ -307,6 +310,8 @@ int command_dispatch(int argc, char **argv)
     char **whole = argv++;
     struct error error;
 
+    json_decref(given.gateways);
+    given = (struct shared_options){.timeout = USUAL_TIMEOUT};
     if (--argc < 1)
         return run_implied();
     if (strcmp(argv[argc > 1 && find_command(argv[0])], "--version") == 0) {

@@ -115,9 +115,10 @@ static void supervise(struct request *request, struct sandbox_report *report)
 static int exec_main(int argc, char **argv)
 {
     // Static, because the thread that copies input outlives this function.
-    static struct request request = {.exec = {.channel = -1, .ending = -1}};
+    static struct request request;
     struct sandbox_report report = {.end = SANDBOX_FAILED};
 
+    request = (struct request){.exec = {.channel = -1, .ending = -1}};
     streams_open_standard();
     signal(SIGPIPE, SIG_IGN);
     if (parse(&request, argc, argv, &report.text) &&

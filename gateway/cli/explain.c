@@ -386,7 +386,7 @@ static bool read_target(const char *target, struct question *question, struct er
     return true;
 }
 
-static int run_explain(int argc, char **argv)
+static bool read_question(int argc, char **argv, struct question *question, struct error *error)
 {
     static const struct option options[] = {{"policy", required_argument, NULL, 'p'},
                                             {"config", required_argument, NULL, 'c'},
@@ -400,17 +400,25 @@ static int run_explain(int argc, char **argv)
                                             {"published", required_argument, NULL, 'd'},
                                             {"body-file", required_argument, NULL, 'B'},
                                             {0}};
+
+    for (int option; (option = command_option(argc, argv, "", options)) != -1;)
+        if (!read_option(option, question, error))
+            return false;
+    if (argc - optind != 1)
+        return fail(error, "name one target: a URL, or HOST:PORT");
+    return read_target(argv[optind], question, error);
+}
+
+static int run_explain(int argc, char **argv)
+{
     struct question question = {.proto = IPPROTO_TCP};
     struct answer answer = {0};
     struct error error;
 
-    for (int option; (option = command_option(argc, argv, "", options)) != -1;)
-        if (!read_option(option, &question, &error))
-            return usage_error("%s", error.text);
-    if (argc - optind != 1)
-        return usage_error("name one target: a URL, or HOST:PORT");
-    if (!read_target(argv[optind], &question, &error))
+    if (!read_question(argc, argv, &question, &error)) {
+        free(question.body);
         return usage_error("%s", error.text);
+    }
 
     struct site *site = offline_site(question.config_path, &error);
     struct policy *policy =

@@ -28,7 +28,7 @@ static bool check_source(const char *source, struct error *error)
     return ok;
 }
 
-static int guest_main(int argc, char **argv)
+static int read_options(int argc, char **argv, struct guest_recipe *recipe)
 {
     static const struct option options[] = {
         {"kernel", required_argument, NULL, 'k'},
@@ -36,33 +36,48 @@ static int guest_main(int argc, char **argv)
         {"free", required_argument, NULL, 'f'},
         {0},
     };
-    struct guest_recipe recipe = {.kernel = "/"};
     uint64_t free_megabytes = DEFAULT_FREE_MEGABYTES;
-    struct error error;
-    char *ca = NULL;
 
     for (int option; (option = command_option(argc, argv, "", options)) != -1;) {
         if (option == 'k')
-            recipe.kernel = optarg;
+            recipe->kernel = optarg;
         else if (option == 'm')
-            strings_add(&recipe.modules, "%s", optarg);
+            strings_add(&recipe->modules, "%s", optarg);
         else if (!number_parse(optarg, MAX_FREE_MEGABYTES, &free_megabytes))
-            exit(usage_error("--free takes megabytes, up to %d", MAX_FREE_MEGABYTES));
+            return usage_error("--free takes megabytes, up to %d", MAX_FREE_MEGABYTES);
     }
     if (argc - optind != 2)
-        exit(usage_error("give a source, and a folder for the guest"));
+        return usage_error("give a source, and a folder for the guest");
+    recipe->source = argv[optind];
+    recipe->free_megabytes = (unsigned)free_megabytes;
+    return EXIT_SUCCESS;
+}
+
+static int build(struct guest_recipe *recipe, const char *folder)
+{
+    struct error error;
+    char *ca = NULL;
+
     signal(SIGCHLD, SIG_DFL);
-    recipe.source = argv[optind];
-    recipe.free_megabytes = (unsigned)free_megabytes;
-    if (folder_make(command_state(), 0700, &error) && check_source(recipe.source, &error))
-        recipe.ca_pem = ca = authority_certificates(command_state(), &error);
-    bool ok = ca && guest_build(&recipe, argv[optind + 1], &error);
+    if (folder_make(command_state(), 0700, &error) && check_source(recipe->source, &error))
+        recipe->ca_pem = ca = authority_certificates(command_state(), &error);
+    bool ok = ca && guest_build(recipe, folder, &error);
 
     if (!ok)
         diagnose("%s", error.text);
-    strings_clear(&recipe.modules);
     free(ca);
     return ok ? EXIT_SUCCESS : EXIT_USAGE;
+}
+
+static int guest_main(int argc, char **argv)
+{
+    struct guest_recipe recipe = {.kernel = "/"};
+    int status = read_options(argc, argv, &recipe);
+
+    if (status == EXIT_SUCCESS)
+        status = build(&recipe, argv[optind + 1]);
+    strings_clear(&recipe.modules);
+    return status;
 }
 
 static const struct command guest_command = {
