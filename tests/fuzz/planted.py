@@ -10,8 +10,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+from tests.mutations.planting import Bug, scratch_tree
+
 from .run import BUILD, Run, fuzz, read, targets_of
-from .seeds import ROOT, seeds
+from .seeds import seeds
 
 KEPT_CR = ("gateway/proto/http/syntax.c", r"c < ' ' && c != '\t'", r"c < '\t'")
 STALE_SIZE = ("gateway/proto/http/tidy.c", "out->value_size = http_trim_end(value)",
@@ -105,17 +107,20 @@ BUGS = {
     "hosts": ("gateway/dialer/hosts.c", "name_from_unicode(word, name)", "strcpy(name, word)"),
     "log": ("gateway/report/page.c", "bytes[i] == '<'", "false"),
     "filters": ("gateway/report/selection.c", " || selection->label_count == SELECTION_LABELS", ""),
+    "handlers": ("gateway/control/api/routes.c", '"/connect", NEED_OWNER',
+                 '"/connect", NEED_SANDBOX'),
+    "docker": ("gateway/control/docker/driver.c",
+               "hex_decode(bytes, sizeof(bytes), text_of(body, key))",
+               "strlen(text_of(body, key)) == 2 * sizeof(bytes)"),
+    "remote": ("gateway/remote/connection.c", "strlen((char *)text) == (size_t)size", "true"),
+    "command_line": ("gateway/cli/cni.c", "strchr(chosen, '/')", 'strstr(chosen, "..")'),
+    "broker": ("gateway/runner/broker.c", "sun_path[0] != '\\0'", "sun_path[0] > ' '"),
+    "spool": ("gateway/control/log/spools.c",
+              "!(role_table[worker.role].events & 1U << head->type)", "head->type == EVENT_DNS"),
+    "labels": ("gateway/base/ipc/classify.c", "wait->query.serial != answer.serial",
+               "(uint32_t)wait->query.serial != (uint32_t)answer.serial"),
+    "host_files": ("gateway/runner/mounts.c", "(in[1] - '0') << 6 | ", ""),
 }
-
-
-def plant(copy: Path, target: str) -> Path:
-    """Returns a fuzzer that has the target's bug and no other."""
-    file, sound, broken = BUGS[target]
-    text = (copy / file).read_text()
-    (copy / file).write_text(text.replace(sound, broken))
-    subprocess.run(["make", "-s", "fuzzer"], cwd=copy, check=True, stdout=subprocess.DEVNULL)
-    (copy / file).write_text(text)
-    return copy / "build/fuzz/fuzzer"
 
 
 def is_proof(run: Run, sound_fuzzer: Path) -> bool:
@@ -138,18 +143,19 @@ def main() -> int:
     for target in targets:
         if target not in BUGS:
             parser.error(f"there is no bug for {target}")
-        file, sound, _ = BUGS[target]
-        if (ROOT / file).read_text().count(sound) != 1:
-            parser.error(f"{file} has changed: give {target} another bug")
+        if misfit := Bug(*BUGS[target]).misfit():
+            parser.error(f"{misfit}: give {target} another bug")
     starters = seeds()
     missed = []
-    with tempfile.TemporaryDirectory() as scratch:
-        copy = Path(scratch) / "tree"
-        shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "build"))
-        shutil.copytree(BUILD / "obj", copy / "build/fuzz/obj")
+    with tempfile.TemporaryDirectory() as scratch, scratch_tree(Path(scratch)) as tree:
+        shutil.copytree(BUILD / "obj", tree / "build/fuzz/obj")
         sound_fuzzer = Path(shutil.copy(BUILD / "fuzzer", scratch))
         for target in targets:
-            run = fuzz(plant(copy, target), target, options.seconds, starters.get(target, []))
+            with Bug(*BUGS[target]).planted(tree):
+                subprocess.run(["make", "-s", "fuzzer"], cwd=tree, check=True,
+                               stdout=subprocess.DEVNULL)
+            run = fuzz(tree / "build/fuzz/fuzzer", target, options.seconds,
+                       starters.get(target, []))
             found = is_proof(run, sound_fuzzer)
             by_seed = found and "INITED" not in read(run.log)
             print(f"{'FOUND' if found else 'MISSED':6} {run.effort()}{', by a seed' * by_seed}",

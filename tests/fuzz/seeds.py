@@ -5,13 +5,12 @@ import gzip
 import hashlib
 import re
 import struct
-from pathlib import Path
 
 from pcaps import craft
 
+from .control_seeds import ROOT, control_seeds
 from .text_seeds import stepped, text_seeds
 
-ROOT = Path(__file__).resolve().parents[2]
 ROUTES = {"192.168.127.2": ("203.0.113.7", "198.18.0.1", "192.168.127.1"),
           "fd5a:11::2": ("2001:db8:7::7", "2001:db8:9::9")}
 GATEWAY_MAC = bytes.fromhex("025350000001")
@@ -198,6 +197,7 @@ def seeds() -> dict[str, list[bytes]]:
         ("mzxw6ytboi2dkmrt" * 3 + ".a.test", 1))]
     return {
         **text_seeds(),
+        **control_seeds(),
         "alpn": [b"\2h2\x08http/1.1", b"\x08http/1.0\x08http/1.1"],
         "signer": [name + b"\0" + P256_GENERATOR for name in (b"a.test", b"192.0.2.1", b"::1")],
         "ports": port_writes(),

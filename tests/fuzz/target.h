@@ -3,10 +3,12 @@
 // libFuzzer and the unit test of past findings both run them.
 #pragma once
 
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/cursor.h"
 #include "base/os/file.h"
 #include "base/util.h"
 
@@ -27,7 +29,10 @@ struct fuzz_target {
 REGISTRY_DECLARE(fuzz_targets);
 
 // On the prototype of a stand-in for a function of the gateway's. mk/fuzz.mk looks for it.
+// It takes effect in every target, and not for calls from the file that defines the function.
 #define FUZZ_REPLACES(function) __asm__("__wrap_" #function)
+// Declares real_FUNCTION, by which a stand-in passes a call on.
+#define FUZZ_REAL(function) __typeof__(function) real_##function __asm__("__real_" #function)
 
 static inline const struct fuzz_target *fuzz_target_named(const char *name)
 {
@@ -44,6 +49,31 @@ static inline const struct fuzz_target *fuzz_target_named(const char *name)
 static inline void *fuzz_copy(const void *bytes, size_t size, size_t zeroes)
 {
     return memcpy(must_alloc(size + zeroes), bytes, size);
+}
+
+// Takes what comes before the next `end`, or all that is left, and drops that byte.
+static inline struct cursor fuzz_take_until(struct cursor *input, char end)
+{
+    const uint8_t *found = input->left > 0 ? memchr(input->at, end, input->left) : NULL;
+    struct cursor part = cursor_child(input, found ? (size_t)(found - input->at) : input->left);
+
+    cursor_skip(input, found != NULL);
+    return part;
+}
+
+// Descriptors are given out lowest first, so a leak shows among the low ones.
+static inline size_t fuzz_count_fds(void)
+{
+    struct pollfd fds[128];
+    size_t count = 0;
+
+    for (size_t i = 0; i < COUNT_OF(fds); i++)
+        fds[i] = (struct pollfd){.fd = (int)i};
+    // The closed ones are ready at once, so no signal can interrupt this.
+    INVARIANT(poll(fds, COUNT_OF(fds), 0) > 0);
+    for (size_t i = 0; i < COUNT_OF(fds); i++)
+        count += !(fds[i].revents & POLLNVAL);
+    return count;
 }
 
 // The input as a file, for a parser that takes a path. Close it with fd_close().

@@ -76,8 +76,7 @@ def text_seeds() -> dict[str, list[bytes]]:
         "expectation": [EXPECTATION],
         "filters": [b"Sa,box\0Lteam=a\0B2020-01-31T12:00:00+01:00\0U15m\0Tdns,tls\0Vdrop\0"
                     b"Rno_rule\0Ha.test\0F1\0D\0", b"H198.18.0.0/15\0B2020-01-31\0A\0"],
-        "hosts": [b"192.0.2.1 a.test b.test # c\n2001:db8::1\tB.test.\n",
-                  b"[global]\nindex-url = https://u:p@a.test:8/simple\n  http://[::1]/\n\n; c\n"],
+        "hosts": [b"192.0.2.1 a.test b.test # c\n2001:db8::1\tB.test.\n"],
         "log": logs(),
         "parent": stepped([b"HTTP/1.1 200 OK\r\nVia: p\r\n\r\nhello",
                            b"HTTP/1.0 403 No\r\nContent-Length: 2\r\n\r\nno"]),

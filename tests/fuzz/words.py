@@ -8,7 +8,7 @@ from .seeds import ROOT
 LONGEST_WORD = 48
 HTTP = "gateway/proto/http/*.c"
 SHELL = "honeynet/shell/*/*.c"
-SQL = "honeynet/decoys/database/sql.c"
+SQL = "honeynet/sql/*.c"
 SHAPES = "gateway/control/schema.c"
 
 SOURCES = {
@@ -24,7 +24,17 @@ SOURCES = {
     "config": ["gateway/control/config*.c", SHAPES],
     "expectation": ["gateway/replay/expect.c"],
     "filters": ["gateway/report/selection.c"],
-    "hosts": ["gateway/policy/mirrors.c"],
+    "handlers": ["gateway/control/api/routes.c", "gateway/control/sandboxes/spec.c", SHAPES,
+                 "gateway/policy/load/load_alarms.c"],
+    "docker": ["gateway/control/docker/*.c", SHAPES],
+    "remote": ["gateway/remote/*.c", "gateway/control/api/r*.c", HTTP],
+    "command_line": ["gateway/cli/**/*.[ch]"],
+    "broker": ["tests/fuzz/targets/broker.c", "gateway/runner/broker.c"],
+    "spool": ["gateway/base/events/record_json.c", "gateway/control/log/*.c"],
+    "labels": ["gateway/classifier/*.c"],
+    "host_files": ["gateway/policy/mirrors.c", "gateway/control/resolv_conf.c", "certs/trust.c",
+                   "gateway/control/alarms/process.c", "gateway/runner/cgroup_path.c",
+                   "gateway/runner/mounts.c", "gateway/runner/trust_stores.c"],
     "log": ["gateway/report/*.c", "gateway/replay/learn/learn.c", "gateway/base/reasons/*.def"],
     "lfs_batch": ["gateway/screener/lfs.c"],
     "model_request": ["gateway/screener/model*.c", "gateway/policy/model_api.c"],

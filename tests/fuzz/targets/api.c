@@ -3,24 +3,11 @@
 // attached. The first byte says how many come at a time.
 #include <errno.h>
 #include <event2/buffer.h>
-#include <fcntl.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
-#include "base/cursor.h"
-#include "control/api/routes.h"
-#include "control/api/server.h"
 #include "control/sandboxes/spec.h"
-#include "tests/fuzz/target.h"
-
-static struct sockaddr_un address = {.sun_family = AF_UNIX};
-
-bool keep_no_log(void) FUZZ_REPLACES(event_log_flush);
-bool keep_no_log(void)
-{
-    return true;
-}
+#include "tests/fuzz/targets/control_bench.h"
 
 // What a user who is not root may have: a name that is safe as a file's, and no higher limit.
 static void check_spec(const struct spec *spec)
@@ -41,8 +28,9 @@ static void check_remote(const json_t *request)
     struct fault fault;
     struct spec *spec = spec_from_request(request, &harness, control.config, &fault);
 
-    INVARIANT(!spec || !(spec->netns || spec->interface || spec->vhost_user || spec->pid ||
-                         spec->vmm || spec->prefix_count > 0 || (spec->vlan && spec->vlan != 10)));
+    INVARIANT(!spec ||
+              !(spec->netns || spec->interface || spec->vhost_user || spec->pid || spec->vmm ||
+                spec->prefix_count > 0 || (spec->vlan && spec->vlan != BENCH_VLAN)));
     spec_free(spec);
 }
 
@@ -73,26 +61,7 @@ static void take_call(struct api_call *call)
 {
     control.stopping = true;
     (strcmp(call->method, "POST") == 0 ? take_attach : api_route)(call);
-}
-
-// The socket loses its name at once, so that nothing is left behind and nobody else can call.
-static void set_up(void)
-{
-    char folder[] = "/tmp/sallyport-fuzz-XXXXXX";
-    int before = open(".", O_PATH);
-    struct error error;
-
-    control.base = event_base_new();
-    control.config = config_load(NULL, &error);
-    INVARIANT(control.config && mkdtemp(folder) && chdir(folder) == 0);
-    control.config->remote = json_pack("{s[{sss[i]}]}", "users", "name", "ci", "vlans", 10);
-    control.config->has_group = true;
-    control.config->group = getegid();
-    INVARIANT(server_start(take_call, &error));
-    snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d",
-             open("control.sock", O_PATH));
-    INVARIANT(unlink("control.sock") == 0 && fchdir(before) == 0 && rmdir(folder) == 0);
-    fd_close(&before);
+    control.stopping = false;
 }
 
 static void run_api(const void *subject, const uint8_t *bytes, size_t size)
@@ -102,24 +71,23 @@ static void run_api(const void *subject, const uint8_t *bytes, size_t size)
     char reply[4096];
 
     (void)subject;
-    if (!control.base)
-        set_up();
+    control_bench_open(take_call);
 
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
-    INVARIANT(connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0);
+    int fd = control_bench_connect(BENCH_API_SOCKET);
+
     while (input.left > 0) {
         size_t piece = step ? size_min(step, input.left) : input.left;
 
         if (send(fd, cursor_take(&input, piece), piece, MSG_NOSIGNAL) < 0)
             break;
-        event_base_loop(control.base, EVLOOP_NONBLOCK);
+        control_bench_run();
     }
     shutdown(fd, SHUT_WR);
     // Whatever it was sent, the server has no cause to wait now.
-    event_base_loop(control.base, EVLOOP_NONBLOCK);
+    control_bench_run();
     for (ssize_t got; (got = read(fd, reply, sizeof(reply))) != 0;)
         INVARIANT(got > 0 || errno == ECONNRESET);
-    INVARIANT(server_idle());
     fd_close(&fd);
+    control_bench_close();
 }
 FUZZ_TARGET(api, .run = run_api);

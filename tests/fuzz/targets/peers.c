@@ -8,7 +8,7 @@
 #include "base/cursor.h"
 #include "control/alarms/vmm.h"
 #include "dialer/parent.h"
-#include "tests/fuzz/target.h"
+#include "tests/fuzz/targets/fake_host.h"
 
 static struct {
     race_done *done;
@@ -86,10 +86,8 @@ FUZZ_TARGET(parent, .run = run_parent);
 
 static int vmm_socket = -1;
 
-int hand_over(const char *path, int flags, struct error *error) FUZZ_REPLACES(unix_connect);
-int hand_over(const char *path, int flags, struct error *error)
+static int connect_to_vmm(void)
 {
-    (void)path, (void)flags, (void)error;
     return dup(vmm_socket);
 }
 
@@ -97,6 +95,7 @@ int hand_over(const char *path, int flags, struct error *error)
 static void run_vmm(const void *subject, const uint8_t *bytes, size_t size)
 {
     static const char *const vmms[] = {"firecracker:/", "cloud-hypervisor:/", "qemu:/"};
+    static const struct fake_host host = {.connect = connect_to_vmm};
     struct cursor input = cursor_of(bytes, size);
     const char *vmm = vmms[cursor_u8(&input) % COUNT_OF(vmms)];
     struct error error = {""};
@@ -107,10 +106,12 @@ static void run_vmm(const void *subject, const uint8_t *bytes, size_t size)
     INVARIANT(write(pair[1], input.at, input.left) == (ssize_t)input.left);
     shutdown(pair[1], SHUT_WR);
     vmm_socket = pair[0];
+    fake_host_enter(&host);
     if (vmm_set_paused(vmm, size % 2, &error))
         INVARIANT(memmem(bytes, size, "HTTP/1.", 7) || memchr(bytes, '{', size));
     else
         INVARIANT(error.text[0]);
+    fake_host_leave();
     fd_close(&vmm_socket);
     fd_close(&pair[1]);
 }

@@ -1,11 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The operator's files, other than policies. Each that is refused must be refused with a message.
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include "control/config.h"
 #include "dialer/hosts.h"
-#include "policy/mirrors.h"
 #include "replay/expect.h"
 #include "runner/filter.h"
 #include "tests/fuzz/target.h"
@@ -69,31 +65,9 @@ static bool load_expectation(const char *path, struct error *error)
 }
 FILE_TARGET(expectation);
 
-// As pip's settings, in a system that has no others.
-static void read_mirrors(const char *path)
-{
-    char root[] = "/tmp/sallyport-fuzz-XXXXXX";
-    size_t count;
-
-    INVARIANT(mkdtemp(root));
-
-    char *folder = must_format("%s/etc", root), *link = must_format("%s/pip.conf", folder);
-    INVARIANT(mkdir(folder, 0700) == 0 && symlink(path, link) == 0);
-
-    struct mirror *mirrors = mirrors_find(root, &count);
-    INVARIANT(unlink(link) == 0 && rmdir(folder) == 0 && rmdir(root) == 0);
-    // `init` writes these names into a policy.
-    for (size_t i = 0; i < count; i++)
-        INVARIANT(fuzz_is_plain(mirrors[i].url.name) && !strpbrk(mirrors[i].url.name, "\"\\@"));
-    mirrors_free(mirrors, count);
-    free(link);
-    free(folder);
-}
-
-// The two files that are searched for names, and in which a bad line is passed over.
+// A bad line is passed over.
 static void run_hosts(const void *subject, const uint8_t *bytes, size_t size)
 {
-    struct fuzz_file file = fuzz_file_of(bytes, size);
     char *text = fuzz_copy(bytes, size, 1);
     bool named = strcasestr(text, "a.test");
     struct hosts *hosts = hosts_parse(text);
@@ -103,8 +77,5 @@ static void run_hosts(const void *subject, const uint8_t *bytes, size_t size)
     INVARIANT(!hosts_find(hosts, "a.test", &found) || named);
     hosts_free(hosts);
     free(text);
-    if (memmem(bytes, size, "http", 4))
-        read_mirrors(file.path);
-    fd_close(&file.fd);
 }
 FUZZ_TARGET(hosts, .run = run_hosts);

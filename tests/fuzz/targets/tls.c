@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "certs/issuer.h"
-#include "tests/fuzz/target.h"
+#include "tests/fuzz/targets/fake_host.h"
 
 static SSL_CTX_alpn_select_cb_func choose;
 
@@ -37,22 +37,13 @@ FUZZ_TARGET(alpn, .run = run_alpn);
 
 static struct issuer *new_issuer(void)
 {
-    char folder[] = "/tmp/sallyport-fuzz-XXXXXX";
     struct error error;
-
-    INVARIANT(mkdtemp(folder));
-
-    char *key_path = must_format("%s/key", folder), *root_path = must_format("%s/root", folder);
-    INVARIANT(issuer_make_root(key_path, root_path, &error));
-
-    int key = open(key_path, O_RDONLY), root = open(root_path, O_RDONLY);
+    int key = open(fuzz_ca()->key, O_RDONLY), root = open(fuzz_ca()->certificate, O_RDONLY);
     struct issuer *issuer = issuer_load(key, root, &error);
 
-    INVARIANT(issuer && unlink(key_path) == 0 && unlink(root_path) == 0 && rmdir(folder) == 0);
+    INVARIANT(issuer);
     fd_close(&key);
     fd_close(&root);
-    free(key_path);
-    free(root_path);
     return issuer;
 }
 

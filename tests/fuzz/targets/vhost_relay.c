@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A VMM's vhost-user messages. The first byte says how many bytes come at a time, and the second
 // how many descriptors come with each piece.
-#include <fcntl.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -15,17 +14,7 @@
 enum {
     HEADER = 12,
     MOST_FDS = 10, // more than a message may have
-    FDS_COUNTED = 40,
 };
-
-static size_t count_open_fds(void)
-{
-    size_t count = 0;
-
-    for (int fd = 0; fd < FDS_COUNTED; fd++)
-        count += fcntl(fd, F_GETFD) >= 0;
-    return count;
-}
 
 static void on_ended(void *context, bool too_many_queues)
 {
@@ -90,8 +79,8 @@ static void run_relay(const void *subject, const uint8_t *bytes, size_t size)
     if (!base)
         base = event_base_new();
 
-    size_t open_before = count_open_fds();
+    size_t open_before = fuzz_count_fds();
     relay_all(base, input, step ? step : size, fd_count);
-    INVARIANT(count_open_fds() == open_before);
+    INVARIANT(fuzz_count_fds() == open_before);
 }
 FUZZ_TARGET(vhost_relay, .run = run_relay);
