@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
-# The programs with clocks that a lab test can move, and packet buffers that it can take away.
+# The programs with clocks that a lab test can move, packet buffers that it can take away, and cores
+# that it can stall.
 
 RIGGED := $(addprefix $(BUILD)/rig/,$(filter-out libexec/replay,$(PROGRAMS)))
 
@@ -7,8 +8,8 @@ lab-programs: $(RIGGED)
 
 $(BUILD)/obj/tests/lab/hoard.o: LANGUAGE += $(DPDK_FLAGS)
 
-$(BUILD)/rig/libexec/fastpath: $(BUILD)/obj/tests/lab/hoard.o
-$(BUILD)/rig/libexec/fastpath: private LINK += -Wl,--wrap=engine_tick
+$(BUILD)/rig/libexec/fastpath: $(BUILD)/obj/tests/lab/hoard.o $(BUILD)/obj/tests/lab/stall.o
+$(BUILD)/rig/libexec/fastpath: private LINK += -Wl,--wrap=engine_tick,--wrap=batching_tick
 
 $(RIGGED): $(BUILD)/obj/tests/lab/clocked.o $(BUILD)/libsallyport.a
 	@$(link_program)

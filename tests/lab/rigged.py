@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Gateways whose clocks (clocked.c) and packet buffers (hoard.c) are in the test's hands."""
+"""Lets a test control a gateway's clocks (clocked.c), buffers (hoard.c) and cores (stall.c)."""
 
 import mmap
 import select
@@ -71,6 +71,19 @@ class Hoard(Dial):
         index = self.POOLS.index(pool)
         self._dial[index] = count
         wait_until(lambda: self._dial[len(self.POOLS) + index] == count, f"{count} {pool} buffers")
+
+
+class Stall(Dial):
+    """Inside `with`, each core of the fast path runs one round for each request of control's."""
+
+    def __init__(self):
+        super().__init__("fastpath", "stall")
+
+    def __enter__(self):
+        self._dial[0] = 1
+
+    def __exit__(self, *_):
+        self._dial[0] = 0
 
 
 def rigged_gateway(lab, dials, config="", **options):

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "fastpath/io/capture.h"
 #include "fastpath/io/fastpath.h"
+#include "fastpath/io/loop.h"
 #include "fastpath/io/port_vhost.h"
 #include "fastpath/io/trunk.h"
 
@@ -214,10 +215,14 @@ static void detach(void *context)
     struct fastpath_sandbox *sandbox = context;
     struct trunk *trunk = sandbox->core->plant->trunk;
 
-    if (port_is_vhost(sandbox->port))
+    if (port_is_vhost(sandbox->port)) {
         vhost_disconnect(sandbox->port);
-    else if (!sandbox->port && trunk)
+    } else if (sandbox->port) {
+        drain_port(sandbox->port);
+    } else if (trunk) {
+        drain_inside_link(sandbox->core);
         trunk_release(trunk, sandbox);
+    }
     if (sandbox->in_engine)
         core_call(sandbox->core, detach_on_core, sandbox);
     port_close(sandbox->port);

@@ -26,6 +26,7 @@ bool core_add_port(struct core *core, struct port *port)
 {
     struct epoll_event watch = {.events = EPOLLIN, .data.ptr = port};
 
+    port->reader = core;
     if (!port->kind->polled)
         return epoll_ctl(core->epoll, EPOLL_CTL_ADD, port->fd, &watch) == 0;
     core_start_polling(core, port);

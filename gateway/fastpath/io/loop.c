@@ -25,6 +25,7 @@ enum {
     SPIN_MICROSECONDS = 50,
     ROUNDS_BETWEEN_EPOLLS = 16, // at the descriptors, while polled ports keep it busy
     FLUSH_MILLISECONDS = 250,
+    DRAINED_FRAMES_MAX = 4096,
 };
 
 static size_t serve(struct core *core, struct port *port)
@@ -91,6 +92,41 @@ static bool take_handed(struct core *core)
         dispatch(core, frames[start].from, NULL, frames + start, end - start);
     }
     return count > 0;
+}
+
+// A guest whose bursts cost too much must not hold the core up here either.
+static void drain_on_core(struct core *core, void *context)
+{
+    struct port *port = context;
+    size_t drained = 0, count = 1;
+
+    while (count > 0 && drained + BURST <= DRAINED_FRAMES_MAX && core->now >= port->throttled_until)
+        drained += count = serve(core, port);
+}
+
+void drain_port(struct port *port)
+{
+    if (port->reader)
+        core_call(port->reader, drain_on_core, port);
+}
+
+static void drain_handed(struct core *core, void *context)
+{
+    (void)context;
+    for (size_t left = HANDED_MAX / BURST; left > 0 && take_handed(core);)
+        left--;
+}
+
+// The cores share a kernel interface, and each has its own queue of a DPDK device.
+void drain_inside_link(struct core *owner)
+{
+    struct plant *plant = owner->plant;
+
+    for (struct core *core = plant->cores; core < plant->cores + plant->core_count; core++) {
+        if (core->inside->reader == core)
+            drain_port(core->inside);
+    }
+    core_call(owner, drain_handed, NULL);
 }
 
 static void answer_call(struct core *core)

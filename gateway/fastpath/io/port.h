@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "fastpath/fit.h"
 
+struct core;
 struct port;
 
 struct port_kind {
@@ -27,6 +28,7 @@ struct port {
     uint64_t throttled_until; // a polled port that cost too much is not served before this
 
     // The members below are set by the core that serves it.
+    struct core *reader;
     enum gate gate;
     uint16_t mtu;
     struct fastpath_sandbox *sandbox; // NULL on the uplink, the inside link and the services'

@@ -19,6 +19,7 @@
 #include "base/text.h"
 #include "fastpath/io/dpdk.h"
 #include "fastpath/io/guest_memory.h"
+#include "fastpath/io/loop.h"
 #include "fastpath/io/relay.h"
 
 #define FEATURE(bit) (UINT64_C(1) << (bit))
@@ -379,6 +380,8 @@ void vhost_disconnect(struct port *port)
 
     if (!vhost->relay)
         return;
+    // The guest's memory is still mapped, even if its VMM has gone.
+    drain_port(port);
     // Ending the connection first frees the library's thread, should it be writing to it.
     relay_free(vhost->relay);
     vhost->relay = NULL;
