@@ -157,11 +157,22 @@ static ASIDE enum reason floor_of(const struct site *site, const struct addr *ad
     return holds(&site->corporate, addr) ? REASON_PRIVATE_NETWORK : reason;
 }
 
+// The less that opens it, the higher. An address that embeds others takes the highest of them all.
 static int severity(enum reason reason)
 {
-    if (reason == REASON_METADATA)
+    switch (reason) {
+    case REASON_NONE:
+        return 0;
+    case REASON_PRIVATE_NETWORK:
+        return 1;
+    case REASON_LOOPBACK:
+    case REASON_HOST_ADDRESS:
+        return 2;
+    case REASON_METADATA:
+        return 4;
+    default:
         return 3;
-    return reason == REASON_PRIVATE_NETWORK ? 1 : reason == REASON_NONE ? 0 : 2;
+    }
 }
 
 static unsigned block_of(const struct addr *v4)
@@ -177,8 +188,9 @@ enum reason site_floor(const struct site *site, const struct addr *addr)
 
     enum reason worst = floor_of(site, addr);
     struct addr embedded[3];
+    size_t count = addr_embedded(addr, embedded);
 
-    for (size_t i = addr_embedded(addr, embedded); i-- > 0;) {
+    for (size_t i = 0; i < count; i++) {
         enum reason reason = floor_of(site, &embedded[i]);
 
         if (severity(reason) > severity(worst))

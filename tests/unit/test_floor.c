@@ -107,6 +107,34 @@ static void private_opens_only_private_ranges(void **state)
     check_table(true);
 }
 
+// Loopback must not hide what connect_to does not open, whichever of the two comes first.
+static void the_strictest_of_two_embedded_addresses_counts(void **state)
+{
+    struct addr first = address("2002:e000:1::5efe:127.0.0.1");
+    struct addr second = address("2002:7f00:1::5efe:224.0.0.1");
+
+    (void)state;
+    assert_int_equal(site_floor(NULL, &first), REASON_MULTICAST);
+    assert_int_equal(site_floor(NULL, &second), REASON_MULTICAST);
+    use_policy("allow = ({ hosts = ['ok.test']; connect_to = '[2002:7f00:1::5efe:c612:1]:80'; });");
+    assert_reason(resolving_to("2002:7f00:1::5efe:198.18.0.1"), UPSTREAM_RESERVED);
+}
+
+// site_floor() has a bit for each /16 to spare IPv4 addresses the table, and none for NAT64's.
+static void no_block_of_the_floor_is_spared_the_table(void **state)
+{
+    struct addr v4 = address("0.0.0.0"), translated = address("64:ff9b::");
+
+    (void)state;
+    use_site("{'metadata_addresses': ['11.1.0.0', '12.0.0.0/15'], 'pool_ipv4': '13.4.0.0/14',"
+             "'corporate_subnets': ['14.3.0.0/17', '16.0.0.0/5'], 'host_addresses': ['15.7.0.0'],"
+             "'sandbox_subnets': ['2001:db8::/32', '25.8.0.0/16', '26.128.0.0/9']}");
+    for (uint32_t block = 0; block <= UINT16_MAX; block++) {
+        v4.words[3] = translated.words[3] = htonl(block << 16);
+        assert_int_equal(site_floor(the_site, &v4), site_floor(the_site, &translated));
+    }
+}
+
 static void naming_a_metadata_service_opens_nothing(void **state)
 {
     (void)state;
@@ -178,6 +206,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(the_floor_holds_in_every_mode, forget_policy),
         cmocka_unit_test_teardown(private_opens_only_private_ranges, forget_policy),
+        cmocka_unit_test_teardown(the_strictest_of_two_embedded_addresses_counts, forget_policy),
+        cmocka_unit_test_teardown(no_block_of_the_floor_is_spared_the_table, forget_policy),
         cmocka_unit_test_teardown(naming_a_metadata_service_opens_nothing, forget_policy),
         cmocka_unit_test_teardown(the_most_specific_prefix_decides_private, forget_policy),
         cmocka_unit_test_teardown(an_embedded_address_is_judged_too, forget_policy),
