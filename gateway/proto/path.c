@@ -20,6 +20,7 @@ enum quirk {
     QUIRK_PARAMETER = 2,     // some cut ;name=value off a segment
     QUIRK_EMPTY_SEGMENT = 4, // most merge //
     QUIRK_ENDING = 8,        // Windows ignores the dots and spaces that end a segment
+    QUIRK_HOST = 16,         // a WHATWG parser takes the x of //x/a for a host
 };
 
 static int hex_pair(const char *text)
@@ -32,7 +33,7 @@ static int hex_pair(const char *text)
     return hex_decode(&byte, 1, pair) ? byte : -1;
 }
 
-// Returns -1 for what cannot be judged. 0xC0 and 0xC1 begin overlong UTF-8 forms of ASCII.
+// Returns -1 for what cannot be judged.
 static int next_symbol(const char **text)
 {
     int symbol = (unsigned char)*(*text)++;
@@ -47,7 +48,7 @@ static int next_symbol(const char **text)
         if (symbol == '/')
             return ESCAPED_SLASH;
     }
-    return symbol < ' ' || symbol == '\\' || symbol == 0xc0 || symbol == 0xc1 ? -1 : symbol;
+    return symbol < ' ' || symbol == 0x7f || symbol == '\\' ? -1 : symbol;
 }
 
 static bool is_separator(uint16_t symbol)
@@ -80,6 +81,14 @@ static bool is_hex(uint16_t symbol)
     return symbol < 128 && isxdigit(symbol);
 }
 
+// UTF-8 forms of two to six bytes that a lax decoder takes for an ASCII character, such as '.'.
+static bool starts_overlong(uint16_t symbol, const uint16_t *rest, size_t left)
+{
+    if (symbol == 0xe0 || symbol == 0xf0 || symbol == 0xf8 || symbol == 0xfc)
+        return left > 0 && (rest[0] == 0x80 || rest[0] == 0x81);
+    return symbol == 0xc0 || symbol == 0xc1;
+}
+
 // False if the path is ambiguous.
 static bool find_quirks(const uint16_t *symbols, size_t size, unsigned *quirks)
 {
@@ -89,6 +98,8 @@ static bool find_quirks(const uint16_t *symbols, size_t size, unsigned *quirks)
         size_t left = size - i - 1;
 
         if (symbols[i] == '%' && left >= 2 && is_hex(rest[0]) && is_hex(rest[1]))
+            return false;
+        if (starts_overlong(symbols[i], rest, left))
             return false;
         if (symbols[i] == ';')
             *quirks |= QUIRK_PARAMETER;
@@ -115,7 +126,8 @@ void path_read(const char *target, struct path *out)
     out->size = 0;
     out->quirks = 0;
     out->ambiguous = true;
-    if (*target != '/')
+    // Python's http.server ends the target at these two bytes, as at a space.
+    if (*target != '/' || (!*end && (end[-1] == '\x85' || end[-1] == '\xa0')))
         return;
     while (target < end) {
         int symbol = next_symbol(&target);
@@ -125,6 +137,11 @@ void path_read(const char *target, struct path *out)
         out->symbols[out->size++] = (uint16_t)symbol;
     }
     out->ambiguous = !find_quirks(out->symbols, out->size, &out->quirks);
+    if (out->size >= 2 && out->symbols[1] == '/')
+        out->quirks |= QUIRK_HOST;
+    // A segment that is all ending, as in "/%20/", is empty once that is ignored.
+    if (out->quirks & QUIRK_ENDING)
+        out->quirks |= QUIRK_EMPTY_SEGMENT;
 }
 
 bool path_ends_in_digest(const struct path *path)
@@ -163,7 +180,7 @@ const char *pattern_compile(const char *text, uint16_t *symbols, struct pattern 
     }
     if (!find_quirks(symbols, size, &quirks) ||
         (quirks & ~(unsigned)(QUIRK_ESCAPED_SLASH | QUIRK_ENDING)))
-        return "servers differ on dot segments, '//', ';' and double escapes";
+        return "servers differ on dot segments, '//', ';', double escapes and overlong UTF-8";
     REL_SET(out->symbols, symbols);
     out->size = size;
     return NULL;
@@ -239,15 +256,29 @@ static bool advance(const struct pattern *pattern, struct states *states, uint16
     return alive;
 }
 
+// The place of the slash behind the host of "//host/a", or the path's size.
+static size_t skip_host(const struct path *path)
+{
+    size_t at = 0;
+
+    while (at < path->size && path->symbols[at] == '/')
+        at++;
+    while (at < path->size && path->symbols[at] != '/')
+        at++;
+    return at;
+}
+
 static bool matches(const struct path *path, const struct pattern *pattern, struct reading reading)
 {
     struct states states = {.on[0] = true};
     bool in_parameter = false, matched_before_slash = false;
     uint16_t last = 0;
-    size_t padding_end = 0;
+    size_t padding_end = 0, start = reading.quirks & QUIRK_HOST ? skip_host(path) : 0;
+    // With nothing behind the host, the path is its first slash.
+    size_t end = start == path->size ? 1 : path->size;
 
     spread(pattern, &states);
-    for (size_t i = 0; i < path->size; i++) {
+    for (size_t i = start == path->size ? 0 : start; i < end; i++) {
         uint16_t symbol = path->symbols[i];
 
         if (reading.loose && (reading.quirks & QUIRK_ENDING) && is_padding(symbol)) {

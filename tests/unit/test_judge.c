@@ -135,26 +135,29 @@ static void look_ups_follow_on_deny_and_the_search_list(void **state)
 
 static void an_allowed_path_holds_under_every_reading(void **state)
 {
-    static const char *const allowed[] = {"/public/",      "/public/a/b?x=/../", "/%70ublic/a",
-                                          "/public/a%2fb", "/public//a",         "/public/a;v=1",
-                                          "/public/a...b", "/public/100%25",     "/one/a.txt",
-                                          "/@scope%2Fpkg", "/public/.hidden"};
-    static const char *const ambiguous[] = {"/public/../secret",
-                                            "/public/%2e%2E/secret",
-                                            "/public/..%2fsecret",
-                                            "/public/..;/secret",
-                                            "/public/./a",
-                                            "/public/..",
-                                            "/public/..\\secret",
-                                            "/public/a%5c..",
-                                            "/public/%252e%252e/",
-                                            "/public/a%00",
-                                            "/public/%c0%ae%c0%ae/",
-                                            "/public/%zz",
-                                            "/public/a%",
-                                            "/public/a#b",
-                                            "/public/..%20/secret",
-                                            "*"};
+    static const char *const allowed[] = {"/public/",
+                                          "/public/a/b?x=/../",
+                                          "/%70ublic/a",
+                                          "/public/a%2fb",
+                                          "/public//a",
+                                          "/public/a;v=1",
+                                          "/public/a...b",
+                                          "/public/100%25",
+                                          "/one/a.txt",
+                                          "/@scope%2Fpkg",
+                                          "/public/.hidden",
+                                          "/public/%e0%a4%85",
+                                          "/public/%f0%9f%98%80",
+                                          "/public/a%A0",
+                                          "/public/a\xa0?"};
+    static const char *const ambiguous[] = {
+        "/public/../secret",     "/public/%2e%2E/secret", "/public/..%2fsecret",
+        "/public/..;/secret",    "/public/./a",           "/public/..",
+        "/public/..\\secret",    "/public/a%5c..",        "/public/%252e%252e/",
+        "/public/a%00",          "/public/%c0%ae%c0%ae/", "/public/%e0%80%ae/",
+        "/public/%f0%80%80%ae/", "/public/a%7f",          "/public/a\x85",
+        "/public/a\xa0",         "/public/%zz",           "/public/a%",
+        "/public/a#b",           "/public/..%20/secret",  "*"};
     static const char *const denied[] = {"/public",      "/Public/a",      "/secret?/public/",
                                          "/one/a/b.txt", "/one/a%2fb.txt", "/one/a.key;.txt",
                                          "/public%2fa",  "//public/a",     "/@scope/pkg"};
@@ -174,9 +177,10 @@ static void an_allowed_path_holds_under_every_reading(void **state)
 
 static void a_denied_path_holds_under_any_reading(void **state)
 {
-    static const char *const denied[] = {"/admin",     "/admin/",    "/ADMIN/x", "//admin/x",
-                                         "/admin%2fx", "/admin;a/x", "/%61dmin", "/;a/admin/x",
-                                         "/key",       "/a/b/key/",  "/key?x",   "/a/key;b"};
+    static const char *const denied[] = {
+        "/admin",     "/admin/",       "/ADMIN/x",    "//admin/x",   "/admin%2fx", "/admin;a/x",
+        "/%61dmin",   "/;a/admin/x",   "/key",        "/a/b/key/",   "/key?x",     "/a/key;b",
+        "/%20/admin", "/%20./admin/x", "//x/admin/a", "///x;a/admin"};
 
     (void)state;
     use_policy("allow = ({ hosts = ['ok.test']; });"
@@ -187,6 +191,7 @@ static void a_denied_path_holds_under_any_reading(void **state)
     assert_reason(ask("GET", "ok.test", "/x/../admin/"), PATH_AMBIGUOUS);
     assert_reason(ask("GET", "ok.test", "/administer"), ALLOWED);
     assert_reason(ask("GET", "ok.test", "/monkey"), ALLOWED);
+    assert_reason(ask("GET", "ok.test", "//public/a"), ALLOWED);
 }
 
 static void writing_cannot_pass_as_reading(void **state)
