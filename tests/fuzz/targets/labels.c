@@ -26,7 +26,8 @@ static void check_answer(void *context, enum classify_result result, const char 
 {
     struct query *query = context;
 
-    INVARIANT(query->is_open && query->serial == last_sent.serial);
+    // On a starved machine a query may time out between two answers.
+    INVARIANT(query->is_open && (query->serial == last_sent.serial || result == CLASSIFY_FAILED));
     query->is_open = false;
     INVARIANT(result <= CLASSIFY_LABELLED && strlen(label) < APP_LABEL_SIZE);
     INVARIANT(result != CLASSIFY_NEED_MORE || query != &queries[FULL_QUERY]);

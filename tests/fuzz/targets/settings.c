@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The operator's files, other than policies. Each that is refused must be refused with a message.
+#include <grp.h>
+
 #include "control/config.h"
 #include "dialer/hosts.h"
 #include "replay/expect.h"
@@ -22,6 +24,14 @@ static void run_file(const void *subject, const uint8_t *bytes, size_t size)
 
 #define FILE_TARGET(id) \
     FUZZ_TARGET(id, .run = run_file, .subject = &(const struct loader){load_##id})
+
+// The host's name services would be asked about whatever group an input names.
+__typeof__(getgrnam) find_no_group FUZZ_REPLACES(getgrnam);
+struct group *find_no_group(const char *name)
+{
+    (void)name;
+    return NULL;
+}
 
 static bool load_config(const char *path, struct error *error)
 {
