@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The oracle's reading of docs/packages.md."""
+
+import re
+from fnmatch import fnmatchcase
+from urllib.parse import parse_qs
+
+from .catalogue import PUBLISHED, STORE, package_at
+from .oracle_paths import AMBIGUOUS
+
+# The ends of the URLs that pass, below any prefix. Almost any path could be an npm package's.
+URLS = {ecosystem: re.compile(pattern, re.I | re.S) for ecosystem, pattern in {
+    "pip": r".*/(\+?simple/[^/]+/?|pypi/[^/]+/[^/]+/json/?|"
+           r"[^/]+-[^/]+\.(whl|egg|zip|tgz|tar(\.\w+)?)(\.metadata)?)",
+    "npm": r".*",
+    "cargo": r".*/(config\.json|([12]|3/.|../..)/[^/]+|[^/]+/\d[^/]*(/[^/]+)?|[^/]+\.crate)",
+    "go": r".*/(@v/list|@latest|@v/[^/]+\.(info|mod|zip)|latest|(sumdb|lookup|tile)/.*)",
+}.items()}
+SIGNATURE = re.compile(r"x-amz-.*|expires|sig|token", re.I)
+REWRITING_HEADERS = ("x-original-url", "x-forwarded-prefix")
+
+
+def is_listed(package, patterns, denying):
+    def normal(name):
+        if package.ecosystem == "pip":
+            return re.sub(r"[-_.]+", "-", name.lower())
+        if package.ecosystem == "cargo":
+            return name.lower().replace("_", "-")
+        if package.ecosystem == "go" and denying:
+            name = re.sub(r"\.git(?=/|$)", "", name.lower())
+        return name.lower() if denying else name
+
+    below = ("", "/*") if package.ecosystem == "go" else ("",)
+    return any(fnmatchcase(normal(package.name), normal(pattern) + rest)
+               for pattern in patterns for rest in below)
+
+
+def judge_path(rule, path, query):
+    limits, package = rule.packages, package_at(path)
+    if package and package.ecosystem in rule.profile:
+        if is_listed(package, limits.get("deny", ()), True) or (
+                "only" in limits and not is_listed(package, limits["only"], False)):
+            return "package"
+        if "before" in limits and package.version and (
+                PUBLISHED.get(package.version, "never") >= limits["before"]):
+            return "release"
+        if query and not package.version:
+            return "package URL"
+    if path not in STORE and not any(URLS[profile].fullmatch(path) for profile in rule.profile):
+        return "package URL"
+    return "package URL" if "?" in path or "#" in path else None
+
+
+def judge_package_request(rule, request):
+    """For a request that the profile's methods and paths allow."""
+    if any(map(request.values, REWRITING_HEADERS)):
+        return "header"
+    if not all(map(SIGNATURE.fullmatch, parse_qs(request.query, keep_blank_values=True))):
+        return "package URL"
+    paths = sorted(path.replace("%2F", "/") for path in request.readings - {AMBIGUOUS})
+    return next(filter(None, (judge_path(rule, path, request.query) for path in paths)), None)

@@ -1,0 +1,51 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The oracle's reading of "Paths" in docs/policy.md. A string here has one character a byte."""
+
+import functools
+import re
+from urllib.parse import unquote
+
+AMBIGUOUS = None  # stands among a path's readings, matches no allow and matches every deny
+ESCAPED_SLASH = re.compile("%2f", re.I)
+
+
+def decoded(text):
+    return unquote(text, "latin-1")
+
+
+def is_ambiguous(path):
+    plain = decoded(path)
+    return bool(
+        re.search(r"/\.\.?(/|;|\Z)|[\\\x00-\x1f\x7f]|%[0-9a-fA-F]{2}", plain) or
+        re.search(r"%(?![0-9a-fA-F]{2})", path) or (";" in path and ESCAPED_SLASH.search(path)))
+
+
+@functools.lru_cache(4096)
+def readings(path):
+    """What the manual says that servers may make of a path as it was sent."""
+    if is_ambiguous(path):
+        return frozenset([AMBIGUOUS])
+    found = {path, re.sub(";[^/]*", "", path)}
+    found = {slash.join(map(decoded, ESCAPED_SLASH.split(each)))
+             for each in found for slash in ("/", "%2F")}
+    return frozenset(found | {re.sub("//+", "/", each) for each in found})
+
+
+@functools.cache
+def compiled(patterns, flags=0):
+    wildcards = {"/**/": "/(?:.*/)?", "**": ".*", "*": "[^/]*"}
+    return re.compile("|".join(
+        "".join(wildcards.get(part) or re.escape(decoded(part))
+                for part in re.split(r"(/\*\*/|\*\*|\*)", pattern))
+        for pattern in patterns), re.S | re.A | flags)
+
+
+def allow_matches(patterns, paths):
+    return not patterns or (AMBIGUOUS not in paths and
+                            all(map(compiled(patterns).fullmatch, paths)))
+
+
+def deny_matches(patterns, paths):
+    return not patterns or AMBIGUOUS in paths or any(
+        compiled(patterns, re.I).fullmatch(form)
+        for path in paths for form in (path, path + "/", path.removesuffix("/")))
