@@ -3,12 +3,12 @@
 //
 // Every spelling of a token is a needle. If the shortest needle has m bytes, any occurrence of any
 // needle covers one of the four-byte grams that lie m - 3 apart in the input, so only those are
-// hashed. A gram that is in the table names the needles and offsets worth comparing.
+// hashed. A gram that is in the table names the needles and offsets worth comparing. The input is
+// searched twice: as it is, and without its % escapes.
 #include "proto/honeytoken.h"
 
 #include <ctype.h>
 #include <openssl/evp.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/text.h"
@@ -17,6 +17,7 @@ enum {
     GRAM = 4,
     STRIDE_MAX = 13,
     MATCHED_BYTES = 64,
+    DECODED_BYTES = 4096,
     FILTER_BITS = 15,
     SHORTEST_DERIVED = 20,
 };
@@ -166,22 +167,13 @@ static void add_spellings(struct honeytokens *tokens, const struct honeytoken *t
                           const char *value)
 {
     size_t size = size_min(strlen(value), MATCHED_BYTES);
-    char text[3 * MATCHED_BYTES + 1];
-    size_t escaped = 0;
+    char text[HONEYTOKEN_WINDOW];
 
     value += strlen(value) - size;
     add_needle(tokens, token, value, size);
     lower(text, value, size);
     add_needle(tokens, token, text, size);
     tokens->needles[tokens->needle_count - 1].names_only = true;
-    for (size_t i = 0; i < size; i++) {
-        if (isalnum((uint8_t)value[i]) || strchr("-._~", value[i]))
-            text[escaped++] = value[i];
-        else
-            escaped += (size_t)snprintf(text + escaped, 4, "%%%02X", (uint8_t)value[i]);
-    }
-    if (escaped != size)
-        add_needle(tokens, token, text, escaped);
 
     // Of each alignment, keep the characters that owe nothing to the token's neighbours.
     for (size_t shift = 0; shift < 3; shift++) {
@@ -299,27 +291,94 @@ static const struct honeytoken *search(const struct honeytokens *tokens, const u
     return NULL;
 }
 
-const struct honeytoken *honeytoken_scan(struct honeytokens *tokens, struct honeytoken_scan *scan,
-                                         const void *bytes, size_t size)
+// Searches a stream's next bytes, and their border with its tail, which they then replace.
+static const struct honeytoken *search_on(const struct honeytokens *tokens,
+                                          struct honeytoken_tail *tail, const uint8_t *bytes,
+                                          size_t size)
+{
+    uint8_t border[2 * HONEYTOKEN_WINDOW];
+    size_t head = size_min(size, HONEYTOKEN_WINDOW), joined = tail->size + head;
+    const uint8_t *end = size > head ? bytes + size : border + joined;
+
+    memcpy(border, tail->bytes, tail->size);
+    memcpy(border + tail->size, bytes, head);
+
+    const struct honeytoken *found = search(tokens, border, joined, tail->size, false);
+
+    tail->size = (uint8_t)size_min(joined, HONEYTOKEN_WINDOW);
+    memcpy(tail->bytes, end - tail->size, tail->size);
+    return found || size == head ? found : search(tokens, bytes, size, 0, false);
+}
+
+// Takes a `%`, or a byte behind one. Returns the number of bytes written to `out`, at most three.
+static size_t decode_escape(struct honeytoken_scan *scan, uint8_t byte, uint8_t *out)
+{
+    size_t held = scan->escape_size;
+
+    if (held == 1 && hex_digit(byte) >= 0) {
+        scan->escape[scan->escape_size++] = byte;
+        return 0;
+    }
+    scan->escape_size = byte == '%';
+    if (held == 2 && hex_digit(byte) >= 0) {
+        *out = (uint8_t)(hex_digit(scan->escape[1]) * 16 + hex_digit(byte));
+        return 1;
+    }
+    scan->escape[0] = '%';
+    memcpy(out, scan->escape, held);
+    out[held] = byte;
+    return held + (byte != '%');
+}
+
+// Encoders differ on which bytes they escape and on the digits' case, so no needle would do.
+static const struct honeytoken *search_decoded(const struct honeytokens *tokens,
+                                               struct honeytoken_scan *scan, const uint8_t *bytes,
+                                               size_t size)
 {
     const struct honeytoken *found = NULL;
 
+    for (const uint8_t *end = bytes + size; bytes < end;) {
+        uint8_t block[DECODED_BYTES + sizeof(scan->escape)];
+        const uint8_t *stop = bytes + size_min((size_t)(end - bytes), DECODED_BYTES);
+        size_t used = 0;
+
+        while (bytes < stop) {
+            const uint8_t *mark =
+                scan->escape_size ? bytes : memchr(bytes, '%', (size_t)(stop - bytes));
+            size_t run = (size_t)((mark ? mark : stop) - bytes);
+
+            memcpy(block + used, bytes, run);
+            used += run;
+            bytes += run;
+            if (mark)
+                used += decode_escape(scan, *bytes++, block + used);
+        }
+
+        const struct honeytoken *here = search_on(tokens, &scan->decoded, block, used);
+
+        found = found ? found : here;
+    }
+    return found;
+}
+
+const struct honeytoken *honeytoken_scan(struct honeytokens *tokens, struct honeytoken_scan *scan,
+                                         const void *bytes, size_t size)
+{
     if (size == 0)
         return NULL;
     if (!tokens->grams)
         build_tables(tokens);
-    if (scan) {
-        uint8_t border[2 * HONEYTOKEN_WINDOW];
-        size_t head = size_min(size, HONEYTOKEN_WINDOW), joined = scan->tail_size + head;
-        const uint8_t *end = size > head ? (const uint8_t *)bytes + size : border + joined;
+    if (!scan && !memchr(bytes, '%', size))
+        return search(tokens, bytes, size, 0, false);
 
-        memcpy(border, scan->tail, scan->tail_size);
-        memcpy(border + scan->tail_size, bytes, head);
-        found = search(tokens, border, joined, scan->tail_size, false);
-        scan->tail_size = (uint8_t)size_min(joined, HONEYTOKEN_WINDOW);
-        memcpy(scan->tail, end - scan->tail_size, scan->tail_size);
-    }
-    return found ? found : search(tokens, bytes, size, 0, false);
+    struct honeytoken_scan alone = {0};
+
+    scan = scan ? scan : &alone;
+
+    const struct honeytoken *plain = search_on(tokens, &scan->plain, bytes, size);
+    const struct honeytoken *decoded = search_decoded(tokens, scan, bytes, size);
+
+    return plain ? plain : decoded;
 }
 
 const struct honeytoken *honeytoken_scan_name(struct honeytokens *tokens, const char *name)

@@ -64,8 +64,12 @@ bool honeytokens_add_listed(struct honeytokens *tokens, const json_t *listed);
 
 // The state of one stream. Zero it to begin. It does not point into the set.
 struct honeytoken_scan {
-    uint8_t tail[HONEYTOKEN_WINDOW];
-    uint8_t tail_size;
+    struct honeytoken_tail {
+        uint8_t bytes[HONEYTOKEN_WINDOW];
+        uint8_t size;
+    } plain, decoded;  // the stream's last bytes, as sent and without their % escapes
+    uint8_t escape[2]; // one that has begun, and is not in `decoded` yet
+    uint8_t escape_size;
 };
 
 // Returns the first token that ends in this chunk, or NULL. Scan a chunk before passing it on, and

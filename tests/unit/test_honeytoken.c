@@ -72,6 +72,32 @@ static void an_operators_token_is_found_in_its_spellings(void **state)
     honeytokens_free(tokens);
 }
 
+static void any_percent_encoding_is_found_once_at_every_cut(void **state)
+{
+    // The first is Python's quote(), and the last is Base64 in a query.
+    static const char *const texts[] = {"a/b%2Bc%3Dd%21", "a%2fb%2bc%3dd!", "%%6%61/%62+c=d%21%",
+                                        "%zz%61%2F%62%2B%63%3D%64%21", "dTphL2Ir%59z1kIQ%3D%3D"};
+    struct honeytokens *tokens = honeytokens_new(&ours);
+
+    (void)state;
+    assert_true(honeytokens_add(tokens, "planted", "a/b+c=d!"));
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        assert_non_null(honeytoken_scan(tokens, NULL, texts[i], strlen(texts[i])));
+        assert_int_equal(count_finds(tokens, texts[i], 0, 1), 1);
+        for (size_t cut = 0; cut <= strlen(texts[i]); cut++)
+            assert_int_equal(count_finds(tokens, texts[i], cut, 1000), 1);
+        for (int padding = 4060; padding < 4100; padding++) {
+            char *padded = must_format("%*s%s", padding, "", texts[i]);
+
+            assert_int_equal(count_finds(tokens, padded, 0, 10000), 1);
+            free(padded);
+        }
+    }
+    assert_int_equal(count_finds(tokens, "a%252Fb+c=d!", 0, 1), 0);
+    assert_int_equal(count_finds(tokens, "a/b%+c=d!", 0, 1), 0);
+    honeytokens_free(tokens);
+}
+
 static void case_is_ignored_in_a_name_and_nowhere_else(void **state)
 {
     struct honeytokens *tokens = honeytokens_new(&ours);
@@ -190,6 +216,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_token_is_found_once_at_every_cut),
+        cmocka_unit_test(any_percent_encoding_is_found_once_at_every_cut),
         cmocka_unit_test(case_is_ignored_in_a_name_and_nowhere_else),
         cmocka_unit_test(an_operators_token_is_found_in_its_spellings),
         cmocka_unit_test(a_scan_raises_once_and_ends_with_its_totals),
