@@ -187,6 +187,9 @@ static void choose_by_bytes(struct connection *connection, const uint8_t *bytes,
     const struct stream_decoy *decoy = decoy_for_bytes(bytes, size);
     const struct stream_decoy *own = decoy_for_port(connection->flow.ticket.tuple.dest_port);
 
+    // The inspector has read this as a request, whatever its method looks like.
+    if (connection->flow.ticket.is_scanned && http == HTTP_SNIFF_NO)
+        http = HTTP_SNIFF_1;
     // A scanner would take a database that answers HTTP for a web server.
     if (own && !server_takes_bytes(&connection->flow) &&
         number_of(connection->flow.sandbox->scenario, "open_ports") != OPEN_ALL) {
