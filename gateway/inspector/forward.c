@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "inspector/screen.h"
+#include "policy/judge_head.h"
 #include "policy/model_api.h"
 
 // RFC 9110, 9.2.2.
@@ -137,7 +138,7 @@ static void send_head(struct forward *forward, const struct http_head *head)
         reply_chain_request(&forward->chain, &copy);
     model_remove_keys(rule, &copy);
     if (header) {
-        http_head_remove(&copy, header);
+        remove_every_spelling(&copy, header);
         forward->has_secret =
             secret && !screen_asks_for_echo(&copy) && http_head_add(&copy, header, secret);
     }

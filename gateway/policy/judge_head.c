@@ -5,14 +5,29 @@
 #include <ctype.h>
 
 // CGI turns every mark in a field's name into an underscore, so any will do for a hyphen.
+static int folded(char sign)
+{
+    return isalnum((unsigned char)sign) ? tolower((unsigned char)sign) : '-';
+}
+
 bool field_is_spelled(const struct http_field *field, const char *usual)
 {
     const char *name = field->name;
 
     for (; *name && *usual; name++, usual++)
-        if ((isalnum((unsigned char)*name) ? tolower((unsigned char)*name) : '-') != *usual)
+        if (folded(*name) != folded(*usual))
             return false;
     return *name == *usual;
+}
+
+void remove_every_spelling(struct http_head *head, const char *usual)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < head->field_count; i++)
+        if (!field_is_spelled(&head->fields[i], usual))
+            head->fields[kept++] = head->fields[i];
+    head->field_count = kept;
 }
 
 bool overrides_method(const struct http_field *field)
@@ -42,16 +57,22 @@ struct ruling judge_head(const struct policy *policy, const struct site *site,
         facts.host = host.name;
         facts.host_port = host.port;
     }
-    // Servers differ on which of several overrides counts, so each must be allowed.
+    // Servers differ on which of several overrides counts, so one rule must allow them all. Its
+    // secret could otherwise go with a method that only another rule allows.
     for (size_t i = 0, overrides = 0; i < head->field_count; i++) {
         if (!overrides_method(&head->fields[i]))
             continue;
         if (++overrides > LIMIT_METHOD_OVERRIDES)
             return judge_refusal(policy, ruling.rule, REASON_METHOD_NOT_ALLOWED);
+
+        const struct rule *earlier = ruling.rule;
+
         facts.method_override = head->fields[i].value;
         ruling = judge_request(policy, site, to, &facts);
         if (ruling.verdict != VERDICT_ALLOW)
             return ruling;
+        if (earlier && earlier != ruling.rule)
+            return judge_refusal(policy, ruling.rule, REASON_METHOD_NOT_ALLOWED);
     }
     return facts.method_override ? ruling : judge_request(policy, site, to, &facts);
 }

@@ -12,5 +12,6 @@ struct ruling judge_head(const struct policy *policy, const struct site *site,
 // Whether a header asks the server to take the request as one of another method.
 bool overrides_method(const struct http_field *field);
 
-// Whether some server would take the header for `usual`, which is in lower case.
+// Whether some server would take the header for `usual`.
 bool field_is_spelled(const struct http_field *field, const char *usual);
+void remove_every_spelling(struct http_head *head, const char *usual);

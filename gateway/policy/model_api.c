@@ -200,13 +200,7 @@ void model_remove_keys(const struct rule *rule, struct http_head *head)
 
     if (!rule_model(rule) || !rule_secret_header(rule))
         return;
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (model_allows(rule_model(rule), MODEL_FIELDS, names[i]))
-            continue;
-        for (size_t at = 0; at < head->field_count;)
-            if (field_is_spelled(&head->fields[at], names[i]))
-                http_head_remove(head, head->fields[at].name);
-            else
-                at++;
-    }
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (!model_allows(rule_model(rule), MODEL_FIELDS, names[i]))
+            remove_every_spelling(head, names[i]);
 }
