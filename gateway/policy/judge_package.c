@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "policy/packages/archive.h"
 #include "policy/packages/deny.h"
 
 // The number of the path's segments that the index's own path takes up, or PREFIX_ELSEWHERE.
@@ -70,11 +71,26 @@ static bool is_routine(const struct package_rules *rules, const struct package *
     return false;
 }
 
+// lib-2.0-compat-1.0.tar.gz may be a release of lib-2.0-compat. No version that pip takes has a
+// second dotted number behind a hyphen, except in its local part, which no name can hold.
+static bool may_be_unpermitted(const struct package_rules *rules, const struct package *package)
+{
+    char spelling[2 * PACKAGE_TEXT_SIZE], name[PACKAGE_TEXT_SIZE];
+    const char *hyphen = strrchr(package->version, '-');
+
+    if (package->ecosystem != ECOSYSTEM_PIP || !hyphen || !starts_version(hyphen + 1))
+        return false;
+    snprintf(spelling, sizeof(spelling), "%s-%.*s", package->spelling,
+             (int)(hyphen - package->version), package->version);
+    return package_normalize(ECOSYSTEM_PIP, spelling, false, name) &&
+           !package_is_permitted(rules, ECOSYSTEM_PIP, name);
+}
+
 static enum reason check_name(const struct package_rules *rules, const struct package *package)
 {
     if (package->part == PACKAGE_SERVICE)
         return REASON_NONE;
-    if (deny_covers(rules, package))
+    if (deny_covers(rules, package) || may_be_unpermitted(rules, package))
         return REASON_PACKAGE_DENIED;
     if (!package_is_permitted(rules, package->ecosystem, package->name))
         return is_routine(rules, package) ? REASON_ROUTINE_REQUEST : REASON_PACKAGE_DENIED;
@@ -121,6 +137,10 @@ static bool is_likelier(const struct package_rules *rules, const int *prefixes,
         return !deny_covers(rules, first);
     if (is_placed != (prefixes[first->ecosystem] >= 0))
         return is_placed;
+    // NAME/VERSION is a release to Cargo and to npm, which spell names differently.
+    if (reading->part == PACKAGE_FILE && first->part == PACKAGE_FILE &&
+        !package_is_permitted(rules, reading->ecosystem, reading->name))
+        return true;
     // Both pip and npm have .tgz files, but pip's are very rare.
     return first->ecosystem == ECOSYSTEM_PIP && reading->ecosystem == ECOSYSTEM_NPM &&
            reading->part == PACKAGE_FILE;
@@ -196,6 +216,10 @@ enum reason package_check(const struct package_rules *rules, const struct destin
         return REASON_PACKAGE_DENIED;
     if (!has_shape || (*path.query && !redirected && out->part != PACKAGE_FILE))
         return check_shapeless(rules, &segments, prefixes, out);
+
+    // A WHATWG parser takes the first segment of //@corp/lib for a host, and serves `lib`.
+    if (text_after(target, "//") && out->prefix_segments == 0 && strchr(out->name, '/'))
+        return REASON_PATH_AMBIGUOUS;
 
     enum reason fault = check_name(rules, out);
 

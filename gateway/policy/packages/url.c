@@ -156,6 +156,9 @@ static bool read_pip(const struct segments *path, int prefix, struct package *ou
     // Poetry asks for a release's page, which also tells of the flaws that later ones have mended.
     if (is(file, "json") && is(from_end(path, 4), "pypi") && isdigit((unsigned char)*folder))
         return set_name(out, from_end(path, 3)) && set_changing_version(out, folder);
+    // This is npm's NAME/-/FILE, and some of its mirrors go by the folder alone.
+    if (has_extension(file, ".tgz") && is(from_end(path, *folder == '@' ? 3 : 2), "-"))
+        return false;
     cut_suffix(file, ".metadata");
     if (read_archive(file, out)) {
         text_copy(out->file, sizeof(out->file), file);
@@ -283,8 +286,9 @@ static bool read_cargo(const struct segments *path, int prefix, struct package *
     if (!text_copy(version, sizeof(version), from_end(path, number)))
         return false;
     cut_suffix(version, ".crate");
-    return starts_version(version) && set_name(out, from_end(path, number + 1)) &&
-           set_version(out, version);
+    // Only npm has scopes, so @corp/lib/1.0.0 is no release of the crate `lib`.
+    return starts_version(version) && *from_end(path, number + 2) != '@' &&
+           set_name(out, from_end(path, number + 1)) && set_version(out, version);
 }
 
 // ---- Go ----
