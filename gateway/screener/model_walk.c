@@ -133,13 +133,18 @@ void walk_check_keys(struct walk *walk, const struct value *object)
 
     FOR_EACH_VALUE(member, object)
     {
+        const char *key = document_text(walk->document, member->key);
         uint64_t hash = 0;
 
         if (count == LIMIT_JSON_MEMBERS) {
             walk_deny(walk, REASON_BODY_TOO_LARGE, object, " has more than %zu members", count);
             return;
         }
-        for (const char *at = document_text(walk->document, member->key); *at; at++)
+        // Go's parser reads the long s and the Kelvin sign as `s` and `k`, so a key that is not
+        // ASCII could repeat another unseen.
+        if (strchr(key, '?'))
+            walk_need(walk, member, REASON_UNKNOWN_FEATURE, MODEL_FIELDS, key, NULL);
+        for (const char *at = key; *at; at++)
             if (*at != '_')
                 hash = (hash ^ (uint64_t)tolower(*at)) * UINT64_C(0x100000001b3);
         for (size_t i = 0; i < count; i++)
