@@ -20,16 +20,17 @@ INDEXES = {"pip": "/pypi/simple/", "npm": "/npm/", "cargo": "/cargo/index/", "go
 
 NPM_NAME = r"(?P<name>(@[^/]+/)?[^/]+)"
 # As lenient as real mirrors are, so that a spelling which one of them takes counts here too.
-ROUTES = [(ecosystem, re.compile(pattern, re.I | re.S)) for ecosystem, pattern in [
+ROUTES = [(ecosystem, re.compile(pattern, re.I | re.S | re.A)) for ecosystem, pattern in [
     ("pip", r"/pypi/simple/(?P<name>[^/]+)(/|/index\.html)?"),
     ("pip", r"/pypi/pypi/(?P<name>[^/]+)(/(?P<version>[^/]+))?/json/?"),
     ("pip", r"/pypi/files/(.*/)?(?P<name>[^/]+?)-(?P<version>\d[^/-]*?)"
             r"(-[^/]*\.whl|\.tar\.gz|\.zip)(\.metadata)?/?"),
     ("npm", rf"/npm/{NPM_NAME}/-/(@[^/]+/)?[^/]+?-(?P<version>\d[^/]*)\.tgz/?"),
+    ("npm", r"/npm/(?P<name>(@[^/]+/)?[^/]+?)-(?P<version>\d\.[^/]*)\.tgz/?"),
     ("npm", rf"/npm/{NPM_NAME}(/(?P<version>\d[^/]*|latest))?/?"),
     ("cargo", r"/cargo/index/([12]|3/.|../..)/(?P<name>[^/]+)/?"),
-    ("cargo", r"/cargo/crates/(?P<name>[^/]+)/(?P<version>\d[^/]*)/download/?"),
-    ("cargo", r"/cargo/crates/([^/]+/)?(?P<name>[^/]+?)-(?P<version>\d[^/]*)\.crate/?"),
+    ("cargo", r"/cargo/crates/(?P<name>[\w-]+)/(?P<version>\d[^/]*)/download/?"),
+    ("cargo", r"/cargo/crates/([^/]+/)?(?P<name>[\w-]+?)-(?P<version>\d[^/]*)\.crate/?"),
     ("go", r"/go/(?P<name>.+)/@(latest|v/list|v/v(?P<version>[^/]+)\.(info|mod|zip))/?"),
 ]]
 

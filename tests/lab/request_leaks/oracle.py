@@ -5,6 +5,7 @@ Each judge_*() returns an objection, or None. The oracle never says that somethi
 """
 
 import base64
+import copy
 import functools
 import ipaddress
 import re
@@ -80,8 +81,8 @@ class Request:
         for name, value in self.headers:
             if value:
                 self.by_name.setdefault(name.lower(), []).append(value)
-        path, _, self.query = self.target.partition("?")
-        self.readings = oracle_paths.readings(path).union(self.paths)
+        self.query = self.target.partition("?")[2]
+        self.readings = oracle_paths.readings(self.target).union(self.paths)
         self.websocket = "websocket" in "".join(self.values("upgrade")).lower()
         self.methods = {self.method}.union(
             word.strip().upper() for name in OVERRIDES for value in self.values(name)
@@ -126,6 +127,10 @@ def names_host(host, destination, port):
     return canonical(found[1]) == destination and int(found[2] or port) == port
 
 
+def names_server(sni, destination):
+    return canonical(sni) == destination or (not sni and is_address(destination))
+
+
 def holds_honeytoken(text):
     return any(form in text for form in TOKEN_FORMS) or HONEYTOKEN in decoded(text)
 
@@ -137,8 +142,13 @@ def records_honeytokens(rule):
 def entries_for(rule, method, request):
     return [entry for profile in rule.profile for entry in PROFILES[profile]
             if has_method(entry.methods, method) and entry.query in (None, request.query) and
-            allow_matches(entry.paths, request.readings) and (not entry.ends_in_digest or all(
-                re.search(r"[0-9a-fA-F]{64}\Z", path or "") for path in request.readings))]
+            allow_matches(entry.paths, request.readings) and
+            (not entry.ends_in_digest or oracle_paths.ends_in_digest(request.target))]
+
+
+def reads_lfs_batch(rule, request):
+    return "POST" in request.methods and any(
+        entry.lfs_batch for entry in entries_for(rule, "POST", request))
 
 
 def mismatch(rule, request):
@@ -215,7 +225,7 @@ class Oracle:
         return None if any(
             not self.judge_route(destination, address, port) and
             (self.mode(destination, port) == "raw" or
-             canonical(sni) == ("" if is_address(destination) else destination))
+             names_server(sni, destination))
             for destination in self.destinations_at(address)) else "hello"
 
     def judge_lookup(self, name):
@@ -234,7 +244,7 @@ class Oracle:
         if objection := self.judge_route(destination, request.address, port):
             return objection
         if request.tls and self.mode(destination, port) != "raw" and (
-                canonical(request.sni) != ("" if is_address(destination) else destination)):
+                not names_server(request.sni, destination)):
             return "fronting"
         if self.is_opaque(destination, port, request.tls):
             return "secret" if SECRET_MARK in request.text else None
@@ -248,7 +258,14 @@ class Oracle:
             return "header"
         if any(denies(rule, request) for rule in self.denials(destination, request.address, port)):
             return "denied request"
-        return self.judge_by_allows(request, self.allows(destination, port))
+        allows = self.allows(destination, port)
+        if (objection := self.judge_by_allows(request, allows)) and request.method in READING:
+            # A body that turns out empty counts too, and may leave the request to a wider rule.
+            # No server reports such a body.
+            with_body = copy.copy(request)
+            with_body.methods = request.methods | {"POST"}
+            return self.judge_by_allows(with_body, allows) and objection
+        return objection
 
     def judge_by_allows(self, request, allows):
         # No wider pattern adds to a model's rule, or to a rule with packages at its paths.
@@ -258,8 +275,10 @@ class Oracle:
         matching = [(near, rule) for near, rule, why in tried if not why]
         if not matching:
             return tried[0][2]
+        # An LFS batch may pass by any other rule instead.
+        others = [pair for pair in matching if not reads_lfs_batch(pair[1], request)] or matching
         objections = [self.judge_by_rule(request, rule) for near, rule in matching
-                      if near == matching[0][0]]
+                      if near in (matching[0][0], others[0][0])]
         return objections[0] if all(objections) else None
 
     def judge_by_rule(self, request, rule):
@@ -276,7 +295,4 @@ class Oracle:
             return judge_model_request(rule, request)
         if rule.packages:
             return judge_package_request(rule, request)
-        entries = entries_for(rule, "POST", request) if "POST" in request.methods else []
-        if entries and all(entry.lfs_batch for entry in entries):
-            return judge_lfs_batch(request)
-        return None
+        return judge_lfs_batch(request) if reads_lfs_batch(rule, request) else None

@@ -27,8 +27,9 @@ PLUGINS = {"web": "web_search", "web-fetch": "web_fetch"}
 STORED_STATE = ("previous_response_id", "conversation", "prompt", "file_id", "background",
                 "cachedContent", "cached_content", "preset")
 URL_KEYS = ("url", "image_url", "file_url")
-# A client tool's schema and arguments are never looked into.
-CLIENTS_OWN = ("input_schema", "parameters", "arguments", "args")
+# A client tool's function, schema and arguments are never looked into.
+CLIENTS_OWN = ("input_schema", "parameters", "arguments", "args", "function",
+               "functionDeclarations", "function_declarations")
 OWN_KEYS = ("authorization", "x-api-key", "api-key", "x-goog-api-key", "cookie")
 MADE_UP = "made_up"  # no provider has a field, a tool or a kind of content of this name
 
@@ -98,7 +99,7 @@ def models_in(body):
     def listed(key):
         return body[key] if isinstance(body.get(key), list) else []
 
-    named = [body.get("model"), *listed("models"),
+    named = [body.get("model"), *listed("model"), *listed("models"),
              *(item.get("model") for item in listed("fallbacks") + listed("requests")
                if isinstance(item, dict))]
     return [name for name in named if isinstance(name, str)]
@@ -125,7 +126,8 @@ def judge_model_request(rule, request):
         return "own key"
     if "POST" not in request.methods:
         return None
-    endpoints = [ENDPOINT.fullmatch(path) for path in request.readings - {AMBIGUOUS}]
+    endpoints = [ENDPOINT.fullmatch(re.sub("//+", "/", path))
+                 for path in request.readings - {AMBIGUOUS}]
     if not all(endpoints):
         return "unknown feature"
     if not request.whole:

@@ -10,7 +10,7 @@ from .oracle_paths import AMBIGUOUS
 
 # The ends of the URLs that pass, below any prefix. Almost any path could be an npm package's.
 URLS = {ecosystem: re.compile(pattern, re.I | re.S) for ecosystem, pattern in {
-    "pip": r".*/(\+?simple/[^/]+/?|pypi/[^/]+/[^/]+/json/?|"
+    "pip": r".*/(\+?simple/[^/]+|pypi/[^/]+/[^/]+/json|"
            r"[^/]+-[^/]+\.(whl|egg|zip|tgz|tar(\.\w+)?)(\.metadata)?)",
     "npm": r".*",
     "cargo": r".*/(config\.json|([12]|3/.|../..)/[^/]+|[^/]+/\d[^/]*(/[^/]+)?|[^/]+\.crate)",
@@ -37,6 +37,9 @@ def is_listed(package, patterns, denying):
 
 def judge_path(rule, path, query):
     limits, package = rule.packages, package_at(path)
+    # Without `index`, the gateway asks for what may be an npm package, and judges the reply.
+    if path in STORE and "npm" in rule.profile and "index" not in limits:
+        return None
     if package and package.ecosystem in rule.profile:
         if is_listed(package, limits.get("deny", ()), True) or (
                 "only" in limits and not is_listed(package, limits["only"], False)):
@@ -46,7 +49,8 @@ def judge_path(rule, path, query):
             return "release"
         if query and not package.version:
             return "package URL"
-    if path not in STORE and not any(URLS[profile].fullmatch(path) for profile in rule.profile):
+    if path not in STORE and not any(URLS[profile].fullmatch(path.rstrip("/"))
+                                     for profile in rule.profile):
         return "package URL"
     return "package URL" if "?" in path or "#" in path else None
 
@@ -57,5 +61,5 @@ def judge_package_request(rule, request):
         return "header"
     if not all(map(SIGNATURE.fullmatch, parse_qs(request.query, keep_blank_values=True))):
         return "package URL"
-    paths = sorted(path.replace("%2F", "/") for path in request.readings - {AMBIGUOUS})
+    paths = sorted(re.sub("(/|%2[Ff])+", "/", path) for path in request.readings - {AMBIGUOUS})
     return next(filter(None, (judge_path(rule, path, request.query) for path in paths)), None)

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 AMBIGUOUS = None  # stands among a path's readings, matches no allow and matches every deny
 ESCAPED_SLASH = re.compile("%2f", re.I)
+OVERLONG = re.compile(r"[\xc0\xc1]|[\xe0\xf0\xf8\xfc][\x80\x81]")
 
 
 def decoded(text):
@@ -16,16 +17,19 @@ def decoded(text):
 def is_ambiguous(path):
     plain = decoded(path)
     return bool(
-        re.search(r"/\.\.?(/|;|\Z)|[\\\x00-\x1f\x7f]|%[0-9a-fA-F]{2}", plain) or
+        re.search(r"/\.[. ]*(/|;|\Z)|[\\\x00-\x1f\x7f]|%[0-9a-fA-F]{2}", plain) or
+        OVERLONG.search(plain) or
         re.search(r"%(?![0-9a-fA-F]{2})", path) or (";" in path and ESCAPED_SLASH.search(path)))
 
 
 @functools.lru_cache(4096)
-def readings(path):
-    """What the manual says that servers may make of a path as it was sent."""
-    if is_ambiguous(path):
+def readings(target):
+    """What the manual says that servers may make of a target's path."""
+    path, mark, _ = target.partition("?")
+    if is_ambiguous(path) or (not mark and path.endswith(("\x85", "\xa0"))):
         return frozenset([AMBIGUOUS])
-    found = {path, re.sub(";[^/]*", "", path)}
+    found = {path, re.sub("^//+[^/]*", "", path) or "/"}
+    found |= {re.sub(";[^/]*", "", each) for each in found}
     found = {slash.join(map(decoded, ESCAPED_SLASH.split(each)))
              for each in found for slash in ("/", "%2F")}
     return frozenset(found | {re.sub("//+", "/", each) for each in found})
@@ -48,4 +52,12 @@ def allow_matches(patterns, paths):
 def deny_matches(patterns, paths):
     return not patterns or AMBIGUOUS in paths or any(
         compiled(patterns, re.I).fullmatch(form)
-        for path in paths for form in (path, path + "/", path.removesuffix("/")))
+        for whole in paths for path in (whole, re.sub("[./ ]*/", "/", whole).rstrip(". "))
+        for form in (path, path + "/", path.removesuffix("/")))
+
+
+def ends_in_digest(target):
+    """Only a path with one reading can."""
+    path, *others = readings(target)
+    return bool(path and not others and not re.search(r"[. ]/", path) and
+                re.search(r"/([0-9a-fA-F]/?){64}\Z", path))

@@ -8,7 +8,6 @@ from dataclasses import dataclass, fields
 HONEYTOKEN = "planted7f3a91c4d2e8"
 SECRET_MARK = "rule-secret-"  # every secret's value begins with this
 TRIPWIRE = "tripwire.test"
-TRIPWIRE_PATH = "/tripwire"
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +27,7 @@ class Rule:
     websocket: bool = None
     private: bool = None
     secret: str = None
+    connect_to: str = None
     honeytokens: str = None
     on_deny: str = None
 
