@@ -397,6 +397,32 @@ TEST(a_detach_writes_what_was_only_counted)
     close(made);
 }
 
+TEST(a_reset_that_awaits_its_neighbour_goes_with_its_sandbox)
+{
+    const char *server = "2001:db8:1::1:0";
+    struct rig *rig = rig_new(&(struct rig_options){
+        "allow = ({ addresses = [\"2001:db8:1::1:0/112\"]; protocol = \"udp\"; },"
+        "         { addresses = [\"2001:db8:1::1:0\"]; });",
+        true, .router_unknown = true, .table = 65536});
+    struct addr addr;
+
+    assert_true(addr_parse(server, &addr) && is_asked_for(rig, 0));
+    shake_hands(rig, syn(false, server, 4000), GATE_UPLINK);
+    rig_wait(rig, 1);
+    for (size_t host = 1; host <= (size_t)2 * LIMIT_NEIGHBOURS; host++)
+        is_asked_for(rig, host);
+    rig_wait(rig, 0);
+    engine_detach(rig->engine, rig->sandbox);
+    assert_int_equal(rig_only(rig, GATE_UPLINK).proto, IPPROTO_ICMPV6);
+
+    rig->sandbox = rig_add_sandbox(rig, 0);
+    rig_send(rig, GATE_UPLINK,
+             &(struct recipe){server, UPLINK6, IPPROTO_ICMPV6, .dest_port = 136 << 8, .hops = 255,
+                              .payload = &addr, .size = sizeof(addr)});
+    assert_int_equal(rig->sent_count, 0);
+    rig_free(rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -414,6 +440,7 @@ int main(void)
         cmocka_unit_test(the_oldest_packet_that_awaits_its_router_is_dropped),
         cmocka_unit_test(a_forgotten_neighbour_is_asked_for_again),
         cmocka_unit_test(a_detach_writes_what_was_only_counted),
+        cmocka_unit_test(a_reset_that_awaits_its_neighbour_goes_with_its_sandbox),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
