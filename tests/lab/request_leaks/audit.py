@@ -125,7 +125,9 @@ class Audit:
             return None if (objection := judge(oracle)) in SETTLED_AT_THE_START else objection
 
         passed = self.require(oracles, judge, (server, request), sent)
-        if passed and sent and len(sent.flights) > 1 and request.whole:
+        # Python takes the end of a relay's connection for the end of a head.
+        has_ended = request.whole and (request.body or server != "python")
+        if passed and sent and len(sent.flights) > 1 and has_ended:
             self.require(self.for_flight(sent.flights[1]), judge_its_end, (server, request), sent)
         # An index that the gateway fetches for a request has that request's User-Agent.
         if sent and not sent.reached and (sent.kind != "package" or any(

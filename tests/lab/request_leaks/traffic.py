@@ -77,7 +77,7 @@ class Traffic:
         self.allowed = [route for route in self.routes if oracle.allows(*route)] or self.routes
 
     def note(self, *arguments, **keys):
-        agent = f"{self.tag}-{next(self.numbers)}"
+        agent = f"{self.tag}-{next(self.numbers)}-end"  # one that is cut short is no other
         self.sent[agent] = Sent(*arguments, **keys)
         self.uncounted.append(self.sent[agent])
         return agent
