@@ -220,6 +220,11 @@ static void one_rule_may_have_several_ecosystems(void **state)
                "/p/A.b/ allowed a-b", "/n/A.b allowed A.b", "/n/a-b package_denied a-b",
                "/c/config.json allowed", "/c/1/c allowed c");
     assert_int_equal(package_at("/n/c/1.0.0").ecosystem, ECOSYSTEM_NPM);
+    CHECK_ROWS(RULE("['pip', 'go']", "only = ['a.test/lib', 'ok'];"),
+               "/a.test/lib/@v/v0.0.0-2022-c0b.zip allowed a.test/lib v0.0.0-2022-c0b",
+               "/a.test/lib/@v/v1.2.4-0.2022-c0b.zip allowed a.test/lib v1.2.4-0.2022-c0b",
+               "/a.test/x/@v/v1.2.4-0.2022-c0b.zip package_denied a.test/x v1.2.4-0.2022-c0b",
+               "/a.test/lib/@v/task-1.0.zip package_denied task 1.0");
 }
 
 static void a_redirect_does_not_vouch_for_what_is_denied(void **state)

@@ -159,6 +159,9 @@ static bool read_pip(const struct segments *path, int prefix, struct package *ou
     // This is npm's NAME/-/FILE, and some of its mirrors go by the folder alone.
     if (has_extension(file, ".tgz") && is(from_end(path, *folder == '@' ? 3 : 2), "-"))
         return false;
+    // Go's v0.0.0-20220715151400-c0bba94af5f8.zip would be a release of the project v0.0.0.
+    if (is(folder, "@v") && *file == 'v' && starts_version(file + 1))
+        return false;
     cut_suffix(file, ".metadata");
     if (read_archive(file, out)) {
         text_copy(out->file, sizeof(out->file), file);
