@@ -76,9 +76,12 @@ static bool is_routine(const struct package_rules *rules, const struct package *
 static bool may_be_unpermitted(const struct package_rules *rules, const struct package *package)
 {
     char spelling[2 * PACKAGE_TEXT_SIZE], name[PACKAGE_TEXT_SIZE];
-    const char *hyphen = strrchr(package->version, '-');
+    const char *hyphen = NULL;
 
-    if (package->ecosystem != ECOSYSTEM_PIP || !hyphen || !starts_version(hyphen + 1))
+    for (const char *at = package->version; *at && *at != '+'; at++)
+        if (*at == '-' && starts_version(at + 1 + (at[1] == 'v')))
+            hyphen = at;
+    if (package->ecosystem != ECOSYSTEM_PIP || !hyphen)
         return false;
     snprintf(spelling, sizeof(spelling), "%s-%.*s", package->spelling,
              (int)(hyphen - package->version), package->version);

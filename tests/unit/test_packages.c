@@ -81,6 +81,14 @@ static void a_file_may_be_named_in_more_ways(void **state)
                "/p/lib-2.0.tar.gz allowed lib 2.0",
                "/packages/task/2.0/ok-1.0.tar.gz package_denied task 2.0",
                "/pypi/task/2.0/json package_denied task 2.0", "/pypi/ok/2.0/json allowed ok 2.0");
+    CHECK_ROWS(RULE("'pip'", "only = 'lib';"),
+               "/lib-2.0-compat-1.0.zip package_denied lib 2.0-compat-1.0",
+               "/lib-2.0-compat-1.0-beta.zip package_denied lib 2.0-compat-1.0-beta",
+               "/lib-2.0-compat-1.0-1.zip package_denied lib 2.0-compat-1.0-1",
+               "/lib-2.0-compat-v1.0.zip package_denied lib 2.0-compat-v1.0",
+               "/lib-2.0-compat-1.0%2Ba-2.0.zip package_denied lib 2.0-compat-1.0+a-2.0",
+               "/lib-2.0-beta-1.zip allowed lib 2.0-beta-1",
+               "/lib-2.0%2Bcu-11.8.zip allowed lib 2.0+cu-11.8");
     CHECK_ROWS(RULE("'npm'", "deny = ['task', '@corp/lib'];"),
                "/task/2.0.0/files/index.js package_denied task 2.0.0",
                "/npm/@corp/lib/2.0.0/files/src/a.js package_denied @corp/lib 2.0.0",
