@@ -9,6 +9,7 @@
 #include "inspector/reply/secret.h"
 #include "inspector/reply/tokens.h"
 #include "inspector/request/refuse.h"
+#include "policy/judge_head.h"
 
 enum {
     LONG_REPLY_BYTES = 16384 // a shorter one leaves with the first write
@@ -48,7 +49,7 @@ static struct ruling judge_body(struct request *request)
     if (ruling.verdict != VERDICT_ALLOW)
         return ruling;
     if (trailers && request->screening.end_is_seen && rule_secret_header(ruling.rule)) {
-        http_head_remove(trailers, rule_secret_header(ruling.rule));
+        remove_every_spelling(trailers, rule_secret_header(ruling.rule));
         model_remove_keys(ruling.rule, trailers);
     }
     return permit_spend(&request->permit, size);

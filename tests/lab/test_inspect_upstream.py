@@ -330,6 +330,6 @@ def test_a_trailer_cannot_carry_the_secrets_header(sandbox, world):
         key=unique("sesame")))
     with Client(box, host.name, tls=False) as client:
         client.start("/", "POST", more=True)
-        client.socket.sendall(b"1\r\nx\r\n0\r\nX-Key: mine\r\nSum: 1\r\n\r\n")
+        client.socket.sendall(b"1\r\nx\r\n0\r\nX-Key: mine\r\nx_key: mine\r\nSum: 1\r\n\r\n")
         wait_until(lambda: b"Sum: 1" in heard, "the trailers")
     assert b"mine" not in heard
