@@ -71,8 +71,8 @@ static bool is_routine(const struct package_rules *rules, const struct package *
     return false;
 }
 
-// lib-2.0-compat-1.0.tar.gz may be a release of lib-2.0-compat. No version that pip takes has a
-// second dotted number behind a hyphen, except in its local part, which no name can hold.
+// lib-2.0-compat-1.0.tar.gz may be a release of lib-2.0-compat. Hardly any version has a second
+// dotted number behind a hyphen, except in its local part, which no name can hold.
 static bool may_be_unpermitted(const struct package_rules *rules, const struct package *package)
 {
     char spelling[2 * PACKAGE_TEXT_SIZE], name[PACKAGE_TEXT_SIZE];
@@ -81,12 +81,12 @@ static bool may_be_unpermitted(const struct package_rules *rules, const struct p
     for (const char *at = package->version; *at && *at != '+'; at++)
         if (*at == '-' && starts_version(at + 1 + (at[1] == 'v')))
             hyphen = at;
-    if (package->ecosystem != ECOSYSTEM_PIP || !hyphen)
+    if (!package->is_named_by_file || !hyphen)
         return false;
     snprintf(spelling, sizeof(spelling), "%s-%.*s", package->spelling,
              (int)(hyphen - package->version), package->version);
-    return package_normalize(ECOSYSTEM_PIP, spelling, false, name) &&
-           !package_is_permitted(rules, ECOSYSTEM_PIP, name);
+    return package_normalize(package->ecosystem, spelling, false, name) &&
+           !package_is_permitted(rules, package->ecosystem, name);
 }
 
 static enum reason check_name(const struct package_rules *rules, const struct package *package)
@@ -192,6 +192,17 @@ static enum reason check_shapeless(const struct package_rules *rules, const stru
     return REASON_PACKAGE_URL_UNKNOWN;
 }
 
+// A WHATWG parser takes the first segment behind "//" for a host. So it serves `lib` for
+// //@corp/lib, and the package `latest` for //lib/latest.
+static bool is_another_without_first_segment(const struct package *package,
+                                             const struct segments *path)
+{
+    bool is_document =
+        package->ecosystem == ECOSYSTEM_NPM && path->count == 2 && !package->is_named_by_file;
+
+    return package->prefix_segments == 0 && (strchr(package->name, '/') || is_document);
+}
+
 enum reason package_check(const struct package_rules *rules, const struct destination *to,
                           const char *target, const struct package *redirected, struct package *out)
 {
@@ -220,8 +231,7 @@ enum reason package_check(const struct package_rules *rules, const struct destin
     if (!has_shape || (*path.query && !redirected && out->part != PACKAGE_FILE))
         return check_shapeless(rules, &segments, prefixes, out);
 
-    // A WHATWG parser takes the first segment of //@corp/lib for a host, and serves `lib`.
-    if (text_after(target, "//") && out->prefix_segments == 0 && strchr(out->name, '/'))
+    if (text_after(target, "//") && is_another_without_first_segment(out, &segments))
         return REASON_PATH_AMBIGUOUS;
 
     enum reason fault = check_name(rules, out);

@@ -89,6 +89,16 @@ static void a_file_may_be_named_in_more_ways(void **state)
                "/lib-2.0-compat-1.0%2Ba-2.0.zip package_denied lib 2.0-compat-1.0+a-2.0",
                "/lib-2.0-beta-1.zip allowed lib 2.0-beta-1",
                "/lib-2.0%2Bcu-11.8.zip allowed lib 2.0+cu-11.8");
+    CHECK_ROWS(RULE("'npm'", "only = ['lib', '@corp/lib'];"),
+               "/lib-2.0-compat-1.0.0.tgz package_denied lib 2.0-compat-1.0.0",
+               "/@corp/x/lib-2.0-compat-1.0.0.tgz package_denied @corp/lib 2.0-compat-1.0.0",
+               "/lib/-/lib-1.0.0-beta-1.2.tgz allowed lib 1.0.0-beta-1.2",
+               "/lib/1.0.0-beta-1.2 allowed lib 1.0.0-beta-1.2",
+               "//lib/latest path_ambiguous lib latest", "//lib/1.0.0 path_ambiguous lib 1.0.0",
+               "//lib allowed lib", "//n/lib allowed lib", "//n/lib-1.0.0.tgz allowed lib 1.0.0",
+               "//lib/-/lib-1.0.0.tgz allowed lib 1.0.0");
+    CHECK_ROWS(RULE("'cargo'", "only = 'lib';"),
+               "/c/lib-1.0.0-beta-1.2.crate allowed lib 1.0.0-beta-1.2");
     CHECK_ROWS(RULE("'npm'", "deny = ['task', '@corp/lib'];"),
                "/task/2.0.0/files/index.js package_denied task 2.0.0",
                "/npm/@corp/lib/2.0.0/files/src/a.js package_denied @corp/lib 2.0.0",

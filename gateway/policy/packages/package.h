@@ -41,7 +41,8 @@ struct package {
     char hashes[PACKAGE_TEXT_SIZE];
     // The segments of the path that come before the part that the ecosystem defines.
     size_t prefix_segments;
-    bool may_lack_scope; // an npm tarball whose URL has only the file's name
+    bool is_named_by_file; // so a hyphen in `version` may belong to the name
+    bool may_lack_scope;   // an npm tarball whose URL has only the file's name
 };
 
 struct package_names {

@@ -94,6 +94,7 @@ static bool read_archive(const char *file, struct package *out)
     char name[PACKAGE_TEXT_SIZE];
     const char *version = archive_split(file, name);
 
+    out->is_named_by_file = version != NULL;
     return version && set_name(out, name) && set_version(out, version);
 }
 
