@@ -291,10 +291,10 @@ static const struct honeytoken *search(const struct honeytokens *tokens, const u
     return NULL;
 }
 
-// Searches a stream's next bytes, and their border with its tail, which they then replace.
-static const struct honeytoken *search_on(const struct honeytokens *tokens,
-                                          struct honeytoken_tail *tail, const uint8_t *bytes,
-                                          size_t size)
+// Searches the border of a stream's next bytes with its tail, which they then replace.
+static const struct honeytoken *search_border(const struct honeytokens *tokens,
+                                              struct honeytoken_tail *tail, const uint8_t *bytes,
+                                              size_t size)
 {
     uint8_t border[2 * HONEYTOKEN_WINDOW];
     size_t head = size_min(size, HONEYTOKEN_WINDOW), joined = tail->size + head;
@@ -307,7 +307,16 @@ static const struct honeytoken *search_on(const struct honeytokens *tokens,
 
     tail->size = (uint8_t)size_min(joined, HONEYTOKEN_WINDOW);
     memcpy(tail->bytes, end - tail->size, tail->size);
-    return found || size == head ? found : search(tokens, bytes, size, 0, false);
+    return found;
+}
+
+static const struct honeytoken *search_on(const struct honeytokens *tokens,
+                                          struct honeytoken_tail *tail, const uint8_t *bytes,
+                                          size_t size)
+{
+    const struct honeytoken *found = search_border(tokens, tail, bytes, size);
+
+    return found || size <= HONEYTOKEN_WINDOW ? found : search(tokens, bytes, size, 0, false);
 }
 
 // Takes a `%`, or a byte behind one. Returns the number of bytes written to `out`, at most three.
@@ -368,7 +377,10 @@ const struct honeytoken *honeytoken_scan(struct honeytokens *tokens, struct hone
         return NULL;
     if (!tokens->grams)
         build_tables(tokens);
-    if (!scan && !memchr(bytes, '%', size))
+
+    bool has_escape = (scan && scan->escape_size) || memchr(bytes, '%', size);
+
+    if (!scan && !has_escape)
         return search(tokens, bytes, size, 0, false);
 
     struct honeytoken_scan alone = {0};
@@ -376,7 +388,10 @@ const struct honeytoken *honeytoken_scan(struct honeytokens *tokens, struct hone
     scan = scan ? scan : &alone;
 
     const struct honeytoken *plain = search_on(tokens, &scan->plain, bytes, size);
-    const struct honeytoken *decoded = search_decoded(tokens, scan, bytes, size);
+    // Bytes without an escape read the same when decoded, so only what precedes them can differ.
+    const struct honeytoken *decoded = has_escape
+                                           ? search_decoded(tokens, scan, bytes, size)
+                                           : search_border(tokens, &scan->decoded, bytes, size);
 
     return plain ? plain : decoded;
 }
