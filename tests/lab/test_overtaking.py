@@ -5,8 +5,10 @@ import contextlib
 import fcntl
 import http.client
 import json
+import os
 import queue
 import select
+import signal
 import socket
 import struct
 import termios
@@ -74,6 +76,20 @@ def test_a_halt_of_all_waits_for_a_sandbox_that_is_being_detached(private_gatewa
             assert not select.select([halt], [], [], 0)[0], "the inspector still has its flows"
         assert [each["name"] for each in answer_to(halt)[1]["sandboxes"]] == [box.name]
         assert answer_to(detach)[1]["halted"]
+
+
+def test_a_halt_of_all_does_not_fail_on_a_process_that_has_just_ended(lab, private_gateway):
+    gateway = private_gateway("worker_timeout = 600;")
+    with contextlib.ExitStack() as stack:
+        process = stack.enter_context(lab.host.spawn("sleep", "600"))
+        box = gateway.sandbox(pid=process.pid)
+        with frozen(gateway.pids("inspector")):
+            os.kill(process.pid, signal.SIGKILL)
+            wait_until(lambda: not process.running and gateway.api.request(
+                "GET", box.route)[0] != 200, "the detach to begin")
+            halt = stack.enter_context(begun(gateway, "POST", "/v1/halt", {"pause": True}))
+        status, reply = answer_to(halt)
+    assert status == 200 and [each["name"] for each in reply["sandboxes"]] == [box.name], reply
 
 
 @pytest.mark.parametrize("role", ["fastpath", "resolver"])

@@ -183,9 +183,14 @@ void api_halt_all(const struct request_view *request)
     struct gather *gather = gather_new(request->reply);
 
     for (struct sandbox *sandbox = NULL; (sandbox = sandbox_next(sandbox));) {
-        // One that is detaching still has flows in the workers that have yet to forget it.
+        struct halt its = halt;
+
+        // One that is detaching still has flows in the workers that have yet to forget it. Its
+        // processes are no longer the gateway's to signal, and may have ended.
+        if (sandbox->state.life == LIFE_DETACHING)
+            its.actions = 0;
         if (sandbox->state.life != LIFE_CLOSING)
-            quarantine_begin(sandbox, &halt, gather_add(gather));
+            quarantine_begin(sandbox, &its, gather_add(gather));
     }
     gather_close(gather);
 }
