@@ -26,7 +26,7 @@ enum {
 static struct tally tally;
 static struct bench *bench;
 
-// mk/leaks.mk puts these three in the place of the real ones.
+// mk/wrapped.mk puts these three in the place of the real ones.
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 void __wrap_random_bytes(void *out, size_t size);
 int __wrap_eventfd_write(int fd, eventfd_t value);
