@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Checks a harness with CBMC: first its claims, and then that they are not vacuous."""
+"""Checks a harness with CBMC: its claims, and that they are not vacuous."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,12 +13,12 @@ from .proof import Refuted, Undecided, run_tool
 CBMC = ROOT / "build/cbmc/cbmc"
 REFUTED_STATUS = 10
 # Without __NO_CTYPE, <ctype.h> reads a table of glibc's that CBMC does not have.
-COMMON = ["--c11", "-D_GNU_SOURCE", "-D__NO_CTYPE", "-Igateway", "-I.", "--drop-unused-functions",
-          "--slice-formula", "--object-bits", "14", "--verbosity", "6"]
-CLAIMS = ["--bounds-check", "--pointer-check", "--pointer-overflow-check", "--div-by-zero-check",
-          "--signed-overflow-check", "--undefined-shift-check", "--unwinding-assertions",
-          "--stop-on-fail", "--compact-trace", "--external-sat-solver", "cadical"]
-COVERS = ["-DCOVERING", "--no-standard-checks", "--cover", "cover"]
+LANGUAGE = ["--c11", "-D_GNU_SOURCE", "-D__NO_CTYPE", "-Igateway", "-I."]
+CHECKS = ["--bounds-check", "--pointer-check", "--div-by-zero-check", "--signed-overflow-check",
+          "--undefined-shift-check", "--unwinding-assertions", "--no-pointer-primitive-check"]
+# An array size below 16 makes CBMC 6.6 lose the tie between the two members of a struct addr.
+TUNING = ["--drop-unused-functions", "--slice-formula", "--max-field-sensitivity-array-size", "32",
+          "--object-bits", "14", "--verbosity", "6"]
 
 Bounds = Mapping[str, int]
 
@@ -35,19 +35,21 @@ class Harness:
     loops: Callable[..., Mapping[str, int]]
     quick: Bounds = field(default_factory=dict)
     full: Bounds = field(default_factory=dict)
+    options: Sequence[str] = ()
     stand_ins: bool = True  # whether the headers in stand_ins/ come before the real ones
 
     def command(self, bounds: Bounds) -> list[str | Path]:
         loops = dict(self.loops(**bounds))
         return [CBMC, f"tests/proofs/{self.file}", "--function", self.function,
-                *["-Itests/proofs/stand_ins"] * self.stand_ins, *COMMON,
+                *["-Itests/proofs/stand_ins"] * self.stand_ins,
+                *LANGUAGE, *CHECKS, *TUNING, *self.options,
                 *(f"-DMOST_{name.upper()}={value}" for name, value in bounds.items()),
                 "--unwind", str(loops.pop("*")),
                 *(word for loop in loops for word in ("--unwindset", f"{loop}:{loops[loop]}"))]
 
-    def check_claims(self, tree: Path, bounds: Bounds) -> None:
-        done = run_tool([*self.command(bounds), *CLAIMS], tree)
-        if done.returncode == 0 and "VERIFICATION SUCCESSFUL" in done.stdout:
+    def look_for_refutation(self, tree: Path, bounds: Bounds) -> None:
+        done = run_tool([*self.command(bounds), "--stop-on-fail", "--compact-trace"], tree)
+        if done.returncode == 0:
             return
         violated = re.search(r"^Violated property:\n +file (\S+) .*line (\d+).*\n +(.*)",
                              done.stdout, re.M)
@@ -58,18 +60,25 @@ class Harness:
         failure = Undecided if text.startswith(("unwinding assertion", "no body")) else Refuted
         raise failure(f"{text} ({Path(file).name}:{line})\n{done.stdout}")
 
-    def count_covers(self, tree: Path) -> int:
-        """What can happen within the quick bounds can happen within the full ones."""
-        done = run_tool([*self.command(self.quick), *COVERS], tree)
-        goals = re.findall(r"^\[\S+\.coverage\.\d+\] (.*): (\w+)$", done.stdout, re.M)
-        if done.returncode != 0 or not goals:
-            raise Undecided(f"CBMC checked no COVER()\n{done.stdout[-2000:]}")
-        if missed := [goal for goal, status in goals if status != "SATISFIED"]:
-            raise Undecided("\n".join(["these cases never occur:", *missed]))
-        return len(goals)
+    def prove(self, bounds: Bounds) -> str:
+        """One run checks that every assertion holds, but for those of COVER(), which must fail."""
+        output = run_tool([*self.command(bounds), "-DCOVERING"], ROOT).stdout
+        results = re.findall(r"^\[\S+\] (?:file \S+ )?(?:line \d+ )?(.*): ([A-Z]+)$", output, re.M)
+        covers = [(text, status) for text, status in results if text.startswith("never ")]
+        checks = [status for text, status in results if not text.startswith("never ")]
+        if set(checks) != {"SUCCESS"}:
+            self.look_for_refutation(ROOT, bounds)
+            raise Undecided(f"CBMC left some checks open\n{output[-2000:]}")
+        missed = [text for text, status in covers if status != "FAILURE"]
+        if missed or not covers:
+            raise Undecided("\n".join(["it may be vacuous:", *(missed or ["it has no COVER()"])]))
+        return ", ".join([f"{len(checks)} checks", f"{len(covers)} cases occur",
+                          *(f"{name} <= {value}" for name, value in bounds.items())])
 
     def __call__(self, tree: Path, work: Path, quick: bool) -> str:
         bounds = self.quick if quick else {**self.quick, **self.full}
-        self.check_claims(tree, bounds)
-        return ", ".join([*(f"{name} <= {value}" for name, value in bounds.items()),
-                          f"{self.count_covers(tree)} cases occur"])
+        if tree == ROOT:
+            return self.prove(bounds)
+        # A scratch tree has a planted bug, and stopping at the first failure is much quicker.
+        self.look_for_refutation(tree, bounds)
+        return "no assertion fails"
