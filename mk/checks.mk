@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Targets that install the Debian packages they lack, and then build, test, lint or demonstrate.
 # They build in a make of their own, since this one read the libraries' flags before the install.
+# TESTS="a b" runs only the test files whose names hold one of those words.
 
 TEST_PACKAGES := packages/build.txt $(wildcard packages/test*.txt)
 FRESH_MAKE := env -u MAKEFLAGS -u MAKELEVEL make
 
-.PHONY: deps test test-full lint demo docs lint-flags
+.PHONY: deps test test-full audit lint demo docs lint-flags
 
 deps:
 	@scripts/install-packages $(wildcard packages/*.txt)
@@ -18,7 +19,13 @@ test test-full:
 	@$(FRESH_MAKE) SANITIZE=1 all units
 	@scripts/build-guest
 	@scripts/build-release
-	@scripts/run-tests
+	@scripts/run-tests $(TESTS)
+
+# The proofs and the mutations come first, since they are the quicker to fail.
+audit:
+	@$(FRESH_MAKE) prove
+	@$(FRESH_MAKE) mutations
+	@$(FRESH_MAKE) test-full
 
 lint:
 	@scripts/install-packages packages/build.txt packages/test.txt packages/lint.txt
