@@ -225,6 +225,30 @@ static void a_held_record_outlives_its_writer(void **state)
     assert_false(spool_salvage(*state, &held, &record));
 }
 
+static void nothing_is_allowed_while_a_finished_record_waits_for_room(void **state)
+{
+    struct recorder *recorder = recorder_new(*state, 7, 1000);
+    uint64_t counts[REASON_NUMBERS] = {0};
+    struct record allowed, filler;
+
+    record_begin(&allowed, EVENT_HTTP, SECOND, VERDICT_ALLOW, REASON_ALLOWED);
+    record_begin(&filler, EVENT_HTTP, SECOND, VERDICT_DECOY, REASON_NO_RULE);
+
+    int hold = recorder_hold(recorder, &allowed);
+
+    while (spool_push(*state, &filler, false))
+        continue;
+    recorder_finish(recorder, hold, &allowed);
+    assert_int_equal(recorder_hold(recorder, &allowed), -1);
+
+    drain(*state, counts);
+    assert_int_equal(counts[REASON_ALLOWED], 0);
+    assert_true(recorder_hold(recorder, &allowed) >= 0);
+    drain(*state, counts);
+    assert_int_equal(counts[REASON_ALLOWED], 1);
+    recorder_free(recorder);
+}
+
 TEST(further_fields_are_left_out)
 {
     for (size_t past = 0; past < 2; past++) {
@@ -334,6 +358,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(allowed_look_ups_are_limited_too, open_spool, close_spool),
         cmocka_unit_test_setup_teardown(denials_leave_room_for_allows, open_spool, close_spool),
         cmocka_unit_test_setup_teardown(a_held_record_outlives_its_writer, open_spool, close_spool),
+        cmocka_unit_test_setup_teardown(nothing_is_allowed_while_a_finished_record_waits_for_room,
+                                        open_spool, close_spool),
         cmocka_unit_test(further_fields_are_left_out),
         cmocka_unit_test(a_line_is_read_as_jansson_reads_it),
         cmocka_unit_test_setup_teardown(a_flood_of_allows_leaves_half_for_others, open_spool,
