@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "classifier/apps.h"
 #include "cli/fleet/fleet.h"
 #include "cli/offline.h"
 #include "cli/session.h"
@@ -219,8 +220,7 @@ SSL_CTX *stop_tls(bool is_server, const struct tls_files *files, struct error *e
 }
 
 // The list is made by a program of the build, and only policies are held to it.
-extern const char *const no_apps[] FUZZ_REPLACES(known_apps);
-const char *const no_apps[] = {NULL};
+const char *const known_apps[] = {NULL};
 
 // What commands read and send
 
