@@ -113,7 +113,11 @@ void prove_cursor(void)
     size_t size = any_size_for(operation);
     bool fits = !had_failed && size <= count;
 
-    bytes = nondet_bool() ? malloc(count) : NULL;
+    uint8_t *object = nondet_bool() ? malloc(count) : NULL;
+
+    if (object)
+        __CPROVER_havoc_object(object);
+    bytes = object;
     ASSUME(bytes || count == 0);
     ASSUME(implies(had_failed, count == 0));
 

@@ -6,8 +6,8 @@
 //   use and has not been tried. By induction it asks for them all;
 // - next_pattern() asks for each pattern that covers a name, once, and for no other;
 // - index_hash() gives the same target the same hash;
-// - under any such hash, index_probe() finds a target if it is in the table, and otherwise gives a place
-//   at which it will be found. By induction that holds for a table filled in any order.
+// - under any such hash, index_probe() finds a target if it is in the table, and otherwise gives a
+//   place at which it will be found. By induction that holds for a table filled in any order.
 //
 // Bounds: none for next_prefix(). Names and patterns have up to MOST_LETTERS bytes. A probe meets
 // MOST_BUCKETS buckets, and prefixes that differ in their first byte, last byte and length.

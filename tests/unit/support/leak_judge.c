@@ -249,7 +249,7 @@ static enum objection judge_passage(struct oracle *oracle, const struct passage 
         objection = judge_decoy(oracle, passage, flow);
     if (objection != OBJECTION_NONE)
         return objection;
-    if (outer->flow != flow)
+    if (!outer->flow || outer->flow != flow)
         return bind_flow(oracle, passage, flow, outer);
     // A flow that was opened again may have got its old port, and then has no other coming.
     if (passage->origin->gate == GATE_SANDBOX && passage->origin->step > flow->recorded_at)
