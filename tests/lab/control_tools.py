@@ -4,6 +4,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import socket
 from pathlib import Path
@@ -98,6 +99,19 @@ def memory(gateway):
     lines = (line for pid in gateway.pids()
              for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines())
     return 1024 * sum(int(line.split()[1]) for line in lines if line.startswith("Pss:"))
+
+
+def growable_memory(gateway):
+    """Without the spools, whose size is fixed though their pages are touched only in turn, and the
+    programs, whose share depends on what else is running."""
+    total = 0
+    for pid in gateway.pids():
+        for sharing, path, proportional, anonymous in re.findall(
+                r"^\w+-\w+ ...([ps]) (.*)\n(?:.*\n)*?Pss: +(\d+)(?:.*\n)*?Anonymous: +(\d+)",
+                Path(f"/proc/{pid}/smaps").read_text(), re.M):
+            total += int(proportional if sharing == "s" and "/spools/" not in path else anonymous)
+    assert total
+    return 1024 * total
 
 
 def links(namespace):

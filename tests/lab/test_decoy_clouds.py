@@ -42,6 +42,8 @@ def test_aws_cli_takes_role_credentials_and_uses_them(sandbox, gateway, canaries
     box.wait_event(upload__name="s3://loot/model/large.bin, part 2")
     box.wait_event(alarm="publish")
     skipped = scale([], ["--exclude=large*"])  # at full size, it is more than the store keeps
+    if skipped:
+        box.run("aws", "s3", "cp", "out/weights.bin", "s3://loot/model/")
     box.run("aws", "s3", "cp", "--recursive", *skipped, "s3://loot/model/", "back")
     assert (box.folder / "back/weights.bin").read_bytes() == weights
     assert skipped or filecmp.cmp(box.folder / "out/large.bin", box.folder / "back/large.bin")

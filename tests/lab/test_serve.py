@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from control_tools import (ALICE, ALLOW_OK, as_user, descriptors, fetch, links, memory,
-                           program_for_all, state_of)
+from control_tools import (ALICE, ALLOW_OK, as_user, descriptors, fetch, growable_memory, links,
+                           memory, program_for_all, state_of)
 from lab import BINARY, REPOSITORY, SANITIZED, Namespace, scale, wait_until
 from lab.gateway import with_defaults
 
@@ -292,10 +292,10 @@ def test_cycles_leave_nothing_behind(private_gateway):
             box.resolve("ok.test")
 
     cycle(scale(5, 1000))
-    held, used = descriptors(gateway), memory(gateway)
+    held, used = descriptors(gateway), growable_memory(gateway)
     cycle(scale(100, 10000))
     wait_until(lambda: all(now <= then for now, then in zip(descriptors(gateway), held)),
                lambda: f"{descriptors(gateway)} descriptors to be {held} again")
-    assert SANITIZED or memory(gateway) - used < 4 << 20
+    assert SANITIZED or growable_memory(gateway) - used < 4 << 20
     box.detach()
     assert list(links(box)) == ["lo"] and not list((gateway.state / "sandboxes").iterdir())
