@@ -220,6 +220,9 @@ enum reason package_check(const struct package_rules *rules, const struct destin
 
     bool has_shape = read_shape(rules, &segments, prefixes, out);
 
+    // A rule that names its index has no reply read, so nothing would show that a guess was wrong.
+    if (redirected && redirected->is_guess && prefixes[ECOSYSTEM_NPM] != PREFIX_UNKNOWN)
+        redirected = NULL;
     if (redirected && !(has_shape && stands_for_itself(rules, out, redirected))) {
         *out = *redirected;
         return has_ecosystem(rules, out->ecosystem) ? check_name(rules, out)

@@ -3,26 +3,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "inspector/packages/memory.h"
-#include "policy/judge_package.h"
 #include "policy/packages/index.h"
-#include "policy/url.h"
 #include "screener/jobs.h"
-#include "support/judging.h"
+#include "support/packages.h"
 #include "support/witness.h"
 
-#define RULE(profile, keys) \
-    "allow = ({ hosts = ['m.test', 'f.test']; profile = " profile "; packages = { " keys " }; });"
 #define DIGEST "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
-
-static struct package package_at(const char *target)
-{
-    struct destination to = toward(IPPROTO_TCP, "m.test", 443);
-    struct package package;
-
-    package_check(rule_packages(policy_allow_rule(the_policy, 0)), &to, target, NULL, &package);
-    return package;
-}
 
 // Each row is a target, and then its reason, and the name and version that its event would have.
 static void check_rows(const char *policy, const char *const *rows)
@@ -63,7 +49,8 @@ static void pip_has_many_spellings(void **state)
         "/packages/b2/cd/ok-1.0.tar.gz?signature=1 allowed ok 1.0",
         "/p/task-lib-2d-1.0.tar.gz allowed task-lib-2d 1.0", "/simple/ package_url_unknown",
         "/simple/ok/?q=1 package_url_unknown", "/whl/cpu/ok/ package_url_unknown",
-        "/p/ok-1.0.whl!/x-1.0.zip package_url_unknown", "/blobs/0123abcd package_url_unknown");
+        "/p/ok-1.0.whl!/x-1.0.zip package_url_unknown", "/blobs/0123abcd package_url_unknown",
+        "/files/simple/task-lib--2.0.zip package_url_unknown");
     CHECK_ROWS(RULE("'pip'", "only = 'ok'; index = 'https://m.test/whl/cpu';"),
                "/whl/cpu/OK/ allowed ok", "/whl/cpu/other/ package_denied other",
                "/whl/cpu/pip/ routine_request pip", "/any/pip-24.0.tar.gz package_denied pip 24.0",
@@ -245,70 +232,6 @@ static void one_rule_may_have_several_ecosystems(void **state)
                "/a.test/lib/@v/task-1.0.zip package_denied task 1.0");
 }
 
-static void a_redirect_does_not_vouch_for_what_is_denied(void **state)
-{
-    (void)state;
-    use_policy(RULE("'pip'", "deny = 'task';"));
-
-    struct package file = package_at("/ok-1.0.tar.gz");
-    struct request_facts facts = {.target = "/blobs/1?signature=2", .redirected = &file};
-
-    assert_reason(ask_with("f.test", facts), ALLOWED);
-    facts.target = "/task-1.0.tar.gz";
-    assert_reason(ask_with("f.test", facts), PACKAGE_DENIED);
-    use_policy(RULE("'pip'", "deny = 'ok';"));
-    facts.target = "/blobs/1";
-    assert_reason(ask_with("f.test", facts), PACKAGE_DENIED);
-}
-
-// The name and version as which the target of a redirect is allowed.
-static void check_target(const char *asked, const char *target, const char *expected)
-{
-    struct destination to = toward(IPPROTO_TCP, "f.test", 443);
-    struct package redirected = package_at(asked), package;
-    enum reason fault = package_check(rule_packages(policy_allow_rule(the_policy, 0)), &to, target,
-                                      &redirected, &package);
-    char *seen = must_format("%s %s", package.name, package.version);
-
-    assert_int_equal(fault, REASON_NONE);
-    assert_string_equal(seen, expected);
-    free(seen);
-}
-
-static void a_store_may_call_a_file_anything(void **state)
-{
-    (void)state;
-    use_policy(RULE("'npm'", "deny = '@corp/*';"));
-    check_target("/a/-/a-1.0.0.tgz", "/550e8400-e29b-41d4-a716-446655440000.tgz", "a 1.0.0");
-    check_target("/a/-/a-1.0.0.tgz", "/files/a-1.0.0.tgz?any=1", "a 1.0.0");
-    check_target("/@s/a/-/a-1.0.0.tgz", "/files/a-1.0.0.tgz", "@s/a 1.0.0");
-    check_target("/@s/a/-/a-1.0.0.tgz", "/files/a-2.0.0.tgz", "@s/a 2.0.0");
-    check_target("/a", "/files/b-2.0.0.tgz", "b 2.0.0");
-    use_policy(RULE("'pip'", ""));
-    check_target("/a-1.0.zip", "/17-a-1.0.zip", "a 1.0");
-    check_target("/a-1.0.zip", "/simple/a/", "a ");
-}
-
-static void locations_are_resolved(void **state)
-{
-    static const char *const rows[][2] = {{"c/", "https://m.test/a/b/c/"},
-                                          {"../../../c#d", "https://m.test/c"},
-                                          {"./../c", "https://m.test/a/c"},
-                                          {"/c", "https://m.test/c"},
-                                          {"?y", "https://m.test/a/b/c?y"},
-                                          {"//F.test:8443?y", "https://f.test:8443/?y"},
-                                          {"HTTP://[2001:DB8::1]:80/c", "http://[2001:db8::1]/c"}};
-
-    (void)state;
-    for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        char *url = url_resolve("https://m.test/a/b/c?x=/", rows[i][0]);
-
-        assert_string_equal(url, rows[i][1]);
-        free(url);
-    }
-    assert_null(url_resolve("https://m.test/", "ftp://f.test/"));
-}
-
 static void no_wider_rule_undoes_it(void **state)
 {
     (void)state;
@@ -360,18 +283,6 @@ static void what_would_not_be_enforced_is_refused(void **state)
                      package_typed_date("2025-06-01"));
 }
 
-// The text, to free, with `item` repeated between `before` and `after`.
-static char *repeated(const char *before, const char *item, size_t count, const char *after)
-{
-    char *text = must_alloc(strlen(before) + strlen(item) * count + strlen(after) + 1);
-    char *at = stpcpy(text, before);
-
-    while (count-- > 0)
-        at = stpcpy(at, item);
-    stpcpy(at, after);
-    return text;
-}
-
 static bool is_refused_with(const char *key, const char *item, size_t count)
 {
     char *head =
@@ -409,35 +320,6 @@ static void limits_hold(void **state)
         WITNESS_ENFORCED(PACKAGE_NAME_BYTES, bytes, is_unknown("/simple/", "a", bytes, "/"));
         WITNESS_ENFORCED(PACKAGE_URL_SEGMENTS, count, is_unknown("", "/simple", count, "/"));
     }
-}
-
-static void the_oldest_of_what_mirrors_said_is_forgotten(void **state)
-{
-    struct mirror_memory *memory = mirror_memory_new();
-    struct destination to = toward(IPPROTO_TCP, "f.test", 443);
-    struct package package = {.name = "a", .file = "1.0"}, other = {.name = "b"};
-    uint64_t date;
-
-    (void)state;
-    for (size_t count = 1; count <= LIMIT_PACKAGE_REDIRECTS + 1; count++) {
-        mirror_memory_add_redirect(memory, count == 1 ? "https://f.test/a%2Fb" : "", &package);
-        if (count >= LIMIT_PACKAGE_REDIRECTS)
-            WITNESS_ENFORCED(PACKAGE_REDIRECTS, count,
-                             !mirror_memory_find_redirect(memory, &to, true, "/a%2fb"));
-        assert_null(mirror_memory_find_redirect(memory, &to, true, "/a/b"));
-    }
-
-    size_t half = LIMIT_PACKAGE_LISTING_BYTES / 2;
-
-    mirror_memory_add_listing(memory, "rule", &package, "", "",
-                              repeated("", "x", half, " 1\n1.0 7\n"));
-    assert_true(mirror_memory_find_date(memory, "rule", &package, &date));
-    assert_int_equal(date, 7);
-    assert_false(mirror_memory_find_date(memory, "another", &package, &date));
-    mirror_memory_add_listing(memory, "rule", &other, "", "", repeated("", "x", half, " 1\n"));
-    WITNESS_ENFORCED(PACKAGE_LISTING_BYTES, 2 * half + 12,
-                     !mirror_memory_find_date(memory, "rule", &package, &date));
-    mirror_memory_free(memory);
 }
 
 static enum reason screen_batch(const char *body)
@@ -485,14 +367,10 @@ int main(void)
         cmocka_unit_test(a_query_may_only_be_a_signature),
         cmocka_unit_test(a_document_that_changes_has_no_date),
         cmocka_unit_test(cargos_git_index_is_closed),
-        cmocka_unit_test(a_redirect_does_not_vouch_for_what_is_denied),
-        cmocka_unit_test(a_store_may_call_a_file_anything),
-        cmocka_unit_test(locations_are_resolved),
         cmocka_unit_test(no_wider_rule_undoes_it),
         cmocka_unit_test(what_would_not_be_enforced_is_refused),
         cmocka_unit_test(limits_hold),
         cmocka_unit_test(an_lfs_batch_must_plainly_download),
-        cmocka_unit_test(the_oldest_of_what_mirrors_said_is_forgotten),
         cmocka_unit_test(an_index_is_sought_below_the_files_prefix),
     };
 

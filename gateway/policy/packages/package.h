@@ -43,6 +43,7 @@ struct package {
     size_t prefix_segments;
     bool is_named_by_file; // so a hyphen in `version` may belong to the name
     bool may_lack_scope;   // an npm tarball whose URL has only the file's name
+    bool is_guess;         // only the reply can show that this is an npm package's document
 };
 
 struct package_names {

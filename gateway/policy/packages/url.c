@@ -169,7 +169,9 @@ static bool read_pip(const struct segments *path, int prefix, struct package *ou
         out->prefix_segments = count_before(path, "packages", "+f");
         return !has_extension(file, ".crate");
     }
-    return (prefix != PREFIX_UNKNOWN || is(folder, "simple") || is(folder, "+simple")) &&
+    // An archive with a malformed name is no project's index either.
+    return !out->is_named_by_file &&
+           (prefix != PREFIX_UNKNOWN || is(folder, "simple") || is(folder, "+simple")) &&
            set_name(out, from_end(path, 1)) && is_index_at(out, path->count - 1, prefix);
 }
 
@@ -232,6 +234,7 @@ static bool read_npm(const struct segments *path, int prefix, struct package *ou
     if ((starts_version(last) || is(last, "latest")) && from_end(path, 2)[0] != '@' &&
         read_npm_name(path, path->count - 1, out) && is_index_at(out, out->prefix_segments, prefix))
         return is(last, "latest") ? set_changing_version(out, last) : set_version(out, last);
+    out->is_guess = prefix == PREFIX_UNKNOWN;
     return read_npm_name(path, path->count, out) && is_index_at(out, out->prefix_segments, prefix);
 }
 

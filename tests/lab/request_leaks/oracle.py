@@ -8,6 +8,7 @@ import base64
 import copy
 import functools
 import ipaddress
+import math
 import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -20,10 +21,12 @@ from .rules import HONEYTOKEN, SECRET_MARK
 
 READING = {"GET", "HEAD", "OPTIONS", "TRACE"}
 OVERRIDES = ("x-http-method-override", "x-http-method", "x-method-override")
+OVERRIDE = re.compile("|".join(OVERRIDES).replace("-", r"[\W_]"))
 DROPPED_HEADERS = ("http2-settings", "proxy-authorization", "proxy-connection")
-# The part of the token's Base64 that its neighbours do not change, at each alignment.
-TOKEN_FORMS = (HONEYTOKEN, *(base64.b64encode((" " * shift + HONEYTOKEN).encode()).decode()[4:-4]
-                             for shift in range(3)))
+# All of the token's Base64 that its neighbours do not change, at each alignment.
+TOKEN_FORMS = (HONEYTOKEN, *(
+    base64.b64encode((" " * shift + HONEYTOKEN).encode()).decode()[
+        math.ceil(shift * 8 / 6):(shift + len(HONEYTOKEN)) * 8 // 6] for shift in range(3)))
 
 
 class Entry(NamedTuple):
@@ -85,8 +88,8 @@ class Request:
         self.readings = oracle_paths.readings(self.target).union(self.paths)
         self.websocket = "websocket" in "".join(self.values("upgrade")).lower()
         self.methods = {self.method}.union(
-            word.strip().upper() for name in OVERRIDES for value in self.values(name)
-            for word in value.split(",") if word.strip())
+            word.strip().upper() for name in filter(OVERRIDE.fullmatch, self.by_name)
+            for value in self.values(name) for word in value.split(",") if word.strip())
         if self.body and self.method in READING:
             self.methods.add("POST")
         self.text = "\n".join([self.method, self.target, self.body, *self.hosts, *(

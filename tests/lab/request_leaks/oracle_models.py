@@ -143,6 +143,7 @@ def judge_lfs_batch(request):
     """docs/packages.md, "Git LFS"."""
     bodies = [strictly_parsed(request) or {}]
     bodies += [request.json] if isinstance(request.json, dict) else []
-    if request.whole and any(body.get("operation") != "download" for body in bodies):
+    if request.whole and request.body and any(body.get("operation") != "download"
+                                              for body in bodies):
         return "upload"
     return None

@@ -5,17 +5,20 @@ import re
 from fnmatch import fnmatchcase
 from urllib.parse import parse_qs
 
-from .catalogue import PUBLISHED, STORE, package_at
+from .catalogue import PUBLISHED, STORE, Package, package_at
 from .oracle_paths import AMBIGUOUS
 
+PROJECT = r"[a-z\d]([\w.-]*[a-z\d])?"
 # The ends of the URLs that pass, below any prefix. Almost any path could be an npm package's.
 URLS = {ecosystem: re.compile(pattern, re.I | re.S) for ecosystem, pattern in {
-    "pip": r".*/(\+?simple/[^/]+|pypi/[^/]+/[^/]+/json|"
+    "pip": rf".*/(\+?simple/{PROJECT}|pypi/{PROJECT}/[^/]+/json|"
            r"[^/]+-[^/]+\.(whl|egg|zip|tgz|tar(\.\w+)?)(\.metadata)?)",
     "npm": r".*",
-    "cargo": r".*/(config\.json|([12]|3/.|../..)/[^/]+|[^/]+/\d[^/]*(/[^/]+)?|[^/]+\.crate)",
+    "cargo": r".*/(config\.json|1/.|2/..|3/(?P<a>.)/(?P=a)..|(?P<b>..)/(?P<c>..)/(?P=b)(?P=c)[^/]*|"
+             r"[^/]+/\d[^/]*(/[^/]+)?|[^/]+\.crate)",
     "go": r".*/(@v/list|@latest|@v/[^/]+\.(info|mod|zip)|latest|(sumdb|lookup|tile)/.*)",
 }.items()}
+NPM_FILE = re.compile(r".*/(-/.*|\d[^/]*|latest|[^/]+\.(?i:tgz))", re.S)
 SIGNATURE = re.compile(r"x-amz-.*|expires|sig|token", re.I)
 REWRITING_HEADERS = ("x-original-url", "x-forwarded-prefix")
 
@@ -35,11 +38,19 @@ def is_listed(package, patterns, denying):
                for pattern in patterns for rest in below)
 
 
+def is_guessed(rule, path):
+    """Without `index`, the gateway asks for what may be an npm package, and judges the reply."""
+    return "npm" in rule.profile and "index" not in rule.packages and not (
+        NPM_FILE.fullmatch(path) or
+        any(URLS[profile].fullmatch(path) for profile in rule.profile if profile != "npm"))
+
+
 def judge_path(rule, path, query):
     limits, package = rule.packages, package_at(path)
-    # Without `index`, the gateway asks for what may be an npm package, and judges the reply.
-    if path in STORE and "npm" in rule.profile and "index" not in limits:
-        return None
+    if is_guessed(rule, path.rstrip("/")):
+        if path in STORE:
+            return None
+        package = Package("npm", re.search("/((@[^/]+/)?[^/]*)/?$", path)[1], None)
     if package and package.ecosystem in rule.profile:
         if is_listed(package, limits.get("deny", ()), True) or (
                 "only" in limits and not is_listed(package, limits["only"], False)):
