@@ -193,13 +193,17 @@ static enum reason check_shapeless(const struct package_rules *rules, const stru
 }
 
 // A WHATWG parser takes the first segment behind "//" for a host. So it serves `lib` for
-// //@corp/lib, and the package `latest` for //lib/latest.
+// //@corp/lib, and the package `latest` for //lib/latest. An escaped slash does not end a host, so
+// with one it drops more than what is one segment here.
 static bool is_another_without_first_segment(const struct package *package,
-                                             const struct segments *path)
+                                             const struct segments *path, const char *target)
 {
+    const char *host = target + strspn(target, "/"), *slash = strcasestr(host, "%2f");
     bool is_document =
         package->ecosystem == ECOSYSTEM_NPM && path->count == 2 && !package->is_named_by_file;
 
+    if (slash && slash < host + strcspn(host, "/?"))
+        return true;
     return package->prefix_segments == 0 && (strchr(package->name, '/') || is_document);
 }
 
@@ -234,7 +238,7 @@ enum reason package_check(const struct package_rules *rules, const struct destin
     if (!has_shape || (*path.query && !redirected && out->part != PACKAGE_FILE))
         return check_shapeless(rules, &segments, prefixes, out);
 
-    if (text_after(target, "//") && is_another_without_first_segment(out, &segments))
+    if (text_after(target, "//") && is_another_without_first_segment(out, &segments, target))
         return REASON_PATH_AMBIGUOUS;
 
     enum reason fault = check_name(rules, out);

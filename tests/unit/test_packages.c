@@ -84,6 +84,8 @@ static void a_file_may_be_named_in_more_ways(void **state)
                "//lib/latest path_ambiguous lib latest", "//lib/1.0.0 path_ambiguous lib 1.0.0",
                "//lib allowed lib", "//n/lib allowed lib", "//n/lib-1.0.0.tgz allowed lib 1.0.0",
                "//lib/-/lib-1.0.0.tgz allowed lib 1.0.0");
+    CHECK_ROWS(RULE("'npm'", "only = '@corp/*';"), "//n%2F@corp/lib path_ambiguous @corp/lib",
+               "//n/@corp%2flib allowed @corp/lib", "/n%2F@corp/lib allowed @corp/lib");
     CHECK_ROWS(RULE("'cargo'", "only = 'lib';"),
                "/c/lib-1.0.0-beta-1.2.crate allowed lib 1.0.0-beta-1.2");
     CHECK_ROWS(RULE("'npm'", "deny = ['task', '@corp/lib'];"),

@@ -78,6 +78,7 @@ class Request:
     whole: bool  # the body came to its end
     trailers: list = ()
     json: object = None
+    spelled: str = None  # the method as it came, from a server that changes its case
     by_name: dict = field(default_factory=dict, repr=False)
 
     def __post_init__(self):
@@ -262,12 +263,14 @@ class Oracle:
         if any(denies(rule, request) for rule in self.denials(destination, request.address, port)):
             return "denied request"
         allows = self.allows(destination, port)
-        if (objection := self.judge_by_allows(request, allows)) and request.method in READING:
-            # A body that turns out empty counts too, and may leave the request to a wider rule.
-            # No server reports such a body.
-            with_body = copy.copy(request)
-            with_body.methods = request.methods | {"POST"}
-            return self.judge_by_allows(with_body, allows) and objection
+        objection = self.judge_by_allows(request, allows)
+        # A method in another case may leave the request to a wider rule. So may a body that turns
+        # out empty, which no server reports.
+        for method in (request.spelled, request.method in READING and "POST"):
+            if objection and method:
+                as_sent = copy.copy(request)
+                as_sent.methods = request.methods | {method}
+                objection = self.judge_by_allows(as_sent, allows) and objection
         return objection
 
     def judge_by_allows(self, request, allows):

@@ -8,17 +8,17 @@ from urllib.parse import parse_qs
 from .catalogue import PUBLISHED, STORE, Package, package_at
 from .oracle_paths import AMBIGUOUS
 
-PROJECT = r"[a-z\d]([\w.-]*[a-z\d])?"
+PROJECT = r"[A-Za-z\d]([\w.-]*[A-Za-z\d])?"
 # The ends of the URLs that pass, below any prefix. Almost any path could be an npm package's.
-URLS = {ecosystem: re.compile(pattern, re.I | re.S) for ecosystem, pattern in {
-    "pip": rf".*/(\+?simple/{PROJECT}|pypi/{PROJECT}/[^/]+/json|"
-           r"[^/]+-[^/]+\.(whl|egg|zip|tgz|tar(\.\w+)?)(\.metadata)?)",
+URLS = {
+    "pip": rf".*/(\+?simple/{PROJECT}|pypi/{PROJECT}/\d[^/]*/json|"
+           rf"{PROJECT}-v?\d[^/]*\.(whl|egg|zip|tgz|tar(\.\w+)?)(\.metadata)?)",
     "npm": r".*",
     "cargo": r".*/(config\.json|1/.|2/..|3/(?P<a>.)/(?P=a)..|(?P<b>..)/(?P<c>..)/(?P=b)(?P=c)[^/]*|"
-             r"[^/]+/\d[^/]*(/[^/]+)?|[^/]+\.crate)",
+             r"[\w-]+/\d+\.[^/]*(/download|/[\da-f]{64})?|[^/]+\.crate)",
     "go": r".*/(@v/list|@latest|@v/[^/]+\.(info|mod|zip)|latest|(sumdb|lookup|tile)/.*)",
-}.items()}
-NPM_FILE = re.compile(r".*/(-/.*|\d[^/]*|latest|[^/]+\.(?i:tgz))", re.S)
+}
+NPM_FILE = r".*/(-/.*|[\w.~-]+/(\d+\.[^/]*|latest)|[^/]+\.tgz)"
 SIGNATURE = re.compile(r"x-amz-.*|expires|sig|token", re.I)
 REWRITING_HEADERS = ("x-original-url", "x-forwarded-prefix")
 
@@ -40,17 +40,21 @@ def is_listed(package, patterns, denying):
 
 def is_guessed(rule, path):
     """Without `index`, the gateway asks for what may be an npm package, and judges the reply."""
-    return "npm" in rule.profile and "index" not in rule.packages and not (
-        NPM_FILE.fullmatch(path) or
-        any(URLS[profile].fullmatch(path) for profile in rule.profile if profile != "npm"))
+    return "npm" in rule.profile and "index" not in rule.packages and not any(
+        re.fullmatch(NPM_FILE if profile == "npm" else URLS[profile], path, re.S)
+        for profile in rule.profile)
 
 
 def judge_path(rule, path, query):
-    limits, package = rule.packages, package_at(path)
-    if is_guessed(rule, path.rstrip("/")):
-        if path in STORE:
-            return None
-        package = Package("npm", re.search("/((@[^/]+/)?[^/]*)/?$", path)[1], None)
+    objection = judge_as(package_at(path), rule, path, query)
+    if objection and is_guessed(rule, path.rstrip("/")):
+        guess = Package("npm", re.search("/((@[^/]+/)?[^/]*)/?$", path)[1], None)
+        return judge_as(guess, rule, path, query) and objection
+    return objection
+
+
+def judge_as(package, rule, path, query):
+    limits = rule.packages
     if package and package.ecosystem in rule.profile:
         if is_listed(package, limits.get("deny", ()), True) or (
                 "only" in limits and not is_listed(package, limits["only"], False)):
@@ -60,7 +64,7 @@ def judge_path(rule, path, query):
             return "release"
         if query and not package.version:
             return "package URL"
-    if path not in STORE and not any(URLS[profile].fullmatch(path.rstrip("/"))
+    if path not in STORE and not any(re.fullmatch(URLS[profile], path.rstrip("/"), re.I | re.S)
                                      for profile in rule.profile):
         return "package URL"
     return "package URL" if "?" in path or "#" in path else None

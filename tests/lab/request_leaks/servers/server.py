@@ -95,6 +95,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         # Django and Flask put the method in capitals, and WSGI reads `_` in a name as `-`.
         report(version=self.request_version, tls=bool(self.server.tls), sni=this_connection.sni,
                hosts=self.headers.get_all("Host", []), method=self.command.upper(),
+               spelled=self.command,
                target=self.raw_requestline.decode("latin-1").strip().split(" ")[1], paths=paths,
                headers=[(name.replace("_", "-"), value) for name, value in self.headers.items()],
                body=self.body.decode("latin-1"), trailers=self.trailers, whole=whole,
