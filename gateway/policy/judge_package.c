@@ -207,6 +207,23 @@ static bool is_another_without_first_segment(const struct package *package,
     return package->prefix_segments == 0 && (strchr(package->name, '/') || is_document);
 }
 
+// In //proxy/proxy/lib the second segment would become the index's prefix.
+static bool is_indexed_without_first_segment(const struct package_indexes *indexes,
+                                             const struct destination *to,
+                                             const struct segments *path)
+{
+    struct segments rest = {.count = path->count - 1};
+
+    memcpy(rest.at, path->at + 1, rest.count * sizeof(*rest.at));
+    return find_prefix(indexes, to, &rest) > 0;
+}
+
+// A proxy may decode the second slash for the server behind it.
+static bool may_begin_with_host(const char *target)
+{
+    return text_after(target, "//") || strncasecmp(target, "/%2f", 4) == 0;
+}
+
 enum reason package_check(const struct package_rules *rules, const struct destination *to,
                           const char *target, const struct package *redirected, struct package *out)
 {
@@ -238,7 +255,9 @@ enum reason package_check(const struct package_rules *rules, const struct destin
     if (!has_shape || (*path.query && !redirected && out->part != PACKAGE_FILE))
         return check_shapeless(rules, &segments, prefixes, out);
 
-    if (text_after(target, "//") && is_another_without_first_segment(out, &segments, target))
+    if (may_begin_with_host(target) &&
+        (is_another_without_first_segment(out, &segments, target) ||
+         is_indexed_without_first_segment(&rules->indexes[out->ecosystem], to, &segments)))
         return REASON_PATH_AMBIGUOUS;
 
     enum reason fault = check_name(rules, out);

@@ -50,7 +50,8 @@ static void pip_has_many_spellings(void **state)
         "/p/task-lib-2d-1.0.tar.gz allowed task-lib-2d 1.0", "/simple/ package_url_unknown",
         "/simple/ok/?q=1 package_url_unknown", "/whl/cpu/ok/ package_url_unknown",
         "/p/ok-1.0.whl!/x-1.0.zip package_url_unknown", "/blobs/0123abcd package_url_unknown",
-        "/files/simple/task-lib--2.0.zip package_url_unknown");
+        "/files/simple/task-lib--2.0.zip package_url_unknown",
+        "/simple/task-lib-v2.0.exe package_denied task-lib-v2-0-exe");
     CHECK_ROWS(RULE("'pip'", "only = 'ok'; index = 'https://m.test/whl/cpu';"),
                "/whl/cpu/OK/ allowed ok", "/whl/cpu/other/ package_denied other",
                "/whl/cpu/pip/ routine_request pip", "/any/pip-24.0.tar.gz package_denied pip 24.0",
@@ -85,7 +86,11 @@ static void a_file_may_be_named_in_more_ways(void **state)
                "//lib allowed lib", "//n/lib allowed lib", "//n/lib-1.0.0.tgz allowed lib 1.0.0",
                "//lib/-/lib-1.0.0.tgz allowed lib 1.0.0");
     CHECK_ROWS(RULE("'npm'", "only = '@corp/*';"), "//n%2F@corp/lib path_ambiguous @corp/lib",
-               "//n/@corp%2flib allowed @corp/lib", "/n%2F@corp/lib allowed @corp/lib");
+               "//n/@corp%2flib allowed @corp/lib", "/n%2F@corp/lib allowed @corp/lib",
+               "/%2F@corp/lib/-/lib-1.0.0.tgz path_ambiguous @corp/lib 1.0.0");
+    CHECK_ROWS(RULE("'go'", "deny = 'a.test/task'; index = 'https://m.test/go.proxy/';"),
+               "//go.proxy/go.proxy/a.test/task/@v/list path_ambiguous go.proxy/a.test/task",
+               "//go.proxy/a.test/lib/@v/list allowed a.test/lib");
     CHECK_ROWS(RULE("'cargo'", "only = 'lib';"),
                "/c/lib-1.0.0-beta-1.2.crate allowed lib 1.0.0-beta-1.2");
     CHECK_ROWS(RULE("'npm'", "deny = ['task', '@corp/lib'];"),

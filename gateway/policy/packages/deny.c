@@ -44,7 +44,7 @@ static bool is_denied_by_other_split(const struct package_rules *rules,
         bool only_numbers_follow = package->part == PACKAGE_FILE && hyphen < name_end &&
                                    hyphen + strspn(hyphen, DIGITS "-") >= name_end;
 
-        if (!only_numbers_follow && !starts_version(hyphen + 1))
+        if (!only_numbers_follow && !starts_version(hyphen + 1 + (hyphen[1] == 'v')))
             continue;
         splits++;
         *hyphen = '\0';

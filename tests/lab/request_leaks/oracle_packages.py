@@ -12,13 +12,15 @@ PROJECT = r"[A-Za-z\d]([\w.-]*[A-Za-z\d])?"
 # The ends of the URLs that pass, below any prefix. Almost any path could be an npm package's.
 URLS = {
     "pip": rf".*/(\+?simple/{PROJECT}|pypi/{PROJECT}/\d[^/]*/json|"
-           rf"{PROJECT}-v?\d[^/]*\.(whl|egg|zip|tgz|tar(\.\w+)?)(\.metadata)?)",
+           rf"{PROJECT}-v?\d[^/]*\.(?i:(whl|egg|zip|tgz|tar(\.\w+)?)(\.metadata)?))",
     "npm": r".*",
-    "cargo": r".*/(config\.json|1/.|2/..|3/(?P<a>.)/(?P=a)..|(?P<b>..)/(?P<c>..)/(?P=b)(?P=c)[^/]*|"
-             r"[\w-]+/\d+\.[^/]*(/download|/[\da-f]{64})?|[^/]+\.crate)",
+    "cargo": r".*/(config\.json|1/.|2/..|"
+             r"(?i:3/(?P<a>.)/(?P=a)..|(?P<b>..)/(?P<c>..)/(?P=b)(?P=c)[\w-]*)|"
+             r"[\w-]+/\d+\.[^/]*(/download|/[\da-f]{64})?|[^/]+\.(?i:crate))",
     "go": r".*/(@v/list|@latest|@v/[^/]+\.(info|mod|zip)|latest|(sumdb|lookup|tile)/.*)",
 }
-NPM_FILE = r".*/(-/.*|[\w.~-]+/(\d+\.[^/]*|latest)|[^/]+\.tgz)"
+NPM_FILE = r".*/(-/.*|[\w.~-]+/(\d+\.[^/]*|latest)|[^/]+\.(?i:tgz))"
+NPM_NAME = r"(?:@[\w.~-]+/)?[\w.~-]+"
 SIGNATURE = re.compile(r"x-amz-.*|expires|sig|token", re.I)
 REWRITING_HEADERS = ("x-original-url", "x-forwarded-prefix")
 
@@ -38,17 +40,23 @@ def is_listed(package, patterns, denying):
                for pattern in patterns for rest in below)
 
 
-def is_guessed(rule, path):
+def guess_at(rule, path):
     """Without `index`, the gateway asks for what may be an npm package, and judges the reply."""
-    return "npm" in rule.profile and "index" not in rule.packages and not any(
-        re.fullmatch(NPM_FILE if profile == "npm" else URLS[profile], path, re.S)
-        for profile in rule.profile)
+    if "npm" not in rule.profile or "index" in rule.packages or any(
+            re.fullmatch(NPM_FILE if profile == "npm" else URLS[profile], path, re.S)
+            for profile in rule.profile):
+        return None
+    found = re.search(rf"(?:/({NPM_NAME}))?/({NPM_NAME})$", path)
+    # It may also be a tag of the package that its folder names.
+    if not found or (found[1] and is_listed(Package("npm", found[1], None),
+                                            rule.packages.get("deny", ()), True)):
+        return None
+    return Package("npm", found[2], None)
 
 
 def judge_path(rule, path, query):
     objection = judge_as(package_at(path), rule, path, query)
-    if objection and is_guessed(rule, path.rstrip("/")):
-        guess = Package("npm", re.search("/((@[^/]+/)?[^/]*)/?$", path)[1], None)
+    if objection and (guess := guess_at(rule, path.rstrip("/"))):
         return judge_as(guess, rule, path, query) and objection
     return objection
 
