@@ -70,6 +70,14 @@ bool number_parse(const char *text, uint64_t max, uint64_t *out)
     return true;
 }
 
+void text_make_printable(char *text, size_t size)
+{
+    text[size - 1] = '\0';
+    for (; *text; text++)
+        if (*text < ' ' || *text > '~')
+            *text = '?';
+}
+
 char *text_printable(char *out, size_t size, const void *bytes, size_t length)
 {
     const uint8_t *in = bytes;

@@ -34,6 +34,8 @@ bool number_parse(const char *text, uint64_t max, uint64_t *out);
 // Makes hostile bytes safe to print: all but printable ASCII becomes \xNN, and a backslash is
 // doubled. Cuts with "..." to fit. Returns out.
 char *text_printable(char *out, size_t size, const void *bytes, size_t length);
+// The same in place, with a question mark for each such byte. It ends the text within `size`.
+void text_make_printable(char *text, size_t size);
 
 // Undoes what editors do to a terminated text, in place: drops a byte-order mark, and makes CRLF
 // and a lone CR into LF. Returns the new size.

@@ -46,22 +46,14 @@ static void wait_free(struct screener_wait *wait)
         begin(next);
 }
 
-static void make_printable(char *text, size_t size)
-{
-    text[size - 1] = '\0';
-    for (; *text; text++)
-        if (*text < ' ' || *text > '~')
-            *text = '?';
-}
-
 static void finish(struct screener_wait *wait)
 {
     struct screener_ask ask = wait->ask;
     struct screener_answer answer = wait->answer;
     struct evbuffer *output = wait->output;
 
-    make_printable(answer.detail, sizeof(answer.detail));
-    make_printable(answer.subject, sizeof(answer.subject));
+    text_make_printable(answer.detail, sizeof(answer.detail));
+    text_make_printable(answer.subject, sizeof(answer.subject));
     wait->output = NULL;
     wait_free(wait);
     if (ask.done)

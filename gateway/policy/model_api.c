@@ -98,9 +98,12 @@ static bool find_name(const char *target, struct model_call *call)
     } else {
         return true;
     }
-    return end && end > start &&
-           snprintf(call->name, MODEL_NAME_SIZE, "%.*s", (int)(end - start), start) <
-               MODEL_NAME_SIZE;
+    if (!end || end == start ||
+        snprintf(call->name, MODEL_NAME_SIZE, "%.*s", (int)(end - start), start) >= MODEL_NAME_SIZE)
+        return false;
+    // A denial quotes the name, and `explain` prints that.
+    text_make_printable(call->name, MODEL_NAME_SIZE);
+    return true;
 }
 
 // Google's servers take fields, a method, a filter for the reply and an API key from the query too.
