@@ -88,9 +88,11 @@ class Request:
         self.query = self.target.partition("?")[2]
         self.readings = oracle_paths.readings(self.target).union(self.paths)
         self.websocket = "websocket" in "".join(self.values("upgrade")).lower()
+        self.overrides = {value for name in filter(OVERRIDE.fullmatch, self.by_name)
+                          for value in self.values(name)}
         self.methods = {self.method}.union(
-            word.strip().upper() for name in filter(OVERRIDE.fullmatch, self.by_name)
-            for value in self.values(name) for word in value.split(",") if word.strip())
+            word.strip().upper() for value in self.overrides
+            for word in value.split(",") if word.strip())
         if self.body and self.method in READING:
             self.methods.add("POST")
         self.text = "\n".join([self.method, self.target, self.body, *self.hosts, *(
@@ -264,9 +266,9 @@ class Oracle:
             return "denied request"
         allows = self.allows(destination, port)
         objection = self.judge_by_allows(request, allows)
-        # A method in another case may leave the request to a wider rule. So may a body that turns
-        # out empty, which no server reports.
-        for method in (request.spelled, request.method in READING and "POST"):
+        # A method in another case, or a list of them, may leave the request to a wider rule. So may
+        # a body that turns out empty, which no server reports.
+        for method in (request.spelled, *request.overrides, request.method in READING and "POST"):
             if objection and method:
                 as_sent = copy.copy(request)
                 as_sent.methods = request.methods | {method}
