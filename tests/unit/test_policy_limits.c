@@ -8,28 +8,8 @@
 #include "base/os/file.h"
 #include "policy/load/assets.h"
 #include "support/judging.h"
+#include "support/repeated.h"
 #include "support/witness.h"
-
-// A # in `item` stands for its number, from 1.
-static char *repeated(const char *before, const char *item, size_t count, const char *after)
-{
-    char *text;
-    size_t size;
-    FILE *out = open_memstream(&text, &size);
-
-    fputs(before, out);
-    for (size_t number = 1; number <= count; number++) {
-        for (const char *at = item; *at; at++) {
-            if (*at == '#')
-                fprintf(out, "%zu", number);
-            else
-                putc_unlocked(*at, out);
-        }
-    }
-    fputs(after, out);
-    assert_int_equal(fclose(out), 0);
-    return text;
-}
 
 static void assert_says(const char *error, const char *words)
 {

@@ -4,6 +4,7 @@
 
 #include "judging.h"
 #include "policy/judge_package.h"
+#include "repeated.h"
 
 #define RULE(profile, keys) \
     "allow = ({ hosts = ['m.test', 'f.test']; profile = " profile "; packages = { " keys " }; });"
@@ -15,16 +16,4 @@ static inline struct package package_at(const char *target)
 
     package_check(rule_packages(policy_allow_rule(the_policy, 0)), &to, target, NULL, &package);
     return package;
-}
-
-// The text, to free, with `item` repeated between `before` and `after`.
-static inline char *repeated(const char *before, const char *item, size_t count, const char *after)
-{
-    char *text = must_alloc(strlen(before) + strlen(item) * count + strlen(after) + 1);
-    char *at = stpcpy(text, before);
-
-    while (count-- > 0)
-        at = stpcpy(at, item);
-    stpcpy(at, after);
-    return text;
 }
