@@ -193,17 +193,13 @@ static enum reason check_shapeless(const struct package_rules *rules, const stru
 }
 
 // A WHATWG parser takes the first segment behind "//" for a host. So it serves `lib` for
-// //@corp/lib, and the package `latest` for //lib/latest. An escaped slash does not end a host, so
-// with one it drops more than what is one segment here.
+// //@corp/lib, and the package `latest` for //lib/latest.
 static bool is_another_without_first_segment(const struct package *package,
-                                             const struct segments *path, const char *target)
+                                             const struct segments *path)
 {
-    const char *host = target + strspn(target, "/"), *slash = strcasestr(host, "%2f");
     bool is_document =
         package->ecosystem == ECOSYSTEM_NPM && path->count == 2 && !package->is_named_by_file;
 
-    if (slash && slash < host + strcspn(host, "/?"))
-        return true;
     return package->prefix_segments == 0 && (strchr(package->name, '/') || is_document);
 }
 
@@ -216,12 +212,6 @@ static bool is_indexed_without_first_segment(const struct package_indexes *index
 
     memcpy(rest.at, path->at + 1, rest.count * sizeof(*rest.at));
     return find_prefix(indexes, to, &rest) > 0;
-}
-
-// A proxy may decode the second slash for the server behind it.
-static bool may_begin_with_host(const char *target)
-{
-    return text_after(target, "//") || strncasecmp(target, "/%2f", 4) == 0;
 }
 
 enum reason package_check(const struct package_rules *rules, const struct destination *to,
@@ -255,8 +245,8 @@ enum reason package_check(const struct package_rules *rules, const struct destin
     if (!has_shape || (*path.query && !redirected && out->part != PACKAGE_FILE))
         return check_shapeless(rules, &segments, prefixes, out);
 
-    if (may_begin_with_host(target) &&
-        (is_another_without_first_segment(out, &segments, target) ||
+    if (text_after(target, "//") &&
+        (is_another_without_first_segment(out, &segments) ||
          is_indexed_without_first_segment(&rules->indexes[out->ecosystem], to, &segments)))
         return REASON_PATH_AMBIGUOUS;
 

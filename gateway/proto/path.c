@@ -118,6 +118,30 @@ static bool find_quirks(const uint16_t *symbols, size_t size, unsigned *quirks)
     return !((*quirks & QUIRK_PARAMETER) && (*quirks & QUIRK_ESCAPED_SLASH));
 }
 
+// The place of the slash behind the host of "//host/a", or the path's size.
+static size_t skip_host(const struct path *path)
+{
+    size_t at = 0;
+
+    while (at < path->size && path->symbols[at] == '/')
+        at++;
+    while (at < path->size && path->symbols[at] != '/')
+        at++;
+    return at;
+}
+
+// A proxy that decodes %2F would move the start or the end of the host that a server behind it
+// finds, as in "/%2Fhost/a" and "//host%2Fa".
+static bool has_unclear_host(const struct path *path)
+{
+    if (path->size < 2 || !is_separator(path->symbols[1]))
+        return false;
+    for (size_t at = skip_host(path); at-- > 0;)
+        if (path->symbols[at] == ESCAPED_SLASH)
+            return true;
+    return false;
+}
+
 void path_read(const char *target, struct path *out)
 {
     const char *end = strchrnul(target, '?');
@@ -136,7 +160,7 @@ void path_read(const char *target, struct path *out)
             return;
         out->symbols[out->size++] = (uint16_t)symbol;
     }
-    out->ambiguous = !find_quirks(out->symbols, out->size, &out->quirks);
+    out->ambiguous = !find_quirks(out->symbols, out->size, &out->quirks) || has_unclear_host(out);
     if (out->size >= 2 && out->symbols[1] == '/')
         out->quirks |= QUIRK_HOST;
     // A segment that is all ending, as in "/%20/", is empty once that is ignored.
@@ -254,18 +278,6 @@ static bool advance(const struct pattern *pattern, struct states *states, uint16
     }
     spread(pattern, states);
     return alive;
-}
-
-// The place of the slash behind the host of "//host/a", or the path's size.
-static size_t skip_host(const struct path *path)
-{
-    size_t at = 0;
-
-    while (at < path->size && path->symbols[at] == '/')
-        at++;
-    while (at < path->size && path->symbols[at] != '/')
-        at++;
-    return at;
 }
 
 static bool matches(const struct path *path, const struct pattern *pattern, struct reading reading)

@@ -79,7 +79,8 @@ static bool plain_read(const char *target, struct text *out)
     for (size_t i = 0; i < MOST_BYTES && target[i]; i++)
         ends_in_space = target[i] == '\x85' || target[i] == '\xa0';
     return decode(target, MOST_BYTES, false, MOST_SYMBOLS, out) && target[0] == '/' &&
-           !(ends_in_space && !strchr(target, '?')) && !is_ambiguous(out, MOST_SYMBOLS);
+           !(ends_in_space && !strchr(target, '?')) && !is_ambiguous(out, MOST_SYMBOLS) &&
+           !has_escape_in_host(out);
 }
 
 static void any_symbols(struct text *text, size_t most, uint16_t highest)

@@ -71,6 +71,19 @@ static bool is_ambiguous(const struct text *text, size_t most)
     return found;
 }
 
+// Whether it begins with two slashes of either kind, and has a %2F before the first plain slash
+// that follows some other symbol.
+static bool has_escape_in_host(const struct text *path)
+{
+    bool in_host = path->size >= 2 && is_slash(path->at[1]), found = false;
+
+    for (size_t i = 1; i < MOST_SYMBOLS; i++) {
+        in_host &= i < path->size && !(path->at[i] == '/' && path->at[i - 1] != '/');
+        found |= in_host && path->at[i] == ESCAPED_SLASH;
+    }
+    return found;
+}
+
 // The path as a server with these quirks reads it.
 static struct text read_with(const struct text *path, unsigned quirks)
 {

@@ -85,6 +85,7 @@ PATHS = [
                   quick={"bytes": 6, "symbols": 4}, full={"bytes": 9, "symbols": 7}),
           [Bug(PATH, "out->quirks |= QUIRK_EMPTY_SEGMENT", "out->quirks |= 0"),
            Bug(PATH, " || symbol == 0x7f", ""),
+           Bug(PATH, "!is_separator(path->symbols[1])", "path->symbols[1] != '/'"),
            Bug(PATH, "out->size == LIMIT_JUDGED", "out->size > LIMIT_JUDGED")]),
     Proof("path_pattern",
           Harness("path.c", "prove_path_pattern",

@@ -189,6 +189,11 @@ static void a_denied_path_holds_under_any_reading(void **state)
     for (size_t i = 0; i < COUNT_OF(denied); i++)
         assert_reason(ask("GET", "ok.test", denied[i]), DENY_RULE);
     assert_reason(ask("GET", "ok.test", "/x/../admin/"), PATH_AMBIGUOUS);
+    assert_reason(ask("GET", "ok.test", "/%2Fx/admin/a"), PATH_AMBIGUOUS);
+    assert_reason(ask("GET", "ok.test", "//x%2fadmin/a"), PATH_AMBIGUOUS);
+    assert_reason(ask("GET", "ok.test", "//%2F/x/admin/a"), PATH_AMBIGUOUS);
+    assert_reason(ask("GET", "ok.test", "/x%2Fadmin/a"), ALLOWED);
+    assert_reason(ask("GET", "ok.test", "//x/a%2Fb"), ALLOWED);
     assert_reason(ask("GET", "ok.test", "/administer"), ALLOWED);
     assert_reason(ask("GET", "ok.test", "/monkey"), ALLOWED);
     assert_reason(ask("GET", "ok.test", "//public/a"), ALLOWED);

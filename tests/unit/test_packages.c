@@ -85,9 +85,9 @@ static void a_file_may_be_named_in_more_ways(void **state)
                "//lib/latest path_ambiguous lib latest", "//lib/1.0.0 path_ambiguous lib 1.0.0",
                "//lib allowed lib", "//n/lib allowed lib", "//n/lib-1.0.0.tgz allowed lib 1.0.0",
                "//lib/-/lib-1.0.0.tgz allowed lib 1.0.0");
-    CHECK_ROWS(RULE("'npm'", "only = '@corp/*';"), "//n%2F@corp/lib path_ambiguous @corp/lib",
+    CHECK_ROWS(RULE("'npm'", "only = '@corp/*';"), "//n%2F@corp/lib path_ambiguous",
                "//n/@corp%2flib allowed @corp/lib", "/n%2F@corp/lib allowed @corp/lib",
-               "/%2F@corp/lib/-/lib-1.0.0.tgz path_ambiguous @corp/lib 1.0.0");
+               "/%2F@corp/lib/-/lib-1.0.0.tgz path_ambiguous");
     CHECK_ROWS(RULE("'go'", "deny = 'a.test/task'; index = 'https://m.test/go.proxy/';"),
                "//go.proxy/go.proxy/a.test/task/@v/list path_ambiguous go.proxy/a.test/task",
                "//go.proxy/a.test/lib/@v/list allowed a.test/lib");

@@ -18,7 +18,7 @@ def is_ambiguous(path):
     plain = decoded(path)
     return bool(
         re.search(r"/\.[. ]*(/|;|\Z)|[\\\x00-\x1f\x7f]|%[0-9a-fA-F]{2}", plain) or
-        OVERLONG.search(plain) or
+        OVERLONG.search(plain) or re.match("/(/+[^/]*)?%2f", path, re.I) or
         re.search(r"%(?![0-9a-fA-F]{2})", path) or (";" in path and ESCAPED_SLASH.search(path)))
 
 
