@@ -21,6 +21,7 @@ enum quirk {
     QUIRK_EMPTY_SEGMENT = 4, // most merge //
     QUIRK_ENDING = 8,        // Windows ignores the dots and spaces that end a segment
     QUIRK_HOST = 16,         // a WHATWG parser takes the x of //x/a for a host
+    QUIRK_EARLY_END = 32,    // behind a proxy that decodes them, %3F and %23 end the path
 };
 
 static int hex_pair(const char *text)
@@ -118,14 +119,24 @@ static bool find_quirks(const uint16_t *symbols, size_t size, unsigned *quirks)
     return !((*quirks & QUIRK_PARAMETER) && (*quirks & QUIRK_ESCAPED_SLASH));
 }
 
-// The place of the slash behind the host of "//host/a", or the path's size.
-static size_t skip_host(const struct path *path)
+// The place of the first '?' or '#', or else `size`.
+static size_t find_early_end(const uint16_t *symbols, size_t size)
 {
     size_t at = 0;
 
-    while (at < path->size && path->symbols[at] == '/')
+    while (at < size && symbols[at] != '?' && symbols[at] != '#')
         at++;
-    while (at < path->size && path->symbols[at] != '/')
+    return at;
+}
+
+// The place of the slash behind the host of "//host/a", or else `size`.
+static size_t skip_host(const uint16_t *symbols, size_t size)
+{
+    size_t at = 0;
+
+    while (at < size && symbols[at] == '/')
+        at++;
+    while (at < size && symbols[at] != '/')
         at++;
     return at;
 }
@@ -136,7 +147,7 @@ static bool has_unclear_host(const struct path *path)
 {
     if (path->size < 2 || !is_separator(path->symbols[1]))
         return false;
-    for (size_t at = skip_host(path); at-- > 0;)
+    for (size_t at = skip_host(path->symbols, path->size); at-- > 0;)
         if (path->symbols[at] == ESCAPED_SLASH)
             return true;
     return false;
@@ -145,6 +156,7 @@ static bool has_unclear_host(const struct path *path)
 void path_read(const char *target, struct path *out)
 {
     const char *end = strchrnul(target, '?');
+    bool has_plain_semicolon = false, has_escaped_semicolon = false;
 
     out->query = end + (*end == '?');
     out->size = 0;
@@ -154,13 +166,28 @@ void path_read(const char *target, struct path *out)
     if (*target != '/' || (!*end && (end[-1] == '\x85' || end[-1] == '\xa0')))
         return;
     while (target < end) {
+        bool is_escaped = *target == '%';
         int symbol = next_symbol(&target);
 
         if (symbol < 0 || out->size == LIMIT_JUDGED_PATH_BYTES)
             return;
+        has_plain_semicolon |= symbol == ';' && !is_escaped;
+        has_escaped_semicolon |= symbol == ';' && is_escaped;
         out->symbols[out->size++] = (uint16_t)symbol;
     }
+    // A server may cut a parameter at the one and not at the other.
+    if (has_plain_semicolon && has_escaped_semicolon)
+        return;
     out->ambiguous = !find_quirks(out->symbols, out->size, &out->quirks) || has_unclear_host(out);
+
+    size_t early_end = find_early_end(out->symbols, out->size);
+
+    if (early_end < out->size) {
+        unsigned early_quirks;
+
+        out->ambiguous |= !find_quirks(out->symbols, early_end, &early_quirks);
+        out->quirks |= early_quirks | QUIRK_EARLY_END;
+    }
     if (out->size >= 2 && out->symbols[1] == '/')
         out->quirks |= QUIRK_HOST;
     // A segment that is all ending, as in "/%20/", is empty once that is ignored.
@@ -280,24 +307,35 @@ static bool advance(const struct pattern *pattern, struct states *states, uint16
     return alive;
 }
 
+// A pattern that spells out %3F or %23 says that its server does not end a path there.
+static size_t size_as_read(const struct path *path, const struct pattern *pattern, unsigned quirks)
+{
+    if (!(quirks & QUIRK_EARLY_END) ||
+        find_early_end(REL(pattern->symbols), pattern->size) < pattern->size)
+        return path->size;
+    return find_early_end(path->symbols, path->size);
+}
+
 static bool matches(const struct path *path, const struct pattern *pattern, struct reading reading)
 {
     struct states states = {.on[0] = true};
     bool in_parameter = false, matched_before_slash = false;
     uint16_t last = 0;
-    size_t padding_end = 0, start = reading.quirks & QUIRK_HOST ? skip_host(path) : 0;
+    size_t size = size_as_read(path, pattern, reading.quirks);
+    size_t padding_end = 0,
+           start = reading.quirks & QUIRK_HOST ? skip_host(path->symbols, size) : 0;
     // With nothing behind the host, the path is its first slash.
-    size_t end = start == path->size ? 1 : path->size;
+    size_t end = start == size ? 1 : size;
 
     spread(pattern, &states);
-    for (size_t i = start == path->size ? 0 : start; i < end; i++) {
+    for (size_t i = start == size ? 0 : start; i < end; i++) {
         uint16_t symbol = path->symbols[i];
 
         if (reading.loose && (reading.quirks & QUIRK_ENDING) && is_padding(symbol)) {
             while (padding_end <= i ||
-                   (padding_end < path->size && is_padding(path->symbols[padding_end])))
+                   (padding_end < size && is_padding(path->symbols[padding_end])))
                 padding_end++;
-            if (ends_segment(path->symbols + padding_end, path->size - padding_end))
+            if (ends_segment(path->symbols + padding_end, size - padding_end))
                 continue;
         }
         if (symbol == ESCAPED_SLASH && (reading.quirks & QUIRK_ESCAPED_SLASH))

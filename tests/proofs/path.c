@@ -36,7 +36,7 @@
 #include "plain_path.h"
 
 enum {
-    READINGS = 32
+    READINGS = 64
 };
 
 // Decodes text up to its end or a '?', and says whether that gave at most `room` symbols, with no
@@ -74,13 +74,21 @@ static bool decode(const char *text, size_t most, bool is_pattern, size_t room, 
 // False if the path is ambiguous.
 static bool plain_read(const char *target, struct text *out)
 {
-    bool ends_in_space = false;
+    bool ends_in_space = false, has_plain_semicolon = false, has_escaped_semicolon = false;
 
-    for (size_t i = 0; i < MOST_BYTES && target[i]; i++)
+    for (size_t i = 0; i < MOST_BYTES && target[i] && target[i] != '?'; i++) {
         ends_in_space = target[i] == '\x85' || target[i] == '\xa0';
-    return decode(target, MOST_BYTES, false, MOST_SYMBOLS, out) && target[0] == '/' &&
-           !(ends_in_space && !strchr(target, '?')) && !is_ambiguous(out, MOST_SYMBOLS) &&
-           !has_escape_in_host(out);
+        has_plain_semicolon |= target[i] == ';';
+        has_escaped_semicolon |=
+            i >= 2 && target[i - 2] == '%' && target[i - 1] == '3' && hex_value(target[i]) == 0xb;
+    }
+
+    bool is_decoded = decode(target, MOST_BYTES, false, MOST_SYMBOLS, out);
+    struct text early = ended_early(out);
+
+    return is_decoded && target[0] == '/' && !(ends_in_space && !strchr(target, '?')) &&
+           !(has_plain_semicolon && has_escaped_semicolon) && !has_escape_in_host(out) &&
+           !is_ambiguous(out, MOST_SYMBOLS) && !is_ambiguous(&early, MOST_SYMBOLS);
 }
 
 static void any_symbols(struct text *text, size_t most, uint16_t highest)

@@ -18,9 +18,9 @@
 #define MOST_PATTERNS 2
 #endif
 
-// The size of a pattern, which nothing else reads here, has a bit for each reading that matches it.
-#define READINGS 32
-#define ANSWER(pattern, quirks, loose) ((pattern)->size >> ((loose)*READINGS + (quirks)) & 1)
+// Each answer has a bit for each reading that matches the pattern.
+#define READINGS 64
+#define ANSWER(pattern, quirks, loose) (answers[(pattern)-patterns][loose] >> (quirks)&1)
 
 // The first word of the arguments tells the automaton's definition from the call of it.
 #define matches(...) MATCHES_##__VA_ARGS__)
@@ -35,6 +35,9 @@ static bool any_answer(const struct path *path, const struct pattern *pattern,
 
 #include "proto/path.c"
 
+static struct pattern patterns[MOST_PATTERNS];
+static uint64_t answers[MOST_PATTERNS][2];
+
 static bool any_answer(const struct path *path, const struct pattern *pattern,
                        struct reading reading)
 {
@@ -44,11 +47,10 @@ static bool any_answer(const struct path *path, const struct pattern *pattern,
 void prove_path_rules(void)
 {
     struct path path = {.ambiguous = nondet_bool(), .quirks = any_up_to(READINGS - 1)};
-    struct pattern patterns[MOST_PATTERNS];
     size_t count = any_up_to(MOST_PATTERNS);
     bool every = !path.ambiguous, some = path.ambiguous;
 
-    __CPROVER_havoc_object(patterns);
+    __CPROVER_havoc_object(answers);
     for (unsigned quirks = 0; quirks < READINGS; quirks++) {
         bool exactly = false;
 

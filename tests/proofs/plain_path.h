@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Paths, their readings and patterns, as docs/policy.md and docs/proofs.md have them. Each reading
 // is written out in full and matched by a table. It follows proto/path.c, for that file's names of
-// the three special symbols and the five quirks.
+// the three special symbols and the six quirks.
 #pragma once
 
 // A path or a pattern, decoded. There is room to add a slash.
@@ -84,10 +84,22 @@ static bool has_escape_in_host(const struct text *path)
     return found;
 }
 
-// The path as a server with these quirks reads it.
-static struct text read_with(const struct text *path, unsigned quirks)
+// What stands before the first '?' or '#'.
+static struct text ended_early(const struct text *path)
 {
-    struct text read = {0};
+    struct text early = *path;
+
+    for (size_t i = MOST_SYMBOLS; i-- > 0;)
+        if (i < path->size && (path->at[i] == '?' || path->at[i] == '#'))
+            early.size = i;
+    return early;
+}
+
+// The path as a server with these quirks reads it.
+static struct text read_with(const struct text *whole, unsigned quirks)
+{
+    struct text read = {0}, early = quirks & QUIRK_EARLY_END ? ended_early(whole) : *whole;
+    const struct text *path = &early;
     bool in_host = (quirks & QUIRK_HOST) && path->size >= 2 && path->at[1] == '/';
     bool in_parameter = false;
 
@@ -148,10 +160,14 @@ static unsigned matched_lengths(const struct text *pattern, const struct text *p
 }
 
 // Whether one reading matches. For an allow no server trims endings. For a deny, case makes no
-// difference, and nor does a final slash more or less.
+// difference, and nor does a final slash more or less. No path ends early for a pattern that has a
+// '?' or a '#'.
 static bool plain_matches(const struct text *path, const struct text *pattern, unsigned quirks,
                           bool for_deny)
 {
+    if (has_symbol(pattern, '?', MOST_PATTERN) || has_symbol(pattern, '#', MOST_PATTERN))
+        quirks &= ~QUIRK_EARLY_END;
+
     struct text read = read_with(path, for_deny ? quirks : quirks & ~QUIRK_ENDING);
     size_t other_size = read.at[read.size - 1] == '/' ? read.size - 1 : read.size + 1;
 

@@ -45,7 +45,8 @@ def index_loops(buckets=3, letters=0):
 
 
 def read_loops(bytes, symbols):
-    in_path = ("path_read.0", "find_quirks.0", "starts_dot_segment.0")
+    in_path = ("path_read.0", "find_quirks.0", "starts_dot_segment.0", "find_early_end.0",
+               "has_unclear_host.0", "skip_host.0", "skip_host.1")
     return {"*": bytes + 1, "hex_decode.0": 2, "strlen.0": 3, **dict.fromkeys(in_path, symbols + 1)}
 
 
@@ -85,6 +86,7 @@ PATHS = [
                   quick={"bytes": 6, "symbols": 4}, full={"bytes": 9, "symbols": 7}),
           [Bug(PATH, "out->quirks |= QUIRK_EMPTY_SEGMENT", "out->quirks |= 0"),
            Bug(PATH, " || symbol == 0x7f", ""),
+           Bug(PATH, "early_quirks | QUIRK_EARLY_END", "QUIRK_EARLY_END"),
            Bug(PATH, "!is_separator(path->symbols[1])", "path->symbols[1] != '/'"),
            Bug(PATH, "out->size == LIMIT_JUDGED", "out->size > LIMIT_JUDGED")]),
     Proof("path_pattern",
@@ -94,7 +96,7 @@ PATHS = [
           [Bug(PATH, "text += symbol == TWO_STARS ? 2 : 1", "text++")], quick=False),
     Proof("path_rules",
           Harness("path_rules.c", "prove_path_rules",
-                  lambda patterns: {"*": 33, "some_reading.0": patterns + 1},
+                  lambda patterns: {"*": 65, "some_reading.0": patterns + 1},
                   quick={"patterns": 2}, full={"patterns": 3}),
           [Bug(PATH, "quirks <= path->quirks", "quirks < path->quirks")]),
 ]

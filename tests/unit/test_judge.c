@@ -199,6 +199,23 @@ static void a_denied_path_holds_under_any_reading(void **state)
     assert_reason(ask("GET", "ok.test", "//public/a"), ALLOWED);
 }
 
+// nginx decodes a path for the server behind it when it is told to pass on $uri.
+TEST(a_path_may_end_at_an_escaped_mark)
+{
+    use_policy("allow = ({ hosts = ['ok.test']; },"
+               "{ hosts = ['few.test']; paths = ['/**/*.tgz', '/docs/**', '/C%23/*.cs']; });"
+               "deny = ({ hosts = ['ok.test']; paths = ['/admin', '/files/*.key']; });");
+    assert_reason(ask("GET", "ok.test", "/admin%3F"), DENY_RULE);
+    assert_reason(ask("GET", "ok.test", "/admin.%23/a"), DENY_RULE);
+    assert_reason(ask("GET", "ok.test", "/files/a.key%3f.txt"), DENY_RULE);
+    assert_reason(ask("GET", "ok.test", "/files/a%3Bb.key;x"), PATH_AMBIGUOUS);
+    assert_reason(ask("GET", "ok.test", "/a%3F/admin"), ALLOWED);
+    assert_reason(ask("GET", "few.test", "/secret%3F.tgz"), PATH_NOT_ALLOWED);
+    assert_reason(ask("GET", "few.test", "/docs/..%3F"), PATH_AMBIGUOUS);
+    assert_reason(ask("GET", "few.test", "/docs/C%23.html"), ALLOWED);
+    assert_reason(ask("GET", "few.test", "/C%23/a.cs"), ALLOWED);
+}
+
 static void writing_cannot_pass_as_reading(void **state)
 {
     (void)state;
@@ -345,6 +362,7 @@ int main(void)
         cmocka_unit_test(look_ups_follow_on_deny_and_the_search_list),
         cmocka_unit_test(an_allowed_path_holds_under_every_reading),
         cmocka_unit_test(a_denied_path_holds_under_any_reading),
+        cmocka_unit_test(a_path_may_end_at_an_escaped_mark),
         cmocka_unit_test(writing_cannot_pass_as_reading),
         cmocka_unit_test(profiles_fetch_and_never_publish),
         cmocka_unit_test(the_most_specific_rule_that_matches_decides),

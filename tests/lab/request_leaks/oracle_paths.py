@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 AMBIGUOUS = None  # stands among a path's readings, matches no allow and matches every deny
 ESCAPED_SLASH = re.compile("%2f", re.I)
+EARLY_END = re.compile("%3f|%23", re.I)  # no generated pattern has one
 OVERLONG = re.compile(r"[\xc0\xc1]|[\xe0\xf0\xf8\xfc][\x80\x81]")
 
 
@@ -19,17 +20,19 @@ def is_ambiguous(path):
     return bool(
         re.search(r"/\.[. ]*(/|;|\Z)|[\\\x00-\x1f\x7f]|%[0-9a-fA-F]{2}", plain) or
         OVERLONG.search(plain) or re.match("/(/+[^/]*)?%2f", path, re.I) or
-        re.search(r"%(?![0-9a-fA-F]{2})", path) or (";" in path and ESCAPED_SLASH.search(path)))
+        re.search(r"%(?![0-9a-fA-F]{2})", path) or (";" in plain and ESCAPED_SLASH.search(path)) or
+        (";" in path and "%3b" in path.lower()))
 
 
 @functools.lru_cache(4096)
 def readings(target):
     """What the manual says that servers may make of a target's path."""
     path, mark, _ = target.partition("?")
-    if is_ambiguous(path) or (not mark and path.endswith(("\x85", "\xa0"))):
+    found = {path, EARLY_END.split(path)[0]}
+    if any(map(is_ambiguous, found)) or (not mark and path.endswith(("\x85", "\xa0"))):
         return frozenset([AMBIGUOUS])
-    found = {path, re.sub("^//+[^/]*", "", path) or "/"}
-    found |= {re.sub(";[^/]*", "", each) for each in found}
+    found |= {re.sub("^//+[^/]*", "", each) or "/" for each in found}
+    found |= {re.sub("(;|%3[Bb])[^/]*", "", each) for each in found}
     found = {slash.join(map(decoded, ESCAPED_SLASH.split(each)))
              for each in found for slash in ("/", "%2F")}
     return frozenset(found | {re.sub("//+", "/", each) for each in found})
@@ -52,7 +55,8 @@ def allow_matches(patterns, paths):
 def deny_matches(patterns, paths):
     return not patterns or AMBIGUOUS in paths or any(
         compiled(patterns, re.I).fullmatch(form)
-        for whole in paths for path in (whole, re.sub("[./ ]*/", "/", whole).rstrip(". "))
+        for whole in paths for trimmed in [re.sub(r"[. ]+(?=/|\Z)", "", whole)]
+        for path in (whole, trimmed, re.sub("//+", "/", trimmed))
         for form in (path, path + "/", path.removesuffix("/")))
 
 
