@@ -79,7 +79,7 @@ static bool may_be_unpermitted(const struct package_rules *rules, const struct p
     const char *hyphen = NULL;
 
     for (const char *at = package->version; *at && *at != '+'; at++)
-        if (*at == '-' && starts_version(at + 1 + (at[1] == 'v')))
+        if (*at == '-' && starts_version(number_after(at)))
             hyphen = at;
     if (!package->is_named_by_file || !hyphen)
         return false;
@@ -192,26 +192,35 @@ static enum reason check_shapeless(const struct package_rules *rules, const stru
     return REASON_PACKAGE_URL_UNKNOWN;
 }
 
-// A WHATWG parser takes the first segment behind "//" for a host. So it serves `lib` for
-// //@corp/lib, and the package `latest` for //lib/latest.
-static bool is_another_without_first_segment(const struct package *package,
-                                             const struct segments *path)
+static bool is_same(const struct package *a, const struct package *b)
 {
-    bool is_document =
-        package->ecosystem == ECOSYSTEM_NPM && path->count == 2 && !package->is_named_by_file;
-
-    return package->prefix_segments == 0 && (strchr(package->name, '/') || is_document);
+    return a->ecosystem == b->ecosystem && a->part == b->part && strcmp(a->name, b->name) == 0 &&
+           strcmp(a->version, b->version) == 0;
 }
 
-// In //proxy/proxy/lib the second segment would become the index's prefix.
-static bool is_indexed_without_first_segment(const struct package_indexes *indexes,
+// A WHATWG parser takes the first segment behind "//" for a host, and so serves `lib` for
+// //@corp/lib. The rest must be the same thing, or else nothing that the rule knows.
+static bool is_another_without_first_segment(const struct package_rules *rules,
                                              const struct destination *to,
-                                             const struct segments *path)
+                                             const struct segments *path,
+                                             const struct package *package)
 {
     struct segments rest = {.count = path->count - 1};
+    struct package other;
 
+    // What is left of a Go module's name has no shape here, but a proxy may have such a module.
+    if (package->prefix_segments == 0 && strchr(package->name, '/'))
+        return true;
     memcpy(rest.at, path->at + 1, rest.count * sizeof(*rest.at));
-    return find_prefix(indexes, to, &rest) > 0;
+    for (int i = 0; i < ECOSYSTEM_COUNT; i++) {
+        int prefix = find_prefix(&rules->indexes[i], to, &rest);
+
+        if (has_ecosystem(rules, i) &&
+            (package_url_read((enum ecosystem)i, &rest, prefix, &other) ? !is_same(package, &other)
+                                                                        : prefix > 0))
+            return true;
+    }
+    return false;
 }
 
 enum reason package_check(const struct package_rules *rules, const struct destination *to,
@@ -245,9 +254,7 @@ enum reason package_check(const struct package_rules *rules, const struct destin
     if (!has_shape || (*path.query && !redirected && out->part != PACKAGE_FILE))
         return check_shapeless(rules, &segments, prefixes, out);
 
-    if (text_after(target, "//") &&
-        (is_another_without_first_segment(out, &segments) ||
-         is_indexed_without_first_segment(&rules->indexes[out->ecosystem], to, &segments)))
+    if (text_after(target, "//") && is_another_without_first_segment(rules, to, &segments, out))
         return REASON_PATH_AMBIGUOUS;
 
     enum reason fault = check_name(rules, out);

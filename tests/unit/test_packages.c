@@ -50,8 +50,12 @@ static void pip_has_many_spellings(void **state)
         "/p/task-lib-2d-1.0.tar.gz allowed task-lib-2d 1.0", "/simple/ package_url_unknown",
         "/simple/ok/?q=1 package_url_unknown", "/whl/cpu/ok/ package_url_unknown",
         "/p/ok-1.0.whl!/x-1.0.zip package_url_unknown", "/blobs/0123abcd package_url_unknown",
-        "/files/simple/task-lib--2.0.zip package_url_unknown",
-        "/simple/task-lib-v2.0.exe package_denied task-lib-v2-0-exe");
+        "/files/simple/other--2.0.zip package_url_unknown",
+        "/files/simple/task-lib--2.0.zip package_denied task-lib-2-0-zip",
+        "/simple/task-lib-v2.0.exe package_denied task-lib-v2-0-exe",
+        "/simple/task-lib-V2.0.exe package_denied task-lib-v2-0-exe",
+        "/simple/task-lib--2.0.exe package_denied task-lib-2-0-exe",
+        "/simple/task-lib-V2.0.tar.gz package_denied task-lib V2.0");
     CHECK_ROWS(RULE("'pip'", "only = 'ok'; index = 'https://m.test/whl/cpu';"),
                "/whl/cpu/OK/ allowed ok", "/whl/cpu/other/ package_denied other",
                "/whl/cpu/pip/ routine_request pip", "/any/pip-24.0.tar.gz package_denied pip 24.0",
@@ -81,16 +85,7 @@ static void a_file_may_be_named_in_more_ways(void **state)
                "/lib-2.0-compat-1.0.0.tgz package_denied lib 2.0-compat-1.0.0",
                "/@corp/x/lib-2.0-compat-1.0.0.tgz package_denied @corp/lib 2.0-compat-1.0.0",
                "/lib/-/lib-1.0.0-beta-1.2.tgz allowed lib 1.0.0-beta-1.2",
-               "/lib/1.0.0-beta-1.2 allowed lib 1.0.0-beta-1.2",
-               "//lib/latest path_ambiguous lib latest", "//lib/1.0.0 path_ambiguous lib 1.0.0",
-               "//lib allowed lib", "//n/lib allowed lib", "//n/lib-1.0.0.tgz allowed lib 1.0.0",
-               "//lib/-/lib-1.0.0.tgz allowed lib 1.0.0");
-    CHECK_ROWS(RULE("'npm'", "only = '@corp/*';"), "//n%2F@corp/lib path_ambiguous",
-               "//n/@corp%2flib allowed @corp/lib", "/n%2F@corp/lib allowed @corp/lib",
-               "/%2F@corp/lib/-/lib-1.0.0.tgz path_ambiguous");
-    CHECK_ROWS(RULE("'go'", "deny = 'a.test/task'; index = 'https://m.test/go.proxy/';"),
-               "//go.proxy/go.proxy/a.test/task/@v/list path_ambiguous go.proxy/a.test/task",
-               "//go.proxy/a.test/lib/@v/list allowed a.test/lib");
+               "/lib/1.0.0-beta-1.2 allowed lib 1.0.0-beta-1.2");
     CHECK_ROWS(RULE("'cargo'", "only = 'lib';"),
                "/c/lib-1.0.0-beta-1.2.crate allowed lib 1.0.0-beta-1.2");
     CHECK_ROWS(RULE("'npm'", "deny = ['task', '@corp/lib'];"),
@@ -100,6 +95,30 @@ static void a_file_may_be_named_in_more_ways(void **state)
                "/@types/task/2.0.0 allowed @types/task 2.0.0");
     CHECK_ROWS(RULE("'cargo'", "deny = 'task';"),
                "/crates/task/2.0.0/download/ok/1.0.0/download package_denied task 2.0.0");
+}
+
+TEST(a_dropped_first_segment_cannot_change_the_package)
+{
+    CHECK_ROWS(RULE("'npm'", "only = ['lib', '@corp/lib'];"),
+               "//lib/latest path_ambiguous lib latest", "//lib/1.0.0 path_ambiguous lib 1.0.0",
+               "//lib allowed lib", "//n/lib allowed lib", "//n/lib-1.0.0.tgz allowed lib 1.0.0",
+               "//lib/-/lib-1.0.0.tgz allowed lib 1.0.0");
+    CHECK_ROWS(RULE("'npm'", "only = '@corp/*';"), "//n%2F@corp/lib path_ambiguous",
+               "//n/@corp%2flib allowed @corp/lib", "/n%2F@corp/lib allowed @corp/lib",
+               "/%2F@corp/lib/-/lib-1.0.0.tgz path_ambiguous");
+    CHECK_ROWS(RULE("'go'", "deny = 'a.test/task'; index = 'https://m.test/go.proxy/';"),
+               "//go.proxy/go.proxy/a.test/task/@v/list path_ambiguous go.proxy/a.test/task",
+               "//go.proxy/a.test/lib/@v/list allowed a.test/lib");
+    CHECK_ROWS(RULE("['go', 'npm']", "only = 'lib';"), "//sumdb/task/latest path_ambiguous");
+    CHECK_ROWS(RULE("['pip', 'npm']", "only = 'task-lib';"),
+               "//simple/task.lib path_ambiguous task-lib");
+    CHECK_ROWS(
+        RULE("'npm'", "deny = 'task'; index = ['https://m.test/', 'https://m.test/a/task/'];"),
+        "//a/task/latest path_ambiguous latest");
+    CHECK_ROWS(RULE("'pip'", "only = 'lib';"), "//simple/lib/ allowed lib",
+               "//p/lib-1.0.tar.gz allowed lib 1.0");
+    CHECK_ROWS(RULE("'cargo'", "only = 'lib';"), "//lib/1.0.0/download allowed lib 1.0.0",
+               "//index/3/l/lib allowed lib");
 }
 
 // nginx decodes a path for the server behind it when it is told to pass on $uri.
@@ -206,7 +225,8 @@ static void go_has_escapes_and_nested_modules(void **state)
         "/sumdb/s.test/lookup/a.test/corp/task@v1.0.0 package_denied a.test/corp/task v1.0.0",
         "/a.test/corp/tasks/@v/v1.0.0.mod allowed a.test/corp/tasks v1.0.0",
         "/sumdb/s.test/supported allowed", "/tile/8/0/x001/234.p/5 allowed",
-        "/blobs/abc.zip package_url_unknown");
+        "/a.test/corp/task/@v/v1.0.0.zip/sumdb/x/latest package_denied a.test/corp/task",
+        "/tile/1.0.0 package_url_unknown", "/blobs/abc.zip package_url_unknown");
     CHECK_ROWS(RULE("'go'", "only = 'a.test/corp/lib';"),
                "/a.test/corp/lib/sub/@v/list allowed a.test/corp/lib/sub",
                "/a.test/corp/@v/list routine_request a.test/corp",
@@ -370,6 +390,7 @@ int main(void)
         cmocka_unit_test(go_has_escapes_and_nested_modules),
         cmocka_unit_test(one_rule_may_have_several_ecosystems),
         cmocka_unit_test(a_file_may_be_named_in_more_ways),
+        cmocka_unit_test(a_dropped_first_segment_cannot_change_the_package),
         cmocka_unit_test(a_path_cannot_end_at_an_escaped_mark),
         cmocka_unit_test(a_query_may_only_be_a_signature),
         cmocka_unit_test(a_document_that_changes_has_no_date),

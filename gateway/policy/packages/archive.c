@@ -25,6 +25,11 @@ bool starts_version(const char *text)
     return digits > 0 && (text[digits] == '.' || text[digits] == '!');
 }
 
+const char *number_after(const char *hyphen)
+{
+    return hyphen + 1 + (hyphen[1] == 'v' || hyphen[1] == 'V');
+}
+
 // Both a name and a version may hold hyphens. A name holds no dotted number, and only a wheel has
 // more after its version.
 static char *find_version_hyphen(char *stem, bool has_tags)
@@ -32,7 +37,7 @@ static char *find_version_hyphen(char *stem, bool has_tags)
     char *last = NULL;
 
     for (char *hyphen = strchr(stem, '-'); hyphen; hyphen = strchr(hyphen + 1, '-')) {
-        const char *number = hyphen + 1 + (hyphen[1] == 'v');
+        const char *number = number_after(hyphen);
 
         if (starts_version(number) || (has_tags && isdigit((unsigned char)*number)))
             return hyphen;

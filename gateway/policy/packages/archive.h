@@ -8,6 +8,8 @@
 
 // Whether the text begins with a number and a dot, or with Python's epoch.
 bool starts_version(const char *text);
+// What follows the hyphen, and the v or V that a file's name may have before its version.
+const char *number_after(const char *hyphen);
 
 // Both ignore case, and need something before the suffix.
 bool cut_suffix(char *text, const char *suffix);

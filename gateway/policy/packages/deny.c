@@ -30,12 +30,24 @@ static bool is_denied_as_repository(const struct package_rules *rules, const cha
     return package_is_denied(rules, ECOSYSTEM_GO, plain);
 }
 
+// The name is the first `size` bytes of the text, without the marks that end them.
+static bool is_denied_project(const struct package_rules *rules, const char *text, size_t size)
+{
+    char spelling[2 * PACKAGE_TEXT_SIZE], name[PACKAGE_TEXT_SIZE];
+
+    while (size > 0 && strchr("-_.", text[size - 1]))
+        size--;
+    snprintf(spelling, sizeof(spelling), "%.*s", (int)size, text);
+    return package_normalize(ECOSYSTEM_PIP, spelling, false, name) &&
+           package_is_denied(rules, ECOSYSTEM_PIP, name);
+}
+
 // A Python name and its version may both hold numbers and hyphens, as in lib-2024-1.tar.gz. And a
 // file of an unknown kind, such as lib-2.0.exe, has been read as a project's name.
 static bool is_denied_by_other_split(const struct package_rules *rules,
                                      const struct package *package)
 {
-    char stem[2 * PACKAGE_TEXT_SIZE], name[PACKAGE_TEXT_SIZE];
+    char stem[2 * PACKAGE_TEXT_SIZE];
     const char *name_end = stem + strlen(package->spelling);
     size_t splits = 0;
 
@@ -44,14 +56,11 @@ static bool is_denied_by_other_split(const struct package_rules *rules,
         bool only_numbers_follow = package->part == PACKAGE_FILE && hyphen < name_end &&
                                    hyphen + strspn(hyphen, DIGITS "-") >= name_end;
 
-        if (!only_numbers_follow && !starts_version(hyphen + 1 + (hyphen[1] == 'v')))
+        if (!only_numbers_follow && !starts_version(number_after(hyphen)))
             continue;
         splits++;
-        *hyphen = '\0';
-        if (package_normalize(ECOSYSTEM_PIP, stem, false, name) &&
-            package_is_denied(rules, ECOSYSTEM_PIP, name))
+        if (is_denied_project(rules, stem, (size_t)(hyphen - stem)))
             return true;
-        *hyphen = '-';
     }
     return false;
 }

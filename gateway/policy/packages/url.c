@@ -333,16 +333,22 @@ static bool read_go_checksums(const struct segments *path, struct package *out)
     char text[PACKAGE_TEXT_SIZE];
 
     at = is(path->at[at], "sumdb") ? at + 2 : 0;
+    // A proxy that ignores the rest of a path would answer for the module before "@v".
+    for (size_t i = 0; i < at && i < path->count; i++)
+        if (*path->at[i] == '@')
+            return false;
     if (at >= path->count)
         return false;
 
     bool has_rest = join(path, at + 1, path->count, text);
 
     out->part = PACKAGE_SERVICE;
-    if (is(path->at[at], "latest") || is(path->at[at], "supported"))
+    if (is(path->at[at], "latest") || (at > 0 && is(path->at[at], "supported")))
         return at + 1 == path->count;
+    // A tile's path begins with its height, where npm's package `tile` would have a version.
     if (is(path->at[at], "tile"))
-        return has_rest && !text[strspn(text, DIGITS "/.xpdat")];
+        return has_rest && text[strspn(text, DIGITS)] == '/' &&
+               !text[strspn(text, DIGITS "/.xpdat")];
 
     char *mark = has_rest && go_unescape(text) ? strchr(text, '@') : NULL;
 
