@@ -86,6 +86,11 @@ static void a_file_may_be_named_in_more_ways(void **state)
                "/@corp/x/lib-2.0-compat-1.0.0.tgz package_denied @corp/lib 2.0-compat-1.0.0",
                "/lib/-/lib-1.0.0-beta-1.2.tgz allowed lib 1.0.0-beta-1.2",
                "/lib/1.0.0-beta-1.2 allowed lib 1.0.0-beta-1.2");
+    CHECK_ROWS(RULE("'npm'", "deny = ['tool-V2.0', '@corp/lib-2.0-compat', 'utf'];"),
+               "/tool-V2.0-1.0.0-beta-1.2.tgz package_denied tool V2.0-1.0.0-beta-1.2",
+               "/@corp/x/lib-2.0-compat-1.0.0.tgz package_denied @corp/lib 2.0-compat-1.0.0",
+               "/lib-2.0-compat-1.0.0.tgz package_denied lib 2.0-compat-1.0.0",
+               "/tool-2.0.0.tgz allowed tool 2.0.0", "/utf-8-1.0.0.tgz allowed utf-8 1.0.0");
     CHECK_ROWS(RULE("'cargo'", "only = 'lib';"),
                "/c/lib-1.0.0-beta-1.2.crate allowed lib 1.0.0-beta-1.2");
     CHECK_ROWS(RULE("'npm'", "deny = ['task', '@corp/lib'];"),
@@ -226,7 +231,8 @@ static void go_has_escapes_and_nested_modules(void **state)
         "/a.test/corp/tasks/@v/v1.0.0.mod allowed a.test/corp/tasks v1.0.0",
         "/sumdb/s.test/supported allowed", "/tile/8/0/x001/234.p/5 allowed",
         "/a.test/corp/task/@v/v1.0.0.zip/sumdb/x/latest package_denied a.test/corp/task",
-        "/tile/1.0.0 package_url_unknown", "/blobs/abc.zip package_url_unknown");
+        "/@team/go/sumdb/s.test/supported allowed", "/tile/1.0.0 package_url_unknown",
+        "/blobs/abc.zip package_url_unknown");
     CHECK_ROWS(RULE("'go'", "only = 'a.test/corp/lib';"),
                "/a.test/corp/lib/sub/@v/list allowed a.test/corp/lib/sub",
                "/a.test/corp/@v/list routine_request a.test/corp",

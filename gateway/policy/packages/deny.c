@@ -30,41 +30,6 @@ static bool is_denied_as_repository(const struct package_rules *rules, const cha
     return package_is_denied(rules, ECOSYSTEM_GO, plain);
 }
 
-// The name is the first `size` bytes of the text, without the marks that end them.
-static bool is_denied_project(const struct package_rules *rules, const char *text, size_t size)
-{
-    char spelling[2 * PACKAGE_TEXT_SIZE], name[PACKAGE_TEXT_SIZE];
-
-    while (size > 0 && strchr("-_.", text[size - 1]))
-        size--;
-    snprintf(spelling, sizeof(spelling), "%.*s", (int)size, text);
-    return package_normalize(ECOSYSTEM_PIP, spelling, false, name) &&
-           package_is_denied(rules, ECOSYSTEM_PIP, name);
-}
-
-// A Python name and its version may both hold numbers and hyphens, as in lib-2024-1.tar.gz. And a
-// file of an unknown kind, such as lib-2.0.exe, has been read as a project's name.
-static bool is_denied_by_other_split(const struct package_rules *rules,
-                                     const struct package *package)
-{
-    char stem[2 * PACKAGE_TEXT_SIZE];
-    const char *name_end = stem + strlen(package->spelling);
-    size_t splits = 0;
-
-    snprintf(stem, sizeof(stem), "%s-%s", package->spelling, package->version);
-    for (char *hyphen = stem; splits < MOST_SPLITS && (hyphen = strchr(hyphen + 1, '-'));) {
-        bool only_numbers_follow = package->part == PACKAGE_FILE && hyphen < name_end &&
-                                   hyphen + strspn(hyphen, DIGITS "-") >= name_end;
-
-        if (!only_numbers_follow && !starts_version(number_after(hyphen)))
-            continue;
-        splits++;
-        if (is_denied_project(rules, stem, (size_t)(hyphen - stem)))
-            return true;
-    }
-    return false;
-}
-
 static bool is_denied_in_any_scope(const struct package_rules *rules, const char *name)
 {
     const struct package_names *deny = &rules->deny[ECOSYSTEM_NPM];
@@ -78,17 +43,61 @@ static bool is_denied_in_any_scope(const struct package_rules *rules, const char
     return false;
 }
 
+static bool is_denied_as(const struct package_rules *rules, const struct package *package,
+                         const char *name)
+{
+    return package_is_denied(rules, package->ecosystem, name) ||
+           (package->may_lack_scope && is_denied_in_any_scope(rules, name));
+}
+
+// As the name in the first `size` bytes of the text. A Python name cannot end in a mark.
+static bool is_denied_as_start(const struct package_rules *rules, const struct package *package,
+                               const char *text, size_t size)
+{
+    char spelling[2 * PACKAGE_TEXT_SIZE], name[PACKAGE_TEXT_SIZE];
+
+    while (package->ecosystem == ECOSYSTEM_PIP && size > 0 && strchr("-_.", text[size - 1]))
+        size--;
+    snprintf(spelling, sizeof(spelling), "%.*s", (int)size, text);
+    return package_normalize(package->ecosystem, spelling, false, name) &&
+           is_denied_as(rules, package, name);
+}
+
+// A name and its version may both hold numbers and hyphens, as in lib-2.0-compat-1.0.tgz, or for
+// pip lib-2024-1.tar.gz. And pip's file of an unknown kind, such as lib-2.0.exe, has been read as a
+// project's name.
+static bool is_denied_by_other_split(const struct package_rules *rules,
+                                     const struct package *package)
+{
+    char stem[2 * PACKAGE_TEXT_SIZE];
+    const char *name_end = stem + strlen(package->spelling);
+    size_t splits = 0;
+
+    snprintf(stem, sizeof(stem), "%s-%s", package->spelling, package->version);
+    for (char *hyphen = stem; splits < MOST_SPLITS && (hyphen = strchr(hyphen + 1, '-'));) {
+        bool only_numbers_follow = package->ecosystem == ECOSYSTEM_PIP &&
+                                   package->part == PACKAGE_FILE && hyphen < name_end &&
+                                   hyphen + strspn(hyphen, DIGITS "-") >= name_end;
+
+        if (!only_numbers_follow && !starts_version(number_after(hyphen)))
+            continue;
+        splits++;
+        if (is_denied_as_start(rules, package, stem, (size_t)(hyphen - stem)))
+            return true;
+    }
+    return false;
+}
+
 bool deny_covers(const struct package_rules *rules, const struct package *package)
 {
     if (!*package->name)
         return false;
-    if (package_is_denied(rules, package->ecosystem, package->name))
+    if (is_denied_as(rules, package, package->name))
         return true;
-    if (package->may_lack_scope)
-        return is_denied_in_any_scope(rules, package->name);
     if (package->ecosystem == ECOSYSTEM_GO)
         return is_denied_as_repository(rules, package->name);
-    return package->ecosystem == ECOSYSTEM_PIP && is_denied_by_other_split(rules, package);
+    return (package->ecosystem == ECOSYSTEM_PIP || package->is_named_by_file) &&
+           is_denied_by_other_split(rules, package);
 }
 
 bool deny_finds_mention(const struct package_rules *rules, enum ecosystem ecosystem,

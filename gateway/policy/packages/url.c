@@ -335,7 +335,7 @@ static bool read_go_checksums(const struct segments *path, struct package *out)
     at = is(path->at[at], "sumdb") ? at + 2 : 0;
     // A proxy that ignores the rest of a path would answer for the module before "@v".
     for (size_t i = 0; i < at && i < path->count; i++)
-        if (*path->at[i] == '@')
+        if (is(path->at[i], "@v") || is(path->at[i], "@latest"))
             return false;
     if (at >= path->count)
         return false;
