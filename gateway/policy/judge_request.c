@@ -99,7 +99,8 @@ static enum reason check_filter(const struct request_filter *filter, const char 
     if (filter->path_count > 0 &&
         !path_surely_matches(path, REL(filter->paths), filter->path_count))
         return path->ambiguous ? REASON_PATH_AMBIGUOUS : REASON_PATH_NOT_ALLOWED;
-    if (filter->query.offset && strcmp(REL(filter->query), path->query) != 0)
+    if (filter->query.offset &&
+        (strcmp(REL(filter->query), path->query) != 0 || path_may_hide_query(path)))
         return REASON_PATH_NOT_ALLOWED;
     if (filter->ends_in_digest && !path_ends_in_digest(path))
         return REASON_PATH_NOT_ALLOWED;

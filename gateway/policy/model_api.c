@@ -183,7 +183,7 @@ enum reason model_read_head(const struct rule *rule, const struct http_head *hea
         return REASON_UNKNOWN_FEATURE;
     }
     if (call->api == API_NONE)
-        return REASON_ALLOWED;
+        return path_may_hide_query(&path) ? REASON_PATH_AMBIGUOUS : REASON_ALLOWED;
     call->is_routed = strstr(head->target, "/api/") != NULL;
     if (!find_name(head->target, call))
         return REASON_PATH_AMBIGUOUS;

@@ -119,6 +119,14 @@ static bool find_quirks(const uint16_t *symbols, size_t size, unsigned *quirks)
     return !((*quirks & QUIRK_PARAMETER) && (*quirks & QUIRK_ESCAPED_SLASH));
 }
 
+static bool contains(const struct path *path, uint16_t symbol)
+{
+    for (size_t at = 0; at < path->size; at++)
+        if (path->symbols[at] == symbol)
+            return true;
+    return false;
+}
+
 // The place of the first '?' or '#', or else `size`.
 static size_t find_early_end(const uint16_t *symbols, size_t size)
 {
@@ -186,6 +194,8 @@ void path_read(const char *target, struct path *out)
         unsigned early_quirks;
 
         out->ambiguous |= !find_quirks(out->symbols, early_end, &early_quirks);
+        // A server may end the path at the one mark and not at the other.
+        out->ambiguous |= contains(out, '?') && contains(out, '#');
         out->quirks |= early_quirks | QUIRK_EARLY_END;
     }
     if (out->size >= 2 && out->symbols[1] == '/')
@@ -193,6 +203,11 @@ void path_read(const char *target, struct path *out)
     // A segment that is all ending, as in "/%20/", is empty once that is ignored.
     if (out->quirks & QUIRK_ENDING)
         out->quirks |= QUIRK_EMPTY_SEGMENT;
+}
+
+bool path_may_hide_query(const struct path *path)
+{
+    return (path->quirks & QUIRK_EARLY_END) && contains(path, '?');
 }
 
 bool path_ends_in_digest(const struct path *path)

@@ -34,6 +34,9 @@ struct path {
 
 void path_read(const char *target, struct path *out);
 
+// Whether it has a %3F, which begins a query behind a proxy that decodes it.
+bool path_may_hide_query(const struct path *path);
+
 // Whether it ends in the 64 hexadecimal digits of a SHA-256, which a store may split into folders.
 bool path_ends_in_digest(const struct path *path);
 

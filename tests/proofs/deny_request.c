@@ -93,6 +93,11 @@ bool path_ends_in_digest(const struct path *path)
     return nondet_bool();
 }
 
+bool path_may_hide_query(const struct path *path)
+{
+    return nondet_bool();
+}
+
 void path_read(const char *target, struct path *out)
 {
     out->ambiguous = nondet_bool();

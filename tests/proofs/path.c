@@ -88,6 +88,7 @@ static bool plain_read(const char *target, struct text *out)
 
     return is_decoded && target[0] == '/' && !(ends_in_space && !strchr(target, '?')) &&
            !(has_plain_semicolon && has_escaped_semicolon) && !has_escape_in_host(out) &&
+           !(has_symbol(out, '?', MOST_SYMBOLS) && has_symbol(out, '#', MOST_SYMBOLS)) &&
            !is_ambiguous(out, MOST_SYMBOLS) && !is_ambiguous(&early, MOST_SYMBOLS);
 }
 

@@ -209,6 +209,7 @@ TEST(a_path_may_end_at_an_escaped_mark)
     assert_reason(ask("GET", "ok.test", "/admin.%23/a"), DENY_RULE);
     assert_reason(ask("GET", "ok.test", "/files/a.key%3f.txt"), DENY_RULE);
     assert_reason(ask("GET", "ok.test", "/files/a%3Bb.key;x"), PATH_AMBIGUOUS);
+    assert_reason(ask("GET", "ok.test", "/files/a%23b.key%3F.txt"), PATH_AMBIGUOUS);
     assert_reason(ask("GET", "ok.test", "/a%3F/admin"), ALLOWED);
     assert_reason(ask("GET", "few.test", "/secret%3F.tgz"), PATH_NOT_ALLOWED);
     assert_reason(ask("GET", "few.test", "/docs/..%3F"), PATH_AMBIGUOUS);
@@ -265,6 +266,9 @@ static void profiles_fetch_and_never_publish(void **state)
     assert_reason(ask("POST", "git.test", "/other/a.git/git-upload-pack"), PATH_NOT_ALLOWED);
     assert_reason(ask("GET", "git.test", "/team/a.git/info/refs?service=git-receive-pack"),
                   PATH_NOT_ALLOWED);
+    assert_reason(
+        ask("GET", "git.test", "/team/a.git/info/refs%3Fservice=git-receive-pack&a=/info/refs"),
+        PATH_NOT_ALLOWED);
     assert_reason(ask("POST", "git.test", "/team/a.git/git-receive-pack"), PATH_NOT_ALLOWED);
 }
 

@@ -122,6 +122,23 @@ static void expect_key(const char *target, const char *body, enum reason reason,
     free(keys);
 }
 
+static enum reason read_listing(const char *target)
+{
+    struct http_head head = {.method = "GET", .target = target};
+    struct model_call call;
+
+    return model_read_head(ask("GET", "a.test", target).rule, &head, &call, answer.detail,
+                           sizeof(answer.detail));
+}
+
+TEST(a_listing_cannot_hide_a_query_in_its_path)
+{
+    use_model("");
+    assert_int_equal(read_listing("/v1/models/a%3Ab"), REASON_ALLOWED);
+    assert_int_equal(read_listing("/v1/models/a?fields=b"), REASON_UNKNOWN_FEATURE);
+    assert_int_equal(read_listing("/v1/models/a%3Ffields=b"), REASON_PATH_AMBIGUOUS);
+}
+
 TEST(what_the_provider_would_do_is_found_wherever_it_stands)
 {
     static const char *const cases[][3] = {
@@ -442,6 +459,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(client_tools_inline_media_and_any_text_pass),
+        cmocka_unit_test(a_listing_cannot_hide_a_query_in_its_path),
         cmocka_unit_test(what_the_provider_would_do_is_found_wherever_it_stands),
         cmocka_unit_test(what_is_unknown_or_stored_is_denied_by_name),
         cmocka_unit_test(allowing_one_thing_allows_no_other),

@@ -21,7 +21,7 @@ def is_ambiguous(path):
         re.search(r"/\.[. ]*(/|;|\Z)|[\\\x00-\x1f\x7f]|%[0-9a-fA-F]{2}", plain) or
         OVERLONG.search(plain) or re.match("/(/+[^/]*)?%2f", path, re.I) or
         re.search(r"%(?![0-9a-fA-F]{2})", path) or (";" in plain and ESCAPED_SLASH.search(path)) or
-        (";" in path and "%3b" in path.lower()))
+        (";" in path and "%3b" in path.lower()) or ("%23" in path and "?" in plain))
 
 
 @functools.lru_cache(4096)
