@@ -119,10 +119,10 @@ static bool find_quirks(const uint16_t *symbols, size_t size, unsigned *quirks)
     return !((*quirks & QUIRK_PARAMETER) && (*quirks & QUIRK_ESCAPED_SLASH));
 }
 
-static bool contains(const struct path *path, uint16_t symbol)
+static bool contains(const uint16_t *symbols, size_t size, uint16_t symbol)
 {
-    for (size_t at = 0; at < path->size; at++)
-        if (path->symbols[at] == symbol)
+    for (size_t at = 0; at < size; at++)
+        if (symbols[at] == symbol)
             return true;
     return false;
 }
@@ -155,10 +155,7 @@ static bool has_unclear_host(const struct path *path)
 {
     if (path->size < 2 || !is_separator(path->symbols[1]))
         return false;
-    for (size_t at = skip_host(path->symbols, path->size); at-- > 0;)
-        if (path->symbols[at] == ESCAPED_SLASH)
-            return true;
-    return false;
+    return contains(path->symbols, skip_host(path->symbols, path->size), ESCAPED_SLASH);
 }
 
 void path_read(const char *target, struct path *out)
@@ -195,7 +192,8 @@ void path_read(const char *target, struct path *out)
 
         out->ambiguous |= !find_quirks(out->symbols, early_end, &early_quirks);
         // A server may end the path at the one mark and not at the other.
-        out->ambiguous |= contains(out, '?') && contains(out, '#');
+        out->ambiguous |=
+            contains(out->symbols, out->size, '?') && contains(out->symbols, out->size, '#');
         out->quirks |= early_quirks | QUIRK_EARLY_END;
     }
     if (out->size >= 2 && out->symbols[1] == '/')
@@ -207,7 +205,7 @@ void path_read(const char *target, struct path *out)
 
 bool path_may_hide_query(const struct path *path)
 {
-    return (path->quirks & QUIRK_EARLY_END) && contains(path, '?');
+    return (path->quirks & QUIRK_EARLY_END) && contains(path->symbols, path->size, '?');
 }
 
 bool path_ends_in_digest(const struct path *path)

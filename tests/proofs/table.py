@@ -46,7 +46,7 @@ def index_loops(buckets=3, letters=0):
 
 def read_loops(bytes, symbols):
     in_path = ("path_read.0", "find_quirks.0", "starts_dot_segment.0", "find_early_end.0",
-               "contains.0", "has_unclear_host.0", "skip_host.0", "skip_host.1")
+               "contains.0", "skip_host.0", "skip_host.1")
     return {"*": bytes + 1, "hex_decode.0": 2, "strlen.0": 3, **dict.fromkeys(in_path, symbols + 1)}
 
 

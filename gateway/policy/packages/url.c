@@ -333,12 +333,12 @@ static bool read_go_checksums(const struct segments *path, struct package *out)
     char text[PACKAGE_TEXT_SIZE];
 
     at = is(path->at[at], "sumdb") ? at + 2 : 0;
-    // A proxy that ignores the rest of a path would answer for the module before "@v".
-    for (size_t i = 0; i < at && i < path->count; i++)
-        if (is(path->at[i], "@v") || is(path->at[i], "@latest"))
-            return false;
     if (at >= path->count)
         return false;
+    // A proxy that ignores the rest of a path would answer for the module before "@v".
+    for (size_t i = 0; i < at; i++)
+        if (is(path->at[i], "@v") || is(path->at[i], "@latest"))
+            return false;
 
     bool has_rest = join(path, at + 1, path->count, text);
 
