@@ -56,6 +56,8 @@ TEST(names_have_one_form)
                                   "cher.example",
                                   name));
     assert_string_equal(name, "xn--bcher-kva.example");
+    assert_true(name_from_unicode("a\xc2\xad.test", name));
+    assert_string_equal(name, "a.test");
 
     for (size_t i = 0; i < sizeof(longest); i++)
         longest[i] = i % 64 == 63 ? '.' : 'a';

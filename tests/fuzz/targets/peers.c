@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The replies of programs that the gateway dials: a parent proxy, and a VMM's API. A socket pair
 // stands for each connection.
+#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -32,6 +33,22 @@ struct proxy {
     bool answered;
 };
 
+// The size of a 2xx reply's head, or 0. Its lines may end in a bare LF, as any reply's may.
+static size_t success_size(const struct proxy *proxy)
+{
+    char *text = fuzz_copy(proxy->reply, proxy->sent, 1);
+    const char *end = strchr(text + strspn(text, "\r\n"), '\n');
+    char first_digit = '\0';
+    size_t size = 0;
+
+    while (end && end[1] != '\n' && strncmp(end + 1, "\r\n", 2) != 0)
+        end = strchr(end + 1, '\n');
+    if (end && sscanf(text, " HTTP/1%*[^ ] %c", &first_digit) == 1 && first_digit == '2')
+        size = (size_t)(strchr(end + 1, '\n') + 1 - text);
+    free(text);
+    return size;
+}
+
 // A tunnel opens only on a 2xx, and its stream begins with the byte after the head.
 static void check_tunnel(void *context, const struct race_result *result, unsigned status)
 {
@@ -45,12 +62,11 @@ static void check_tunnel(void *context, const struct race_result *result, unsign
         return;
     }
 
-    const uint8_t *blank = memmem(proxy->reply, proxy->sent, "\r\n\r\n", 4);
+    size_t head = success_size(proxy);
     int unread;
 
     INVARIANT(ioctl(result->fd, FIONREAD, &unread) == 0);
-    INVARIANT(blank && memcmp(proxy->reply, "HTTP/1.", 7) == 0 && proxy->reply[9] == '2');
-    INVARIANT(blank + 4 + unread == proxy->reply + proxy->sent);
+    INVARIANT(head > 0 && head + (size_t)unread == proxy->sent);
     close(result->fd);
 }
 

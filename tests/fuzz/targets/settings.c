@@ -2,6 +2,7 @@
 // The operator's files, other than policies. Each that is refused must be refused with a message.
 #include <grp.h>
 
+#include "base/name.h"
 #include "control/config.h"
 #include "dialer/hosts.h"
 #include "replay/expect.h"
@@ -75,11 +76,24 @@ static bool load_expectation(const char *path, struct error *error)
 }
 FILE_TARGET(expectation);
 
+// IDNA has many spellings of one name, such as with wide letters or a soft hyphen.
+static bool spells(const char *text, const char *name)
+{
+    char *copy = must_strdup(text);
+    char meant[NAME_SIZE];
+    bool found = false;
+
+    for (char *rest = copy; rest && !found;)
+        found = name_from_unicode(strsep(&rest, " \t\r\n#"), meant) && strcmp(meant, name) == 0;
+    free(copy);
+    return found;
+}
+
 // A bad line is passed over.
 static void run_hosts(const void *subject, const uint8_t *bytes, size_t size)
 {
     char *text = fuzz_copy(bytes, size, 1);
-    bool named = strcasestr(text, "a.test");
+    bool named = spells(text, "a.test");
     struct hosts *hosts = hosts_parse(text);
     struct addr_list found;
 
