@@ -11,6 +11,7 @@ import pytest
 
 from lab import Reply, scale, wait_until, witness
 from lab.events import Event
+from lab.settings import PATIENCE
 from mirror import DATES, DAY, INDEXES, PIP_JSON, Mirror, policy, rule, sha256, write
 from recording import recorded
 from strict import assert_no_alarm, strict
@@ -274,7 +275,8 @@ def test_large_indexes_are_filtered_together(sandbox, mirror):
     mirror.index.default = lambda request: document(
         versions, name=request.path[1:], readme="x" * 200 * count)
     box = sandbox(policy("npm", BEFORE))
-    box.curl("-fZ", "-o", "#1.json", "https://index.test/a[1-5]")
+    # Large indexes are filtered at a low priority, so they wait for the tests beside this one.
+    box.curl("-fZ", "-o", "#1.json", "https://index.test/a[1-5]", timeout=scale(1, 10) * PATIENCE)
     for number in range(1, 6):
         assert len(json.loads((box.folder / f"{number}.json").read_text())["versions"]) == count / 2
 
