@@ -170,8 +170,10 @@ static bool stands_for_itself(const struct package_rules *rules, struct package 
 {
     const char *slash = strchr(asked->name, '/');
 
-    if (target->may_lack_scope && slash && strcmp(slash + 1, target->name) == 0)
+    if (target->may_lack_scope && slash && strcmp(slash + 1, target->name) == 0) {
         text_copy(target->name, sizeof(target->name), asked->name);
+        text_copy(target->spelling, sizeof(target->spelling), asked->spelling);
+    }
     target->may_lack_scope = false;
     if (deny_covers(rules, target))
         return true;
@@ -199,28 +201,27 @@ static bool is_same(const struct package *a, const struct package *b)
 }
 
 // A WHATWG parser takes the first segment behind "//" for a host, and so serves `lib` for
-// //@corp/lib. The rest must be the same thing, or else nothing that the rule knows.
+// //@corp/lib. The rest, read as a request of its own, must be the same thing, or else nothing that
+// the rule knows.
 static bool is_another_without_first_segment(const struct package_rules *rules,
                                              const struct destination *to,
                                              const struct segments *path,
                                              const struct package *package)
 {
     struct segments rest = {.count = path->count - 1};
-    struct package other;
+    struct package other = {0};
+    int prefixes[ECOSYSTEM_COUNT];
+    bool is_below_index = false;
 
     // What is left of a Go module's name has no shape here, but a proxy may have such a module.
     if (package->prefix_segments == 0 && strchr(package->name, '/'))
         return true;
     memcpy(rest.at, path->at + 1, rest.count * sizeof(*rest.at));
     for (int i = 0; i < ECOSYSTEM_COUNT; i++) {
-        int prefix = find_prefix(&rules->indexes[i], to, &rest);
-
-        if (has_ecosystem(rules, i) &&
-            (package_url_read((enum ecosystem)i, &rest, prefix, &other) ? !is_same(package, &other)
-                                                                        : prefix > 0))
-            return true;
+        prefixes[i] = find_prefix(&rules->indexes[i], to, &rest);
+        is_below_index |= prefixes[i] > 0;
     }
-    return false;
+    return read_shape(rules, &rest, prefixes, &other) ? !is_same(package, &other) : is_below_index;
 }
 
 enum reason package_check(const struct package_rules *rules, const struct destination *to,

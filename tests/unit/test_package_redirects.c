@@ -63,6 +63,10 @@ static void a_store_may_call_a_file_anything(void **state)
     check_target("/@s/a/-/a-1.0.0.tgz", "/files/a-1.0.0.tgz", "@s/a 1.0.0");
     check_target("/@s/a/-/a-1.0.0.tgz", "/files/a-2.0.0.tgz", "@s/a 2.0.0");
     check_target("/a", "/files/b-2.0.0.tgz", "b 2.0.0");
+    use_policy(RULE("'npm'", "deny = 'a';"));
+    check_target("/@s/a/-/a-1.0.0.tgz", "/files/a-1.0.0.tgz", "@s/a 1.0.0");
+    check_target("/@s/a/-/a-1.0.0-rc-1.2.tgz", "/files/a-1.0.0-rc-1.2.tgz", "@s/a 1.0.0-rc-1.2");
+    check_target("/@s/a/-/a-1.0.0.tgz", "/files/a-2.0.0.tgz", "@s/a 2.0.0");
     use_policy(RULE("'pip'", ""));
     check_target("/a-1.0.zip", "/17-a-1.0.zip", "a 1.0");
     check_target("/a-1.0.zip", "/simple/a/", "a ");

@@ -114,9 +114,13 @@ TEST(a_dropped_first_segment_cannot_change_the_package)
     CHECK_ROWS(RULE("'go'", "deny = 'a.test/task'; index = 'https://m.test/go.proxy/';"),
                "//go.proxy/go.proxy/a.test/task/@v/list path_ambiguous go.proxy/a.test/task",
                "//go.proxy/a.test/lib/@v/list allowed a.test/lib");
-    CHECK_ROWS(RULE("['go', 'npm']", "only = 'lib';"), "//sumdb/task/latest path_ambiguous");
+    CHECK_ROWS(RULE("['go', 'npm']", "only = ['lib', 'a.test/lib'];"),
+               "//sumdb/task/latest path_ambiguous", "//go/a.test/lib/@v/list allowed a.test/lib");
     CHECK_ROWS(RULE("['pip', 'npm']", "only = 'task-lib';"),
-               "//simple/task.lib path_ambiguous task-lib");
+               "//simple/task.lib path_ambiguous task-lib",
+               "//pypi/simple/task-lib/ allowed task-lib", "//npm/task-lib allowed task-lib");
+    CHECK_ROWS(RULE("['pip', 'npm']", "deny = 'task';"), "//pypi/simple/lib/ allowed lib",
+               "//pypi/simple/task/ package_denied task");
     CHECK_ROWS(
         RULE("'npm'", "deny = 'task'; index = ['https://m.test/', 'https://m.test/a/task/'];"),
         "//a/task/latest path_ambiguous latest");
@@ -231,6 +235,8 @@ static void go_has_escapes_and_nested_modules(void **state)
         "/a.test/corp/tasks/@v/v1.0.0.mod allowed a.test/corp/tasks v1.0.0",
         "/sumdb/s.test/supported allowed", "/tile/8/0/x001/234.p/5 allowed",
         "/a.test/corp/task/@v/v1.0.0.zip/sumdb/x/latest package_denied a.test/corp/task",
+        "/a.test/corp/task/@V/v1.0.0.zip/sumdb/x/latest package_denied a.test/corp/task",
+        "/lookup/a.test/corp/task@v1.0.0/sumdb/x/latest package_denied a.test/corp/task",
         "/@team/go/sumdb/s.test/supported allowed", "/tile/1.0.0 package_url_unknown",
         "/blobs/abc.zip package_url_unknown");
     CHECK_ROWS(RULE("'go'", "only = 'a.test/corp/lib';"),

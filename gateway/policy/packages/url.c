@@ -335,9 +335,10 @@ static bool read_go_checksums(const struct segments *path, struct package *out)
     at = is(path->at[at], "sumdb") ? at + 2 : 0;
     if (at >= path->count)
         return false;
-    // A proxy that ignores the rest of a path would answer for the module before "@v".
+    // A proxy that ignores the rest of a path would answer for the module beside these words.
     for (size_t i = 0; i < at; i++)
-        if (is(path->at[i], "@v") || is(path->at[i], "@latest"))
+        if (strcasecmp(path->at[i], "@v") == 0 || strcasecmp(path->at[i], "@latest") == 0 ||
+            strcasecmp(path->at[i], "lookup") == 0)
             return false;
 
     bool has_rest = join(path, at + 1, path->count, text);
