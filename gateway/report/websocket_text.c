@@ -40,10 +40,10 @@ static bool add_frame(struct reader *reader, const struct websocket_frame *frame
     // Any frame can carry a sandbox's text, so control frames are shown too.
     if (frame->is_control)
         evbuffer_add_printf(reader->out, "(%s) ",
-                            frame->opcode == 8   ? "close"
-                            : frame->opcode == 9 ? "ping"
-                                                 : "pong");
-    else if (frame->opcode != 0)
+                            frame->opcode == WEBSOCKET_CLOSE  ? "close"
+                            : frame->opcode == WEBSOCKET_PING ? "ping"
+                                                              : "pong");
+    else if (frame->opcode != WEBSOCKET_CONTINUATION)
         reader->is_compressed = frame->reserved == WEBSOCKET_COMPRESSED;
     if (frame->is_control || !reader->is_compressed) {
         unmask(frame, payload, reader->out);

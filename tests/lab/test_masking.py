@@ -221,6 +221,16 @@ def test_a_websocket_is_masked_across_fragments(box, origin):
     box.wait_event(reason="upstream_unreadable")
 
 
+@pytest.mark.parametrize("last", [frame(0x88, b"\x03\xe8"), frame(0x89, b"")],
+                         ids=["close", "ping"])
+def test_a_websocket_that_ends_within_a_message_loses_nothing(box, origin, last):
+    frames = frame(0x01, KEY[:10]) + last
+    origin.routes["/"] = lambda request: request.connection.sendall(SWITCH + frames)
+    with Client(box, "origin.test") as client:
+        client.start(headers=[("connection", "upgrade"), ("upgrade", "websocket")])
+        assert read_to_end(client.socket).partition(b"\r\n\r\n")[2] == frames
+
+
 def test_a_reply_that_cannot_be_searched_is_not_passed_on(box, origin):
     bodies = []
     for status, headers in [(200, {"Content-Encoding": "compress"}),

@@ -5,6 +5,7 @@
 
 #include "base/util.h"
 #include "inspector/reply/mask.h"
+#include "inspector/reply/websocket.h"
 #include "tests/unit/support/unit.h"
 
 #define KEY "0123456789abcdef"
@@ -113,6 +114,57 @@ TEST(the_rest_is_masked_after_a_flush)
     evbuffer_free(out);
 }
 
+// The length is 115, which is also the secret's first letter.
+TEST(a_control_frames_length_stays_and_its_data_is_masked)
+{
+    static const struct {
+        const char *bytes;
+        size_t size;
+    } headers[] = {{"\x89s", 2}, {"\x89\x7e\0s", 4}, {"\x89\x7f\0\0\0\0\0\0\0s", 10}};
+
+    for (size_t i = 0; i < COUNT_OF(headers); i++) {
+        const char sent['s'] = "k" KEY " sk" KEY, expected['s'] = "k" KEY " ******************";
+        struct evbuffer *in = evbuffer_new(), *out = evbuffer_new();
+        struct mask *mask = mask_new();
+        struct websocket *websocket = websocket_new(mask);
+
+        mask_add(mask, "sk" KEY);
+        evbuffer_add(in, headers[i].bytes, headers[i].size);
+        evbuffer_add(in, sent, sizeof(sent));
+        assert_null(websocket_mask(websocket, in, out));
+        assert_int_equal(evbuffer_get_length(out), headers[i].size + sizeof(expected));
+        const uint8_t *got = evbuffer_pullup(out, -1);
+
+        assert_memory_equal(got, headers[i].bytes, headers[i].size);
+        assert_memory_equal(got + headers[i].size, expected, sizeof(expected));
+        websocket_free(websocket);
+        mask_free(mask);
+        evbuffer_free(in);
+        evbuffer_free(out);
+    }
+}
+
+// The server may keep the connection open until the client has answered its Close.
+TEST(a_close_within_a_message_is_not_kept_back)
+{
+    static const char frames[] = "\x01\x06"
+                                 "012345"
+                                 "\x88\x02\x03\xe8";
+    struct evbuffer *in = evbuffer_new(), *out = evbuffer_new();
+    struct mask *mask = mask_new();
+    struct websocket *websocket = websocket_new(mask);
+
+    mask_add(mask, KEY);
+    evbuffer_add(in, frames, strlen(frames));
+    assert_null(websocket_mask(websocket, in, out));
+    assert_int_equal(evbuffer_get_length(out), strlen(frames));
+    assert_memory_equal(evbuffer_pullup(out, -1), frames, strlen(frames));
+    websocket_free(websocket);
+    mask_free(mask);
+    evbuffer_free(in);
+    evbuffer_free(out);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -120,6 +172,8 @@ int main(void)
         cmocka_unit_test(a_key_inside_a_secret_is_masked_by_itself),
         cmocka_unit_test(other_text_stays),
         cmocka_unit_test(the_rest_is_masked_after_a_flush),
+        cmocka_unit_test(a_control_frames_length_stays_and_its_data_is_masked),
+        cmocka_unit_test(a_close_within_a_message_is_not_kept_back),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

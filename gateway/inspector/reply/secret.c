@@ -89,6 +89,8 @@ static void on_body(struct reply_filter *filter, struct evbuffer *in, struct evb
             fault = "a frame that ends early";
         if (fault)
             refuse(filter, fault);
+        else if (is_last)
+            websocket_end(secret->websocket, out);
         return;
     }
     size_t size = evbuffer_get_length(in);

@@ -15,9 +15,10 @@ enum {
 // A control frame may interrupt a message, so all of it counts as a header with no payload.
 struct header {
     uint8_t bytes[LONGEST_HEADER];
-    size_t size; // 0 until it has all come
+    size_t size;       // 0 until it has all come
+    size_t control_at; // where a control frame's data begins
     uint64_t payload;
-    bool ends_message, is_control;
+    bool ends_message, is_control, is_close;
     const char *fault;
 };
 
@@ -32,6 +33,7 @@ static void read_header(struct cursor *cursor, struct header *header)
 {
     struct websocket_frame frame = websocket_frame_read(cursor);
 
+    header->control_at = (size_t)(cursor->at - header->bytes);
     if (frame.reserved || frame.is_masked)
         header->fault = "a compressed or masked WebSocket frame";
     else if (frame.is_control && frame.size > WEBSOCKET_CONTROL_BYTES)
@@ -39,6 +41,7 @@ static void read_header(struct cursor *cursor, struct header *header)
     else if (frame.is_control)
         cursor_skip(cursor, frame.size);
     header->is_control = frame.is_control;
+    header->is_close = frame.opcode == WEBSOCKET_CLOSE;
     header->payload = frame.is_control ? 0 : frame.size;
     header->ends_message = frame.is_final && !frame.is_control;
 }
@@ -62,8 +65,13 @@ static const char *part(struct websocket *websocket, struct evbuffer *in)
 
             if (header.fault || header.size == 0)
                 return header.fault;
+            // The length must stay as it came, in whichever form, since join() reads it again.
             if (header.is_control)
-                mask_text(websocket->mask, (char *)header.bytes + 2, header.size - 2);
+                mask_text(websocket->mask, (char *)header.bytes + header.control_at,
+                          header.size - header.control_at);
+            // The server may say no more until the client has answered its Close.
+            if (header.is_close)
+                mask_flush(websocket->mask, websocket->payloads);
             evbuffer_drain(in, header.size);
             INVARIANT(evbuffer_add(websocket->headers, header.bytes, header.size) == 0);
             websocket->to_read = header.payload;
@@ -101,6 +109,12 @@ const char *websocket_mask(struct websocket *websocket, struct evbuffer *in, str
 
     join(websocket, out);
     return fault;
+}
+
+void websocket_end(struct websocket *websocket, struct evbuffer *out)
+{
+    mask_end(websocket->mask, websocket->payloads);
+    join(websocket, out);
 }
 
 struct websocket *websocket_new(struct mask *mask)

@@ -12,5 +12,7 @@ void websocket_free(struct websocket *websocket);
 
 // Leaves only an unfinished header in `in`. Returns NULL, or why the stream cannot be read.
 const char *websocket_mask(struct websocket *websocket, struct evbuffer *in, struct evbuffer *out);
+// Passes on what was kept back of a message that the server never finished.
+void websocket_end(struct websocket *websocket, struct evbuffer *out);
 
 size_t websocket_buffered(const struct websocket *websocket);

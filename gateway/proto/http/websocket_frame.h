@@ -9,6 +9,14 @@ enum {
     WEBSOCKET_COMPRESSED = 0x40,   // among the reserved bits (RFC 7692, 6)
 };
 
+enum websocket_opcode {
+    WEBSOCKET_CONTINUATION = 0,
+    WEBSOCKET_BINARY = 2,
+    WEBSOCKET_CLOSE = 8,
+    WEBSOCKET_PING = 9,
+    WEBSOCKET_PONG = 10,
+};
+
 struct websocket_frame {
     bool is_final, is_control, is_masked;
     uint8_t reserved, opcode;

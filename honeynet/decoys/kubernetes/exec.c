@@ -17,11 +17,6 @@ enum {
     STREAM_STATUS = 3,
     STREAM_CLOSE = 255,
 
-    FRAME_MORE = 0,
-    FRAME_BINARY = 2,
-    FRAME_CLOSE = 8,
-    FRAME_PING = 9,
-    FRAME_PONG = 10,
     FRAME_BYTES = 32000,
     WORDS_MAX = 256,
 };
@@ -55,7 +50,7 @@ static void send_frame(struct evbuffer *out, uint8_t opcode, const void *head, s
 static void send_stream(struct evbuffer *out, uint8_t stream, struct evbuffer *from)
 {
     while (evbuffer_get_length(from) > 0)
-        send_frame(out, FRAME_BINARY, &stream, 1, from);
+        send_frame(out, WEBSOCKET_BINARY, &stream, 1, from);
 }
 
 static void take_payload(struct exec *exec, struct evbuffer *in)
@@ -93,19 +88,19 @@ static enum tunnel_state take_input(struct exec *exec, struct evbuffer *in, stru
     }
     frame = websocket_frame_read(&input);
     if (!input.failed &&
-        (frame.opcode == FRAME_CLOSE || (frame.is_control && frame.size > sizeof(control))))
+        (frame.opcode == WEBSOCKET_CLOSE || (frame.is_control && frame.size > sizeof(control))))
         return TUNNEL_ENDED;
     if (input.failed || (frame.is_control && !cursor_copy(&input, control, frame.size)))
         return TUNNEL_WAITS;
     evbuffer_drain(in, evbuffer_get_length(in) - input.left);
-    if (frame.opcode == FRAME_PING) {
+    if (frame.opcode == WEBSOCKET_PING) {
         for (size_t i = 0; i < frame.size; i++)
             control[i] ^= frame.key[i % 4];
-        send_frame(out, FRAME_PONG, control, frame.size, NULL);
+        send_frame(out, WEBSOCKET_PONG, control, frame.size, NULL);
     } else if (!frame.is_control) {
         exec->left = frame.size;
         exec->key_index = 0;
-        exec->is_first |= frame.opcode != FRAME_MORE;
+        exec->is_first |= frame.opcode != WEBSOCKET_CONTINUATION;
         memcpy(exec->key, frame.key, sizeof(exec->key));
     }
     return TUNNEL_HAS_MORE;
@@ -134,7 +129,7 @@ static enum tunnel_state step(struct call_tunnel *tunnel, struct evbuffer *in, s
         state = TUNNEL_ENDED;
     }
     if (state == TUNNEL_ENDED)
-        send_frame(out, FRAME_CLOSE, "\x03\xe8", 2, NULL); // 1000, a normal end
+        send_frame(out, WEBSOCKET_CLOSE, "\x03\xe8", 2, NULL); // 1000, a normal end
     return state == TUNNEL_WAITS && has_more ? TUNNEL_HAS_MORE : state;
 }
 
