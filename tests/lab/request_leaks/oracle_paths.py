@@ -39,17 +39,21 @@ def readings(target):
 
 
 @functools.cache
-def compiled(patterns, flags=0):
+def compiled(patterns, flags=0, escaped_slash="(?:/|%2F)"):
+    def literal(text):
+        return escaped_slash.join(re.escape(decoded(each)) for each in ESCAPED_SLASH.split(text))
+
     wildcards = {"/**/": "/(?:.*/)?", "**": ".*", "*": "[^/]*"}
     return re.compile("|".join(
-        "".join(wildcards.get(part) or re.escape(decoded(part))
+        "".join(wildcards.get(part) or literal(part)
                 for part in re.split(r"(/\*\*/|\*\*|\*)", pattern))
         for pattern in patterns), re.S | re.A | flags)
 
 
 def allow_matches(patterns, paths):
     return not patterns or (AMBIGUOUS not in paths and
-                            all(map(compiled(patterns).fullmatch, paths)))
+                            all(map(compiled(patterns).fullmatch, paths)) and
+                            any(map(compiled(patterns, escaped_slash="%2F").fullmatch, paths)))
 
 
 def deny_matches(patterns, paths):

@@ -10,9 +10,9 @@ from .rules import TRIPWIRE, Policy, Rule
 from .world import PORTS, SERVERS
 
 ALLOWED_PATHS = ("/public/**", "/public/*", "/api/*/items", "/**/readme", "/files/*.txt", "/exact",
-                 "/docs/", "/my%20files/**")
+                 "/docs/", "/my%20files/**", "/projects/corp%2Flib/**")
 DENIED_PATHS = ("/secret/**", "/secret", "/public/private/**", "/**/*.key", "/api/*/admin",
-                "/admin/", "/public/notes")
+                "/admin/", "/public/notes", "/projects/corp%2Ftask/**")
 ALLOWED_METHODS = (("GET",), ("GET", "POST"), ("POST",), ("GET", "PUT", "OPTIONS"), ("HEAD",))
 DENIED_METHODS = (("DELETE",), ("POST",), ("PUT", "DELETE", "PATCH"), ("GET",))
 SECRET_HEADERS = ("X-Api-Key", "Authorization")
