@@ -47,6 +47,17 @@ static char *find_version_hyphen(char *stem, bool has_tags)
     return last;
 }
 
+// What looks like the build tag of task-v2-1.0-py3-none-any.whl is likelier the version of task-v2.
+static void cut_tags(char *version)
+{
+    bool may_end_name = !isdigit((unsigned char)*version) && !starts_version(version + 1);
+    char *end = strchrnul(version, '-');
+
+    while (may_end_name && *end && isdigit((unsigned char)*number_after(end)))
+        end = strchrnul(end + 1, '-');
+    *end = '\0';
+}
+
 const char *archive_split(const char *file, char name[PACKAGE_TEXT_SIZE])
 {
     static const char *const extensions[] = {".tar.gz", ".tgz", ".zip",    ".tar.bz2",
@@ -67,7 +78,7 @@ const char *archive_split(const char *file, char name[PACKAGE_TEXT_SIZE])
         return NULL;
     *hyphen = '\0';
     if (has_tags)
-        *strchrnul(hyphen + 1, '-') = '\0';
+        cut_tags(hyphen + 1);
     return hyphen + 1;
 }
 

@@ -2,6 +2,7 @@
 // Looks for a denied package in a path that a sandbox wrote.
 #include "policy/packages/deny.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
@@ -11,7 +12,7 @@
 
 enum {
     // No real file has more, and each costs a walk through all the denied names.
-    MOST_SPLITS = 4
+    MOST_SPLITS = 8
 };
 
 // A code host serves one repository with and without ".git".
@@ -63,9 +64,21 @@ static bool is_denied_as_start(const struct package_rules *rules, const struct p
            is_denied_as(rules, package, name);
 }
 
-// A name and its version may both hold numbers and hyphens, as in lib-2.0-compat-1.0.tgz, or for
-// pip lib-2024-1.tar.gz. And pip's file of an unknown kind, such as lib-2.0.exe, has been read as a
-// project's name.
+// Only pip has versions without a dot. One may come before the version that was found, as in
+// lib-2024-1.tar.gz, or behind a v that really ends the name, as in tool-v2.0-1.tar.gz.
+static bool may_precede_bare_number(const struct package *package, const char *hyphen,
+                                    const char *name_end)
+{
+    if (package->ecosystem != ECOSYSTEM_PIP || package->part != PACKAGE_FILE)
+        return false;
+    if (hyphen < name_end)
+        return hyphen + strspn(hyphen, DIGITS "-") >= name_end;
+    return hyphen > name_end && !isdigit((unsigned char)*package->version) &&
+           isdigit((unsigned char)*number_after(hyphen));
+}
+
+// A name and its version may both hold numbers and hyphens, as in lib-2.0-compat-1.0.tgz. And
+// pip's file of an unknown kind, such as lib-2.0.exe, has been read as a project's name.
 static bool is_denied_by_other_split(const struct package_rules *rules,
                                      const struct package *package)
 {
@@ -75,11 +88,8 @@ static bool is_denied_by_other_split(const struct package_rules *rules,
 
     snprintf(stem, sizeof(stem), "%s-%s", package->spelling, package->version);
     for (char *hyphen = stem; splits < MOST_SPLITS && (hyphen = strchr(hyphen + 1, '-'));) {
-        bool only_numbers_follow = package->ecosystem == ECOSYSTEM_PIP &&
-                                   package->part == PACKAGE_FILE && hyphen < name_end &&
-                                   hyphen + strspn(hyphen, DIGITS "-") >= name_end;
-
-        if (!only_numbers_follow && !starts_version(number_after(hyphen)))
+        if (!starts_version(number_after(hyphen)) &&
+            !may_precede_bare_number(package, hyphen, name_end))
             continue;
         splits++;
         if (is_denied_as_start(rules, package, stem, (size_t)(hyphen - stem)))

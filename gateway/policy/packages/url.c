@@ -110,7 +110,8 @@ static bool may_end_early(const struct segments *path)
         if (strpbrk(segment, ";?#") || text_ends(segment, "."))
             return true;
         snprintf(file, sizeof(file), "%.*s", (int)package_plain_size(segment), segment);
-        if (i + 1 < path->count && (archive_split(file, name) || text_ends(segment, "!")))
+        if (i + 1 < path->count &&
+            (archive_split(file, name) || archive_split(segment, name) || text_ends(segment, "!")))
             return true;
     }
     return false;
@@ -398,7 +399,7 @@ bool package_url_read(enum ecosystem ecosystem, const struct segments *path, int
 bool package_url_mention(enum ecosystem ecosystem, const struct segments *path, size_t first,
                          struct package *out)
 {
-    char text[PACKAGE_TEXT_SIZE];
+    char text[PACKAGE_TEXT_SIZE], name[PACKAGE_TEXT_SIZE];
     size_t end = first + 1;
 
     *out = (struct package){.ecosystem = ecosystem};
@@ -415,7 +416,8 @@ bool package_url_mention(enum ecosystem ecosystem, const struct segments *path, 
     *mark = '\0';
     if (ecosystem == ECOSYSTEM_GO)
         return go_unescape(text) && set_name(out, text);
-    if (read_archive(text, out))
+    // A file counts as its package's even where its version is malformed.
+    if (read_archive(text, out) || (archive_split(text, name) && set_name(out, name)))
         return true;
     if (starts_version(version) && package_text_is_plain(version))
         text_copy(out->version, sizeof(out->version), version);
