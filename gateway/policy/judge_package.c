@@ -201,8 +201,8 @@ static bool is_same(const struct package *a, const struct package *b)
 }
 
 // A WHATWG parser takes the first segment behind "//" for a host, and so serves `lib` for
-// //@corp/lib. The rest, read as a request of its own, must be the same thing, or else nothing that
-// the rule knows.
+// //@corp/lib, and its page /admin/ for //simple/admin/. So the rest, read as a request of its own,
+// must be the same thing.
 static bool is_another_without_first_segment(const struct package_rules *rules,
                                              const struct destination *to,
                                              const struct segments *path,
@@ -211,17 +211,16 @@ static bool is_another_without_first_segment(const struct package_rules *rules,
     struct segments rest = {.count = path->count - 1};
     struct package other = {0};
     int prefixes[ECOSYSTEM_COUNT];
-    bool is_below_index = false;
 
-    // What is left of a Go module's name has no shape here, but a proxy may have such a module.
-    if (package->prefix_segments == 0 && strchr(package->name, '/'))
-        return true;
     memcpy(rest.at, path->at + 1, rest.count * sizeof(*rest.at));
-    for (int i = 0; i < ECOSYSTEM_COUNT; i++) {
+    for (int i = 0; i < ECOSYSTEM_COUNT; i++)
         prefixes[i] = find_prefix(&rules->indexes[i], to, &rest);
-        is_below_index |= prefixes[i] > 0;
-    }
-    return read_shape(rules, &rest, prefixes, &other) ? !is_same(package, &other) : is_below_index;
+    if (read_shape(rules, &rest, prefixes, &other))
+        return !is_same(package, &other);
+    // A mirror whose base URL ends in a slash may list //lib/-/lib-1.0.0.tgz, whose rest still
+    // names that file.
+    return !(package->ecosystem == ECOSYSTEM_NPM && rest.count == 2 &&
+             strcmp(rest.at[0], "-") == 0 && has_extension(rest.at[1], ".tgz"));
 }
 
 enum reason package_check(const struct package_rules *rules, const struct destination *to,

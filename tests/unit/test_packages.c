@@ -122,14 +122,14 @@ TEST(a_dropped_first_segment_cannot_change_the_package)
 {
     CHECK_ROWS(RULE("'npm'", "only = ['lib', '@corp/lib'];"),
                "//lib/latest path_ambiguous lib latest", "//lib/1.0.0 path_ambiguous lib 1.0.0",
-               "//lib allowed lib", "//n/lib allowed lib", "//n/lib-1.0.0.tgz allowed lib 1.0.0",
-               "//lib/-/lib-1.0.0.tgz allowed lib 1.0.0");
+               "//lib path_ambiguous lib", "//n/lib allowed lib",
+               "//n/lib-1.0.0.tgz allowed lib 1.0.0", "//lib/-/lib-1.0.0.tgz allowed lib 1.0.0");
     CHECK_ROWS(RULE("'npm'", "only = '@corp/*';"), "//n%2F@corp/lib path_ambiguous",
                "//n/@corp%2flib allowed @corp/lib", "/n%2F@corp/lib allowed @corp/lib",
                "/%2F@corp/lib/-/lib-1.0.0.tgz path_ambiguous");
     CHECK_ROWS(RULE("'go'", "deny = 'a.test/task'; index = 'https://m.test/go.proxy/';"),
                "//go.proxy/go.proxy/a.test/task/@v/list path_ambiguous go.proxy/a.test/task",
-               "//go.proxy/a.test/lib/@v/list allowed a.test/lib");
+               "//go.proxy/a.test/lib/@v/list path_ambiguous a.test/lib");
     CHECK_ROWS(RULE("['go', 'npm']", "only = ['lib', 'a.test/lib'];"),
                "//sumdb/task/latest path_ambiguous", "//go/a.test/lib/@v/list allowed a.test/lib");
     CHECK_ROWS(RULE("['pip', 'npm']", "only = 'task-lib';"),
@@ -140,10 +140,17 @@ TEST(a_dropped_first_segment_cannot_change_the_package)
     CHECK_ROWS(
         RULE("'npm'", "deny = 'task'; index = ['https://m.test/', 'https://m.test/a/task/'];"),
         "//a/task/latest path_ambiguous latest");
-    CHECK_ROWS(RULE("'pip'", "only = 'lib';"), "//simple/lib/ allowed lib",
-               "//p/lib-1.0.tar.gz allowed lib 1.0");
-    CHECK_ROWS(RULE("'cargo'", "only = 'lib';"), "//lib/1.0.0/download allowed lib 1.0.0",
+    CHECK_ROWS(RULE("'pip'", "only = 'lib';"), "//simple/lib/ path_ambiguous lib",
+               "//lib-1.0.tar.gz path_ambiguous lib 1.0", "//p/lib-1.0.tar.gz allowed lib 1.0");
+    CHECK_ROWS(RULE("'cargo'", "only = 'lib';"), "//lib/1.0.0/download path_ambiguous lib 1.0.0",
                "//index/3/l/lib allowed lib");
+    CHECK_ROWS(RULE("['pip', 'go']", "deny = 'task';"), "//latest path_ambiguous",
+               "//simple/admin/ path_ambiguous admin",
+               "//a.test/lib/@v/list path_ambiguous a.test/lib",
+               "//a.test/b.test/lib/@v/list path_ambiguous a.test/b.test/lib");
+    CHECK_ROWS(RULE("'npm'", "deny = 'task';"), "//@corp/lib path_ambiguous @corp/lib",
+               "//@corp/lib/-/lib-1.0.0.tgz path_ambiguous @corp/lib 1.0.0",
+               "//@corp/lib/-/@corp/lib-1.0.0.tgz path_ambiguous @corp/lib 1.0.0");
 }
 
 // nginx decodes a path for the server behind it when it is told to pass on $uri.

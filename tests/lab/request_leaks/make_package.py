@@ -51,5 +51,8 @@ def package_request(chance, aim):
         path = respelled(chance, path, file_path(ecosystem, another, "1.0.0"))
     elif chance.random() < 0.08:
         path += "?" + chance.choice(QUERIES)
+    elif chance.random() < 0.05:
+        # What Node takes for a host is then a part of the URL's shape, and not of the prefix.
+        path = "//" + path.split("/", chance.randint(1, 4))[-1]
     method = chance.choices(["GET", "HEAD", "POST"], [40, 2, 1])[0]
     return with_quirks(chance, Message(method, path, aim.host), aim, 0.15)
