@@ -243,6 +243,10 @@ enum reason package_check(const struct package_rules *rules, const struct destin
     // A rule that names its index has no reply read, so nothing would show that a guess was wrong.
     if (redirected && redirected->is_guess && prefixes[ECOSYSTEM_NPM] != PREFIX_UNKNOWN)
         redirected = NULL;
+    // Such a target has no shape, but it may still name a denied file.
+    if (redirected && segments_may_end_early(&segments) &&
+        check_shapeless(rules, &segments, prefixes, out) == REASON_PACKAGE_DENIED)
+        return REASON_PACKAGE_DENIED;
     if (redirected && !(has_shape && stands_for_itself(rules, out, redirected))) {
         *out = *redirected;
         return has_ecosystem(rules, out->ecosystem) ? check_name(rules, out)

@@ -72,6 +72,26 @@ static void a_store_may_call_a_file_anything(void **state)
     check_target("/a-1.0.zip", "/simple/a/", "a ");
 }
 
+static void a_target_that_may_end_early_cannot_hide_a_denied_file(void **state)
+{
+    static const char *const targets[] = {
+        "/p/x-2.0.zip/task-1.0.tar.gz", "/p/x-2,0.zip/task-1.0.tar.gz",
+        "/p/task-2,0.zip/lib-1.0.tar.gz", "/p/task-1.0.tar.gz;a=b"};
+
+    (void)state;
+    use_policy(RULE("'pip'", "deny = 'task';"));
+
+    struct package asked = package_at("/p/lib-1.0.tar.gz");
+
+    for (size_t i = 0; i < COUNT_OF(targets); i++)
+        assert_reason(
+            ask_with("f.test", (struct request_facts){.target = targets[i], .redirected = &asked}),
+            PACKAGE_DENIED);
+    check_target("/p/lib-1.0.tar.gz", "/p/lib-1.0.tar.gz;a=b", "lib 1.0");
+    check_target("/p/lib-1.0.tar.gz", "/p/lib-1.0.tar.gz/content", "lib 1.0");
+    check_target("/p/lib-1.0.tar.gz", "/task/0123abcd", "lib 1.0");
+}
+
 static void locations_are_resolved(void **state)
 {
     static const char *const rows[][2] = {{"c/", "https://m.test/a/b/c/"},
@@ -127,6 +147,7 @@ int main(void)
         cmocka_unit_test(a_redirect_does_not_vouch_for_what_is_denied),
         cmocka_unit_test(a_guess_vouches_only_where_the_reply_is_read),
         cmocka_unit_test(a_store_may_call_a_file_anything),
+        cmocka_unit_test(a_target_that_may_end_early_cannot_hide_a_denied_file),
         cmocka_unit_test(locations_are_resolved),
         cmocka_unit_test(the_oldest_of_what_mirrors_said_is_forgotten),
     };

@@ -98,9 +98,7 @@ static bool read_archive(const char *file, struct package *out)
     return version && set_name(out, name) && set_version(out, version);
 }
 
-// Some servers send the first file that a path names and ignore the rest, or look inside it. And a
-// proxy that decodes the path lets the server behind it end the path at an escaped mark.
-static bool may_end_early(const struct segments *path)
+bool segments_may_end_early(const struct segments *path)
 {
     char file[PACKAGE_TEXT_SIZE], name[PACKAGE_TEXT_SIZE];
 
@@ -392,7 +390,7 @@ bool package_url_read(enum ecosystem ecosystem, const struct segments *path, int
     };
 
     *out = (struct package){.ecosystem = ecosystem};
-    return path->count > 0 && !path->is_cut && !may_end_early(path) &&
+    return path->count > 0 && !path->is_cut && !segments_may_end_early(path) &&
            readers[ecosystem](path, prefix, out) && read_hashes(path, out);
 }
 

@@ -15,6 +15,10 @@ struct segments {
 
 void segments_read(const struct path *path, struct segments *out);
 
+// Some servers send the first file that a path names and ignore the rest, or look inside it. And a
+// proxy that decodes the path lets the server behind it end the path at an escaped mark.
+bool segments_may_end_early(const struct segments *path);
+
 // How much of a path is the mirror's own prefix, if the rule's `packages.index` says.
 enum {
     PREFIX_UNKNOWN = -1,  // the rule has no such key
