@@ -149,11 +149,15 @@ static bool is_likelier(const struct package_rules *rules, const int *prefixes,
            reading->part == PACKAGE_FILE;
 }
 
-static bool read_shape(const struct package_rules *rules, const struct segments *path,
-                       const int *prefixes, struct package *out)
+// It also gives the path's prefix in each ecosystem.
+static bool read_shape(const struct package_rules *rules, const struct destination *to,
+                       const struct segments *path, int prefixes[ECOSYSTEM_COUNT],
+                       struct package *out)
 {
     struct package reading;
 
+    for (int i = 0; i < ECOSYSTEM_COUNT; i++)
+        prefixes[i] = find_prefix(&rules->indexes[i], to, path);
     for (int i = 0; i < ECOSYSTEM_COUNT; i++)
         if (has_ecosystem(rules, i) &&
             package_url_read((enum ecosystem)i, path, prefixes[i], &reading) &&
@@ -213,9 +217,7 @@ static bool is_another_without_first_segment(const struct package_rules *rules,
     int prefixes[ECOSYSTEM_COUNT];
 
     memcpy(rest.at, path->at + 1, rest.count * sizeof(*rest.at));
-    for (int i = 0; i < ECOSYSTEM_COUNT; i++)
-        prefixes[i] = find_prefix(&rules->indexes[i], to, &rest);
-    if (read_shape(rules, &rest, prefixes, &other))
+    if (read_shape(rules, to, &rest, prefixes, &other))
         return !is_same(package, &other);
     // A mirror whose base URL ends in a slash may list //lib/-/lib-1.0.0.tgz, whose rest still
     // names that file.
@@ -235,16 +237,14 @@ enum reason package_check(const struct package_rules *rules, const struct destin
     if (path.ambiguous)
         return REASON_PATH_AMBIGUOUS;
     segments_read(&path, &segments);
-    for (int i = 0; i < ECOSYSTEM_COUNT; i++)
-        prefixes[i] = find_prefix(&rules->indexes[i], to, &segments);
 
-    bool has_shape = read_shape(rules, &segments, prefixes, out);
+    bool has_shape = read_shape(rules, to, &segments, prefixes, out);
 
     // A rule that names its index has no reply read, so nothing would show that a guess was wrong.
     if (redirected && redirected->is_guess && prefixes[ECOSYSTEM_NPM] != PREFIX_UNKNOWN)
         redirected = NULL;
-    // Such a target has no shape, but it may still name a denied file.
-    if (redirected && segments_may_end_early(&segments) &&
+    // A target that may end early has no shape, but it may still name a denied file.
+    if (redirected && !has_shape && segments_may_end_early(&segments) &&
         check_shapeless(rules, &segments, prefixes, out) == REASON_PACKAGE_DENIED)
         return REASON_PACKAGE_DENIED;
     if (redirected && !(has_shape && stands_for_itself(rules, out, redirected))) {
